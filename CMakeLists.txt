@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.20)
+project(tilewright C)
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+option(TILEWRIGHT_SANITIZE "Build with ASan and UBSan" OFF)
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+if(TILEWRIGHT_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -g)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+# Device-side text travels inside the library: src/cuda/prelude.cuh becomes the bytes in "cuda/prelude.cuh.inc".
+file(GLOB_RECURSE embedded CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src src/*.cuh src/*.hpp)
+foreach(name ${embedded})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/${name})
+  file(READ src/${name} bytes HEX)
+  string(REGEX REPLACE "(..)" "'\\\\x\\1'," bytes "${bytes}")
+  file(CONFIGURE OUTPUT embedded/${name}.inc CONTENT "${bytes}0\n")
+endforeach()
+
+find_package(Threads REQUIRED)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
+add_library(tilewright STATIC ${sources})
+target_include_directories(tilewright PUBLIC include PRIVATE src ${PROJECT_BINARY_DIR}/embedded)
+target_link_libraries(tilewright PUBLIC m Threads::Threads ${CMAKE_DL_LIBS})

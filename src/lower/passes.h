@@ -1,0 +1,51 @@
+/* The passes that every target shares, in the order in which they run. */
+#ifndef TW_LOWER_PASSES_H
+#define TW_LOWER_PASSES_H
+
+#include "ir/stmt.h"
+#include "machine/compilation.h"
+
+/* Leaves a form that later passes rely on:
+ *   - no break or continue, and no parallel loop directly or deeply inside another;
+ *   - every parallel loop has constant extents;
+ *   - outside parallel loops, the operands of loops, branches and tile operations read no memory that the kernel
+ *     writes (a let before them does), and a while tests only a local scalar;
+ *   - every buffer but a local one is allocated at the start of the kernel. */
+void tw_normalise(tw_compilation *compilation);
+
+/* Gives each value of a fragment a buffer of its own, so that each can get its own layout or memory. A write of the
+ * whole tile starts a new value; values that meet at a loop's head or after a branch are one.
+ *
+ *     fill t, 0.0; copy A, t; copy t, B; copy C, t    =>    fill t, 0.0; copy A, t; copy t_1, B; copy C, t_1 */
+void tw_split_values(tw_compilation *compilation);
+
+/* Folds a clear into the product that follows it, where that product is sure to run.
+ *
+ *     fill c, 0.0; for k = 0, 8 { gemm c, a, b, false }    =>    for k = 0, 8 { gemm c, a, b, k == 0 } */
+void tw_fold_clears(tw_compilation *compilation);
+
+/* Makes the grid one-dimensional, in an order that keeps neighbouring blocks' operands in cache. If `persistent`, the
+ * body becomes an independent loop, with the given cap on stages, over the blocks that this one stands for. */
+void tw_order_grid(tw_compilation *compilation, bool persistent, int stages);
+
+/* Gives every statement that has no engine yet, and that only one stream may run, to `engine`: effects on memory that
+ * is not local, asserts, and scalars that are bound to a stream (analysis/taint.h). A loop or branch on which threads
+ * disagree becomes a single task. */
+void tw_assign_scalars(tw_compilation *compilation, tw_engine engine);
+
+/* The parallel loop that a copy or a fill stands for. */
+tw_stmt *tw_as_parallel(tw_ir *ir, const tw_stmt *stmt);
+
+/* ---- After scheduling and a target's choice of instructions ---- */
+
+/* Does arithmetic on 8- and 16-bit floats in f32, rounding after each step, as C has no such types. */
+void tw_widen_floats(tw_compilation *compilation);
+
+/* Turns guards into branches and clocks into counters, tests the bounds of global accesses, and gives every buffer one
+ * axis and every access one offset. What is left maps line for line onto C. */
+void tw_flatten(tw_compilation *compilation);
+
+/* Removes lets, local stores, allocations, loops and branches that nothing needs, and branches that are decided. */
+void tw_remove_dead_code(tw_compilation *compilation);
+
+#endif

@@ -1,0 +1,36 @@
+/* What passes share. A target is a table of passes; schedule/search.h runs one. */
+#ifndef TW_MACHINE_COMPILATION_H
+#define TW_MACHINE_COMPILATION_H
+
+#include "machine/program.h"
+
+typedef struct {
+    bool fast_math;
+    bool no_warp_specialization, no_tma;
+} tw_pass_options;
+
+/* The choices that constrain each other. The search relaxes them until the kernel fits. */
+typedef struct {
+    int max_versions[TW_SPACE_COUNT];
+    bool persistent;    /* may loop over the grid where that is optional */
+    bool staged_stores; /* may spend memory on staging results */
+} tw_plan;
+
+typedef struct {
+    tw_ir *ir;
+    const tw_chip *chip;
+    tw_pass_options options;
+    tw_plan plan;
+    tw_space overflowed; /* set by a pass that fails for lack of this memory; else TW_GLOBAL */
+    tw_program *program;
+} tw_compilation;
+
+typedef struct {
+    const char *name;
+    void (*run)(tw_compilation *compilation);
+} tw_pass;
+
+/* Records a slow path against the user's line, once. */
+void tw_note_fallback(tw_compilation *compilation, tw_position position, const char *reason);
+
+#endif
