@@ -49,6 +49,113 @@ typedef struct {
     char remedy[512]; /* may be empty */
 } tw_diagnostic;
 
+/* ---- Kernels. Every function on a kernel but tw_kernel_destroy may be called from many threads at once. ---- */
+
+typedef struct tw_kernel tw_kernel;
+
+typedef enum { TW_TARGET_REFERENCE, TW_TARGET_CUDA, TW_TARGET_ASCEND_A2, TW_TARGET_ASCEND_950 } tw_target;
+
+/* Every field may be left zero. */
+typedef struct {
+    tw_target target;
+    const char *arch; /* CUDA: "sm_80", "sm_86" or "sm_90" (the default). On a GPU, that GPU's is used instead */
+    bool fast_math, no_warp_specialization, no_tma;
+    const char *library_path; /* folders, parted by ':', in which to look for NVRTC first */
+} tw_options;
+
+/* Parses, verifies and compiles, assuming aligned tensors that do not overlap. Touches no device. */
+tw_kernel *tw_kernel_create(const char *text, size_t length, const tw_options *options, tw_diagnostic *error);
+void tw_kernel_destroy(tw_kernel *kernel);
+
+/* These two live as long as the kernel. The reference target's source is its IR. */
+const char *tw_kernel_name(const tw_kernel *kernel);
+const char *tw_kernel_source(const tw_kernel *kernel);
+
+/* The caller passes the results of these three to free(). */
+
+/* The text IR after the named pass, or as given if `pass` is NULL. */
+char *tw_kernel_ir(tw_kernel *kernel, const char *pass, tw_diagnostic *error);
+/* One JSON object, about the variant launched last. */
+char *tw_kernel_report(tw_kernel *kernel, tw_diagnostic *error);
+/* A CUDA kernel's source as NVRTC compiles it. Needs no GPU. */
+void *tw_kernel_cubin(tw_kernel *kernel, size_t *size, tw_diagnostic *error);
+
+/* ---- Parameters and arguments. Sizes that are read from tensors' shapes and strides count as neither. ---- */
+
+typedef struct {
+    const char *name;
+    tw_dtype dtype;
+    bool is_tensor, is_written;
+    int rank;
+    int64_t shape[TW_MAX_RANK]; /* -1 where it is known only at run time */
+} tw_parameter_info;
+
+int tw_kernel_parameter_count(const tw_kernel *kernel);
+const tw_parameter_info *tw_kernel_parameter(const tw_kernel *kernel, int index);
+
+typedef enum {
+    TW_DEVICE_HOST,
+    TW_DEVICE_PINNED, /* host memory that a device can reach too */
+    TW_DEVICE_CUDA,
+    TW_DEVICE_NPU
+} tw_device_kind;
+
+typedef struct {
+    tw_device_kind kind;
+    int index;
+} tw_device;
+
+typedef struct {
+    void *data; /* the first element */
+    tw_dtype dtype;
+    tw_device device;
+    bool read_only;
+    int rank;
+    int64_t shape[TW_MAX_RANK], strides[TW_MAX_RANK]; /* strides are in elements */
+} tw_tensor;
+
+typedef enum {
+    TW_GIVEN_NOTHING, /* an output that is yet to be allocated */
+    TW_GIVEN_TENSOR,
+    TW_GIVEN_INTEGER, /* bools too. For a u64 parameter, its bits */
+    TW_GIVEN_REAL
+} tw_given;
+
+typedef struct {
+    tw_given given;
+    union {
+        tw_tensor tensor;
+        int64_t integer;
+        double real;
+    };
+} tw_argument;
+
+/* Checks the arguments that are given, and fills in dtype, device, rank, shape and strides of `tensor` in each that is
+ * TW_GIVEN_NOTHING. The device is that of the other tensors, or the host if there are none. */
+bool tw_kernel_describe_outputs(const tw_kernel *kernel, tw_argument *arguments, int count, tw_diagnostic *error);
+
+/* Every field may be left zero. */
+typedef struct {
+    void *stream; /* a CUstream or aclrtStream of the tensors' device */
+    /* Called now and then during a run on the host, on the launching thread. If it returns true, the launch fails. */
+    bool (*interrupted)(void *data);
+    void *interrupted_data;
+} tw_launch_options;
+
+/* Device tensors: queues the kernel on the stream. Host tensors: runs it to its end, on the target's simulator or on
+ * the reference evaluator. Compiles another variant first if the arguments break what earlier ones assumed. */
+bool tw_kernel_launch(tw_kernel *kernel, const tw_argument *arguments, int count, const tw_launch_options *options,
+                      tw_diagnostic *error);
+
+/* ---- GPU memory, for programs that have no framework to manage it ---- */
+
+/* Zero if there is no driver. */
+int tw_gpu_count(void);
+void *tw_gpu_allocate(int device, size_t bytes, tw_diagnostic *error);
+/* In either direction, after all work on the default stream. */
+bool tw_gpu_copy(int device, void *to, const void *from, size_t bytes, tw_diagnostic *error);
+void tw_gpu_free(int device, void *memory);
+
 #ifdef __cplusplus
 }
 #endif
