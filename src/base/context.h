@@ -58,6 +58,6 @@ void *tw_grow(tw_context *context, void *items, int count, int *capacity, size_t
     } while (0)
 /* `item` points at each element in turn. */
 #define TW_EACH(item, list)                                                                                            \
-    for (__typeof__((list).items) item = (list).items; (list).count && item < (list).items + (list).count; item++)
+    for (__typeof__(&*(list).items) item = (list).items; (list).count && item < (list).items + (list).count; item++)
 
 #endif

@@ -19,6 +19,8 @@ tw_buffer *tw_new_buffer(tw_ir *ir, const char *name, tw_space space, tw_dtype d
 /* The same, allocated at the start of the kernel. Links into the top block stay valid, except &ir->body itself, which
  * then points at the allocation. */
 tw_buffer *tw_declare(tw_ir *ir, const char *name, tw_space space, tw_dtype dtype, int rank, const int64_t *shape);
+/* Another buffer of the same name and shape, with no layout. */
+tw_buffer *tw_declare_like(tw_ir *ir, const tw_buffer *model, tw_space space, tw_dtype dtype);
 static inline int tw_index_count(const tw_buffer *buffer) { return buffer->rank + (buffer->versions > 1); }
 /* Not for global buffers. */
 static inline int64_t tw_extent(const tw_buffer *buffer, int axis) { return buffer->shape[axis]->integer; }
@@ -62,6 +64,7 @@ tw_stmt *tw_call(tw_ir *ir, const char *name, int count, tw_expr *const *args);
 
 /* A deep copy of one statement, without those after it, binding fresh variables. */
 tw_stmt *tw_clone_stmt(tw_ir *ir, const tw_stmt *stmt);
+tw_stmt *tw_clone_block(tw_ir *ir, const tw_stmt *block);
 
 /* A block being built. Starts zeroed. */
 typedef struct {
@@ -77,11 +80,14 @@ tw_stmt **tw_insert(tw_stmt **link, tw_stmt *stmts);
 tw_stmt **tw_replace(tw_stmt **link, tw_stmt *stmts);
 
 static inline bool tw_is_loop(const tw_stmt *stmt) { return stmt->op == TW_FOR || stmt->op == TW_WHILE; }
+/* Whether the scheduler sees it as one piece. */
+static inline bool tw_is_task(const tw_stmt *stmt) { return stmt->engine != TW_CONTROL || stmt->op == TW_PARALLEL; }
 
 /* ---- Walks ---- */
 
 /* Visits each statement of a block in order, and its bodies too if `visit` returns true. */
 void tw_walk(tw_stmt *block, bool (*visit)(tw_stmt *stmt, void *data), void *data);
+bool tw_contains(tw_stmt *block, tw_op op);
 
 /* Replaces each statement of a block by the list that `expand` returns, with ir->here at that statement. It gets the
  * statement unlinked, after its bodies have been expanded, except that tasks (statements with an engine) and parallel
@@ -99,5 +105,6 @@ void tw_rewrite_stmt(tw_ir *ir, tw_stmt *stmt, tw_rule *rule, void *data);
 void tw_rewrite_block(tw_ir *ir, tw_stmt *block, tw_rule *rule, void *data);
 /* Makes one statement and its bodies use `to` wherever they used `from`, with the same indices. */
 void tw_retarget(tw_ir *ir, tw_stmt *stmt, tw_buffer *from, tw_buffer *to);
+void tw_retarget_operands(tw_ir *ir, tw_stmt *stmt, tw_buffer *from, tw_buffer *to);
 
 #endif

@@ -26,7 +26,7 @@ typedef struct {
     bool is_synchronous; /* its stream goes on only when the task is done */
     bool is_ordered;     /* a task sees all that earlier tasks of this engine did, with no barrier */
     bool needs_fence;    /* it sees ordinary writes to memory only after a fence */
-    /* For choosing a schedule, never for its correctness. Work is bytes moved, elements computed or multiply-adds. */
+    /* For choosing a schedule, never for its correctness. Work is bytes moved, or operations on elements. */
     int work_per_cycle, latency;
 } tw_engine_info;
 
@@ -46,6 +46,7 @@ typedef struct {
     int ids; /* 0: the chip has none, and uses barriers */
     int depth;
     bool blocks_stream; /* a wait stops the whole stream, not just one engine */
+    int bytes;          /* of shared memory that each id takes */
 } tw_event_info;
 
 typedef struct {
@@ -62,6 +63,7 @@ typedef struct {
     int cores; /* multiprocessors, or groups of one Cube and two Vector cores */
     tw_memory memories[TW_SPACE_COUNT];
     tw_engine_info engines[TW_ENGINE_COUNT];
+    int multiply_adds_per_cycle; /* of a gemm, whichever engine runs it */
     int role_count;
     tw_role_info roles[2]; /* the first runs scalar work that could go anywhere */
     int route_count;

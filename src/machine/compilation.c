@@ -1,0 +1,10 @@
+#include "machine/compilation.h"
+
+#include <string.h>
+
+void tw_note_fallback(tw_compilation *compilation, tw_position position, const char *reason) {
+    TW_EACH (known, compilation->program->fallbacks)
+        if (known->position.line == position.line && strcmp(known->reason, reason) == 0)
+            return;
+    TW_PUSH(compilation->ir->context, compilation->program->fallbacks, (tw_fallback){position, reason});
+}
