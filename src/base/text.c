@@ -19,7 +19,7 @@ void tw_append_bytes(tw_text *text, const char *bytes, size_t length) { memcpy(e
 
 void tw_append(tw_text *text, const char *string) { tw_append_bytes(text, string, strlen(string)); }
 
-__attribute__((format(printf, 2, 0))) static void append_formatted(tw_text *text, const char *format, va_list values) {
+void tw_append_formatted(tw_text *text, const char *format, va_list values) {
     va_list again;
     va_copy(again, values);
     size_t length = (size_t)vsnprintf(NULL, 0, format, again);
@@ -30,7 +30,7 @@ __attribute__((format(printf, 2, 0))) static void append_formatted(tw_text *text
 void tw_appendf(tw_text *text, const char *format, ...) {
     va_list values;
     va_start(values, format);
-    append_formatted(text, format, values);
+    tw_append_formatted(text, format, values);
     va_end(values);
 }
 
@@ -53,7 +53,7 @@ const char *tw_format(tw_context *context, const char *format, ...) {
     tw_text text = {.context = context};
     va_list values;
     va_start(values, format);
-    append_formatted(&text, format, values);
+    tw_append_formatted(&text, format, values);
     va_end(values);
     return tw_string(&text);
 }

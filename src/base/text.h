@@ -4,6 +4,8 @@
 
 #include "base/context.h"
 
+#include <stdarg.h>
+
 /* Starts as {.context = ...}. */
 typedef struct {
     tw_context *context;
@@ -14,6 +16,7 @@ typedef struct {
 void tw_append_bytes(tw_text *text, const char *bytes, size_t length);
 void tw_append(tw_text *text, const char *string);
 void tw_appendf(tw_text *text, const char *format, ...) TW_PRINTF(2);
+void tw_append_formatted(tw_text *text, const char *format, va_list values) __attribute__((format(printf, 2, 0)));
 /* In double quotes with JSON's escapes. */
 void tw_append_quoted(tw_text *text, const char *string);
 const char *tw_string(const tw_text *text);

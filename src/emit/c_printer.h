@@ -20,7 +20,7 @@ typedef struct {
     const char *local_prefix;               /* before the declaration of a local array, or NULL */
     /* Whether a name of the user's would collide with one of the target's, beyond C++'s keywords and tw_. */
     bool (*is_reserved)(const char *name);
-    /* The condition that selects a stream. */
+    /* What follows `if` to select a stream, with its brackets if it needs them. NULL for a last stream: `else`. */
     const char *stream_conditions[TW_ROLE_COUNT];
     /* Prints the allocation of a buffer that is not local. */
     void (*declare)(tw_printer *printer, const tw_buffer *buffer);
@@ -31,6 +31,7 @@ tw_printer *tw_new_printer(tw_compilation *compilation, const tw_c_dialect *dial
 /* Identifiers: the user's name wherever it is safe and free. */
 const char *tw_c_var(tw_printer *printer, const tw_var *var);
 const char *tw_c_buffer(tw_printer *printer, const tw_buffer *buffer);
+const char *tw_c_fresh_name(tw_printer *printer, const char *wanted);
 const char *tw_c_entry(tw_printer *printer);
 const char *tw_c_type(tw_printer *printer, tw_dtype dtype);
 const char *tw_c_expr(tw_printer *printer, const tw_expr *expr);

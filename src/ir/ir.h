@@ -247,12 +247,13 @@ struct tw_stmt {
     union {
         int attributes[TW_MAX_ATTRIBUTES];
         struct {
-            int stages; /* a cap on buffer versions; below 2, no pipelining */
-            int unroll;
+            int stages;      /* a cap on buffer versions; below 2, no pipelining */
+            int unroll;      /* 1: fully. -1: not at all */
             int independent; /* iterations are blocks of the grid, which never meet in global memory */
         } loop;
         struct {
-            int vector; /* the author's wish for elements per access */
+            int vector;     /* the author's wish for elements per access */
+            int is_implied; /* it stands for a tile operation, and is not the author's own loop */
         } parallel;
         struct {
             int role;

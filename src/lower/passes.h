@@ -8,8 +8,8 @@
 /* Leaves a form that later passes rely on:
  *   - no break or continue, and no parallel loop directly or deeply inside another;
  *   - every parallel loop has constant extents;
- *   - outside parallel loops, the operands of loops, branches and tile operations read no memory that the kernel
- *     writes (a let before them does), and a while tests only a local scalar;
+ *   - outside parallel loops, the operands of loops, branches and tile operations read no memory (a let before
+ *     them does), and a while tests only a local scalar;
  *   - every buffer but a local one is allocated at the start of the kernel. */
 void tw_normalise(tw_compilation *compilation);
 
@@ -33,6 +33,13 @@ void tw_order_grid(tw_compilation *compilation, bool persistent, int stages);
  * disagree becomes a single task. */
 void tw_assign_scalars(tw_compilation *compilation, tw_engine engine);
 
+/* Moves the allocation of every buffer but a local one to the start of the kernel. A pass may leave its own in a loop,
+ * to say that no value passes from one iteration to the next; tw_plan_memory moves those. */
+void tw_hoist_allocations(tw_ir *ir);
+
+/* The indices of the element that lies `steps` along the region's long axes. Returns the test that it exists, apart
+ * from the bounds of a global buffer, which every access has anyway. */
+tw_expr *tw_region_element(tw_ir *ir, const tw_region *region, tw_expr *const *steps, tw_expr **indices);
 /* The parallel loop that a copy or a fill stands for. */
 tw_stmt *tw_as_parallel(tw_ir *ir, const tw_stmt *stmt);
 
@@ -41,7 +48,7 @@ tw_stmt *tw_as_parallel(tw_ir *ir, const tw_stmt *stmt);
 /* Does arithmetic on 8- and 16-bit floats in f32, rounding after each step, as C has no such types. */
 void tw_widen_floats(tw_compilation *compilation);
 
-/* Turns guards into branches and clocks into counters, tests the bounds of global accesses, and gives every buffer one
+/* Turns guards into branches, tests the bounds of global accesses, and gives every buffer one
  * axis and every access one offset. What is left maps line for line onto C. */
 void tw_flatten(tw_compilation *compilation);
 

@@ -21,7 +21,8 @@ typedef struct {
     const tw_chip *chip;
     tw_pass_options options;
     tw_plan plan;
-    tw_space overflowed; /* set by a pass that fails for lack of this memory; else TW_GLOBAL */
+    tw_space overflowed;    /* set by a pass that fails for lack of this memory; else TW_GLOBAL */
+    int most_versions_used; /* by any buffer in that memory */
     tw_program *program;
 } tw_compilation;
 

@@ -1,0 +1,65 @@
+#include "emit/names.h"
+
+#include "base/text.h"
+
+#include <string.h>
+
+enum { LONGEST_NAME = 64 };
+
+/* C++'s keywords, and the macros and library names that a compiler or a prelude brings without being asked. */
+static const char keywords[] =
+    "alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class "
+    "co_await co_return co_yield compl concept const const_cast consteval constexpr constinit continue decltype "
+    "default delete do double dynamic_cast else enum explicit export extern false float for friend goto if inline int "
+    "long mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected public register "
+    "reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast struct switch "
+    "template this thread_local throw true try typedef typeid typename typeof union unsigned using virtual void "
+    "volatile wchar_t while xor xor_eq assert defined errno i386 linux offsetof stderr stdin stdout unix EOF HUGE_VAL "
+    "INFINITY NAN NULL";
+
+bool tw_is_identifier_byte(char byte) {
+    return (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z') || (byte >= '0' && byte <= '9') || byte == '_';
+}
+
+bool tw_has_identifier(const char *text, const char *name) {
+    size_t length = strlen(name);
+    for (const char *at = strstr(text, name); at; at = strstr(at + 1, name))
+        if ((at == text || !tw_is_identifier_byte(at[-1])) && !tw_is_identifier_byte(at[length]))
+            return true;
+    return false;
+}
+
+static bool is_forbidden(const tw_names *names, const char *name) {
+    size_t length = strlen(name);
+    const char *ending = name + (length > 4 ? length - 4 : 0);
+    bool is_limit = !strcmp(ending, "_MAX") || !strcmp(ending, "_MIN");
+    return name[0] == '_' || (name[0] >= '0' && name[0] <= '9') || !strncmp(name, "tw_", 3) ||
+           !strncmp(name, "TW_", 3) || (length > 5 && !strcmp(name + length - 2, "_t")) ||
+           (is_limit && strstr(name, "INT")) || tw_has_identifier(keywords, name) ||
+           (names->is_reserved && names->is_reserved(name));
+}
+
+static bool is_taken(const tw_names *names, const char *name) {
+    TW_EACH (taken, names->taken)
+        if (strcmp(*taken, name) == 0)
+            return true;
+    return false;
+}
+
+const char *tw_take_name(tw_names *names, const char *wanted) {
+    tw_text text = {.context = names->context};
+    for (const char *at = wanted; *at && text.length < LONGEST_NAME; at++)
+        if (tw_is_identifier_byte(*at))
+            tw_append_bytes(&text, at, 1);
+    const char *base = text.length ? tw_string(&text) : "value";
+    if (is_forbidden(names, base))
+        base = tw_format(names->context, "my_%s_", base);
+    const char *name = base;
+    /* After a few tries the suffix jumps ahead, so that a thousand equal names do not take a million steps. */
+    for (int suffix = 2; is_taken(names, name); suffix = suffix < 9                    ? suffix + 1
+                                                         : suffix < names->taken.count ? names->taken.count
+                                                                                       : suffix + 1)
+        name = tw_format(names->context, "%s_%d", base, suffix);
+    TW_PUSH(names->context, names->taken, name);
+    return name;
+}

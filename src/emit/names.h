@@ -1,0 +1,19 @@
+/* Turning users' names into C++ identifiers that collide with nothing. */
+#ifndef TW_EMIT_NAMES_H
+#define TW_EMIT_NAMES_H
+
+#include "base/context.h"
+
+/* The names in scope. Leaving a scope is lowering `taken.count` to what it was. */
+typedef struct {
+    tw_context *context;
+    bool (*is_reserved)(const char *name); /* may be NULL */
+    TW_LIST(const char *) taken;
+} tw_names;
+
+const char *tw_take_name(tw_names *names, const char *wanted);
+bool tw_is_identifier_byte(char byte);
+/* Whether `name` stands in `text` as a whole identifier. */
+bool tw_has_identifier(const char *text, const char *name);
+
+#endif

@@ -1,0 +1,239 @@
+/* See passes.h. Each rewrite keeps the sequential meaning:
+ *
+ *     for k = 0, 8 { if c { break }; S }   =>   run = true; for k = 0, 8 { if run { if c { run = false }; if run { S }
+ * } } parallel i = n { S }                 =>   for c = 0, ceil(n / 1024) { parallel j = 1024 { i = ...; if i < n { S }
+ * } } */
+#include "analysis/access.h"
+#include "base/integer.h"
+#include "lower/passes.h"
+
+/* A loop that breaks keeps its counted form, and so its unrolling and stages, if idling through this many is cheap. */
+enum { MOST_IDLE_TRIPS = 256, ROW_CHUNK = 16, COLUMN_CHUNK = 1024, MOST_PADDED_EXTENT = 4096 };
+
+/* ---- Break and continue ---- */
+
+/* Whether the block leaves the loop that directly holds it in this way. */
+static bool leaves_by(const tw_stmt *block, tw_op op) {
+    for (; block; block = block->next)
+        if (block->op == op || (block->op == TW_IF && (leaves_by(block->body, op) || leaves_by(block->otherwise, op))))
+            return true;
+    return false;
+}
+
+static tw_buffer *new_scalar(tw_ir *ir, tw_block *block, const char *name, tw_expr *value) {
+    tw_buffer *scalar = tw_new_buffer(ir, name, TW_LOCAL, value->dtype, 0, NULL);
+    tw_emit(block, tw_alloc(ir, scalar));
+    tw_emit(block, tw_store(ir, scalar, NULL, value));
+    return scalar;
+}
+
+/* `running` says that the loop goes on, `active` that this iteration does. They may be one. Returns whether the block
+ * can clear them. */
+static bool replace_exits(tw_ir *ir, tw_stmt **link, tw_buffer *running, tw_buffer *active) {
+    for (; *link; link = &(*link)->next) {
+        tw_stmt *stmt = *link;
+        if (stmt->op == TW_BREAK || stmt->op == TW_CONTINUE) {
+            *link = tw_store(ir, active, NULL, tw_bool(ir, false));
+            if (stmt->op == TW_BREAK && running != active)
+                (*link)->next = tw_store(ir, running, NULL, tw_bool(ir, false));
+            return true;
+        }
+        if (stmt->op != TW_IF)
+            continue;
+        bool exits = replace_exits(ir, &stmt->body, running, active);
+        if (replace_exits(ir, &stmt->otherwise, running, active) || exits) {
+            replace_exits(ir, &stmt->next, running, active);
+            stmt->next = tw_when(ir, tw_load(ir, active, NULL), stmt->next);
+            return true;
+        }
+    }
+    return false;
+}
+
+static tw_stmt *structure_loop(tw_ir *ir, tw_stmt *loop, void *compilation) {
+    if (!tw_is_loop(loop))
+        return loop;
+    tw_block before = {0}, body = {0};
+    bool breaks = leaves_by(loop->body, TW_BREAK);
+    bool is_counted = loop->op == TW_FOR && (!breaks || tw_bounds(tw_trip_count(ir, loop)).max <= MOST_IDLE_TRIPS);
+    tw_expr *condition = loop->args[0];
+    if (loop->op == TW_FOR && !is_counted) {
+        if (loop->loop.stages > 1)
+            tw_note_fallback(compilation, loop->position, "a long loop that can break is not pipelined");
+        tw_buffer *next = new_scalar(ir, &before, "next", loop->args[0]);
+        condition = tw_binary(ir, TW_LT, tw_load(ir, next, NULL), tw_emit_let(ir, &before, "stop", loop->args[1]));
+        tw_emit(&body, tw_let(ir, loop->vars[0], tw_load(ir, next, NULL)));
+        tw_emit(&body, tw_store(ir, next, NULL, tw_plus(ir, tw_use(ir, loop->vars[0]), 1)));
+    }
+    tw_buffer *running = NULL;
+    if (breaks || !is_counted)
+        running = new_scalar(ir, &before, "running", is_counted ? tw_bool(ir, true) : condition);
+    bool continues = leaves_by(loop->body, TW_CONTINUE);
+    tw_buffer *active = continues ? new_scalar(ir, &body, "active", tw_bool(ir, true)) : running;
+    replace_exits(ir, &loop->body, running, active);
+    tw_emit(&body, loop->body);
+    if (is_counted) {
+        loop->body = breaks ? tw_if(ir, tw_load(ir, running, NULL), body.first, NULL) : body.first;
+    } else {
+        tw_emit(&body,
+                tw_store(ir, running, NULL, breaks ? tw_and(ir, tw_load(ir, running, NULL), condition) : condition));
+        loop = tw_new_stmt(ir, TW_WHILE, 0, 1, 0);
+        loop->args[0] = tw_load(ir, running, NULL);
+        loop->body = body.first;
+    }
+    tw_emit(&before, loop);
+    return before.first;
+}
+
+/* ---- Parallel loops ---- */
+
+static tw_stmt *as_serial(tw_ir *ir, tw_stmt *loop, bool unroll) {
+    tw_stmt *nest = loop->body;
+    for (int i = loop->var_count - 1; i >= 0; i--) {
+        nest = tw_for(ir, loop->vars[i], tw_index(ir, 0), loop->args[i], nest);
+        nest->loop.unroll = unroll;
+    }
+    return nest;
+}
+
+static tw_stmt *serialise_parallel(tw_ir *ir, tw_stmt *stmt, void *unused) {
+    (void)unused;
+    return stmt->op == TW_PARALLEL ? as_serial(ir, stmt, false) : stmt;
+}
+
+static bool absorb_inner_loop(tw_ir *ir, tw_stmt *loop) {
+    const tw_stmt *inner = loop->body;
+    if (!inner || inner->op != TW_PARALLEL || inner->next || loop->layout ||
+        loop->var_count + inner->var_count > TW_MAX_RANK)
+        return false;
+    tw_stmt *merged =
+        tw_new_stmt(ir, TW_PARALLEL, 0, loop->var_count + inner->var_count, loop->var_count + inner->var_count);
+    for (int i = 0; i < merged->var_count; i++) {
+        const tw_stmt *owner = i < loop->var_count ? loop : inner;
+        int at = i < loop->var_count ? i : i - loop->var_count;
+        if (owner == inner && owner->args[at]->op != TW_INT)
+            return false;
+        merged->vars[i] = owner->vars[at];
+        merged->args[i] = owner->args[at];
+    }
+    merged->body = inner->body;
+    *loop = *merged;
+    return true;
+}
+
+/* The most that a run-time extent can be, also judging by the tiles that its index always subscripts. */
+static int64_t largest_extent(tw_ir *ir, tw_stmt *loop, int axis) {
+    int64_t largest = tw_bounds(loop->args[axis]).max;
+    TW_EACH_STMT (stmt, loop->body) {
+        const tw_region *target = stmt->op == TW_STORE ? &stmt->regions[0] : NULL;
+        for (int i = 0; target && target->buffer->space != TW_GLOBAL && i < target->buffer->rank; i++)
+            if (tw_prove_equal(ir, target->start[i], tw_use(ir, loop->vars[axis])))
+                largest = tw_smaller(largest, tw_extent(target->buffer, i));
+    }
+    return largest;
+}
+
+static tw_stmt *fix_extents(tw_ir *ir, tw_stmt *loop) {
+    tw_block before = {0};
+    tw_stmt *nest = loop;
+    for (int axis = loop->var_count - 1; axis >= 0; axis--) {
+        if (loop->args[axis]->op == TW_INT)
+            continue;
+        int64_t size = largest_extent(ir, loop, axis);
+        tw_var *index = loop->vars[axis];
+        tw_expr *extent = tw_emit_let(ir, &before, "extent", loop->args[axis]);
+        loop->body = tw_when(ir, tw_binary(ir, TW_LT, tw_use(ir, index), extent), loop->body);
+        if (size > MOST_PADDED_EXTENT) {
+            size = axis == loop->var_count - 1 ? COLUMN_CHUNK : ROW_CHUNK;
+            tw_var *chunk = tw_new_var(ir, "chunk", index->dtype);
+            loop->vars[axis] = tw_new_var(ir, index->name, TW_I32);
+            tw_expr *value = tw_add(ir, tw_times(ir, tw_use(ir, chunk), size), tw_use(ir, loop->vars[axis]));
+            tw_insert(&loop->body, tw_let(ir, index, value));
+            nest = tw_for(ir, chunk, tw_index(ir, 0), tw_over(ir, tw_plus(ir, extent, size - 1), size), nest);
+        }
+        loop->args[axis] = tw_integer(ir, loop->vars[axis]->dtype, tw_larger(size, 0));
+    }
+    for (int axis = 0; axis < loop->var_count; axis++)
+        if (loop->args[axis]->integer <= 0)
+            return NULL;
+    tw_emit(&before, nest);
+    return before.first;
+}
+
+static bool flatten_nests(tw_stmt *stmt, void *ir) {
+    if (stmt->op != TW_PARALLEL)
+        return true;
+    while (absorb_inner_loop(ir, stmt))
+        ;
+    tw_expand_all(ir, &stmt->body, serialise_parallel, NULL);
+    return false;
+}
+
+static tw_stmt *shape_tile_op(tw_ir *ir, tw_stmt *stmt, void *unused) {
+    (void)unused;
+    if (stmt->op == TW_PARALLEL)
+        return fix_extents(ir, stmt);
+    /* A local buffer is each thread's own, so each does the whole of a copy or a fill that touches one. */
+    for (int r = 0; r < stmt->region_count && (stmt->op == TW_COPY || stmt->op == TW_FILL); r++)
+        if (stmt->regions[r].buffer->space == TW_LOCAL)
+            return as_serial(ir, tw_as_parallel(ir, stmt), true);
+    return stmt;
+}
+
+/* ---- Operands ---- */
+
+typedef struct {
+    tw_ir *ir;
+    tw_block lets;
+} hoister;
+
+/* Names each load, or the whole of an expression that might skip one. */
+static void hoist_loads(tw_expr **operand, void *data) {
+    hoister *h = data;
+    tw_expr *expr = *operand;
+    if (!expr->reads_memory)
+        return;
+    if (expr->op == TW_LOAD || expr->op == TW_SELECT || expr->dtype == TW_BOOL) {
+        *operand = tw_emit_let(h->ir, &h->lets, expr->dtype == TW_BOOL ? "condition" : "value", expr);
+        return;
+    }
+    tw_expr **args = TW_NEW_ARRAY(h->ir->context, tw_expr *, expr->count);
+    for (int i = 0; i < expr->count; i++) {
+        args[i] = expr->args[i];
+        hoist_loads(&args[i], h);
+    }
+    *operand = tw_with_args(h->ir, expr, args);
+}
+
+static tw_stmt *hoist_operands(tw_ir *ir, tw_stmt *stmt, void *only_bounds) {
+    hoister h = {ir};
+    if (stmt->op == TW_FOR || (!only_bounds && (stmt->op == TW_IF || tw_ops[stmt->op].is_tile_op)))
+        tw_each_operand(stmt, hoist_loads, &h);
+    if (stmt->op == TW_PARALLEL)
+        tw_expand_all(ir, &stmt->body, hoist_operands, stmt);
+    tw_emit(&h.lets, stmt);
+    return h.lets.first;
+}
+
+static tw_stmt *collect_allocations(tw_ir *ir, tw_stmt *stmt, void *allocations) {
+    (void)ir;
+    if (stmt->op != TW_ALLOC || stmt->regions[0].buffer->space == TW_LOCAL)
+        return stmt;
+    tw_emit(allocations, stmt);
+    return NULL;
+}
+
+void tw_hoist_allocations(tw_ir *ir) {
+    tw_block allocations = {0};
+    tw_expand_all(ir, &ir->body, collect_allocations, &allocations);
+    tw_insert(&ir->body, allocations.first);
+}
+
+void tw_normalise(tw_compilation *compilation) {
+    tw_ir *ir = compilation->ir;
+    tw_walk(ir->body, flatten_nests, ir);
+    tw_expand_all(ir, &ir->body, structure_loop, compilation);
+    tw_expand(ir, &ir->body, hoist_operands, NULL);
+    tw_expand(ir, &ir->body, shape_tile_op, NULL);
+    tw_hoist_allocations(ir);
+}

@@ -1,0 +1,54 @@
+#include "schedule/search.h"
+
+#include "analysis/index.h"
+
+typedef struct {
+    const tw_ir *source;
+    const tw_job *job;
+    tw_context *context;
+    tw_compilation compilation;
+} attempt;
+
+static void run_passes(void *data) {
+    attempt *a = data;
+    tw_compilation *compilation = &a->compilation;
+    compilation->ir = tw_clone_ir(a->context, a->source);
+    compilation->overflowed = TW_GLOBAL;
+    compilation->most_versions_used = 1;
+    compilation->program = TW_NEW(a->context, tw_program);
+    compilation->program->chip = compilation->chip;
+    for (const tw_pass *pass = a->job->passes; pass->name; pass++) {
+        tw_derive_facts(compilation->ir);
+        pass->run(compilation);
+        if (a->job->observer)
+            a->job->observer(pass, compilation->ir, a->job->observer_data);
+    }
+}
+
+/* Gives up what costs least first. Each step only takes away, so the search ends. */
+static bool relax(tw_compilation *compilation) {
+    tw_plan *plan = &compilation->plan;
+    tw_space space = compilation->overflowed;
+    if (space == TW_GLOBAL)
+        return false;
+    if (compilation->chip->memories[space].limits_occupancy && plan->staged_stores) {
+        /* Without a loop over the grid, staging can reuse the bytes of the operands at no cost. */
+        *(plan->persistent ? &plan->persistent : &plan->staged_stores) = false;
+        return true;
+    }
+    if (compilation->most_versions_used <= 1)
+        return false;
+    plan->max_versions[space] = compilation->most_versions_used - 1;
+    return true;
+}
+
+tw_program *tw_run_job(tw_context *context, const tw_ir *ir, const tw_job *job) {
+    attempt a = {ir, job, context, {.chip = job->chip, .options = job->options}};
+    a.compilation.plan = (tw_plan){.persistent = true, .staged_stores = true};
+    for (int space = 0; space < TW_SPACE_COUNT; space++)
+        a.compilation.plan.max_versions[space] = job->chip->memories[space].max_versions;
+    while (!tw_try(context, run_passes, &a))
+        if (!relax(&a.compilation))
+            tw_fail_again(context);
+    return a.compilation.program;
+}
