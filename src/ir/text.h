@@ -15,7 +15,7 @@ const char *tw_print_ir(const tw_ir *ir, bool with_positions);
 const char *tw_print_expr(const tw_ir *ir, const tw_expr *expr);
 
 /* Errors in the text are blamed on its own lines, under the name `file`, and so is whatever carries no position. The
- * result is not verified. */
+ * result is not verified. Its scalar parameters have the lowest variable ids. */
 tw_ir *tw_parse_ir(tw_context *context, const char *file, const char *text, size_t length);
 
 #endif
