@@ -1,0 +1,419 @@
+/* Runs blocks one after another, and the threads of a block in lockstep: every thread of a group does a statement's
+ * reads before any does its writes. That is what it means for barriers to be implied. A branch or a loop's test splits
+ * a group by moving the threads that go on to its front.
+ *
+ * Where a stream has got to is a stack of frames, not the C stack, so one that meets a wait just returns, and the next
+ * has its turn. */
+#include "base/integer.h"
+#include "eval/state.h"
+#include "ir/text.h"
+
+#include <inttypes.h>
+
+typedef struct {
+    tw_thread **threads;
+    int count;
+    bool is_varying; /* control here depends on the thread, even if all happen to agree */
+} group;
+
+typedef struct {
+    tw_stmt *next;
+    group active;
+    const tw_stmt *loop; /* whose body this is, if a loop's; then also */
+    group members;       /* the threads that began this iteration, or that share a parallel loop */
+    int64_t iteration;
+} frame;
+
+typedef struct {
+    tw_evaluator *e;
+    int depth;
+    frame frames[2 * TW_MAX_NESTING + 1]; /* a branch takes two */
+    int64_t steps;
+    bool has_jumpers;
+    group threads;
+    struct stream *neighbours; /* kept for the next streams that this one starts */
+} machine;
+
+typedef struct stream {
+    machine machine;
+    struct stream *next;
+} stream;
+
+static void push(machine *m, frame pushed) { m->frames[m->depth++] = pushed; }
+
+/* ---- Groups ---- */
+
+static void move_to_front(group *chosen, int from) {
+    tw_thread *thread = chosen->threads[from];
+    chosen->threads[from] = chosen->threads[chosen->count];
+    chosen->threads[chosen->count++] = thread;
+}
+
+static group those_with(tw_evaluator *e, group all, const tw_expr *condition) {
+    group chosen = {all.threads, 0, all.is_varying || (e->thread_count > 1 && tw_is_tainted(&e->varying, condition))};
+    for (int i = 0; i < all.count; i++)
+        if (tw_value_of(e, all.threads[i], condition))
+            move_to_front(&chosen, i);
+    return chosen;
+}
+
+static group those_not_jumping(group all) {
+    group chosen = {all.threads, 0, all.is_varying};
+    for (int i = 0; i < all.count; i++)
+        if (all.threads[i]->jump == TW_GOES_ON)
+            move_to_front(&chosen, i);
+    return chosen;
+}
+
+/* Whether threads may differ in how they leave a loop's body. */
+static bool has_varying_jump(const tw_evaluator *e, tw_stmt *block, bool is_varying) {
+    TW_EACH_STMT (stmt, block) {
+        bool here = is_varying || tw_has_tainted_operand(&e->varying, stmt);
+        if (here && (stmt->op == TW_BREAK || stmt->op == TW_CONTINUE))
+            return true;
+        if (stmt->op == TW_IF && (has_varying_jump(e, stmt->body, here) || has_varying_jump(e, stmt->otherwise, here)))
+            return true;
+    }
+    return false;
+}
+
+/* The threads that perform an effect: each if it varies, else one for all. */
+static int count_performers(const tw_evaluator *e, group g, tw_stmt *stmt) {
+    bool varies = g.is_varying || (stmt->var_count && e->varying.vars[stmt->vars[0]->id]);
+    for (int i = 0; i < stmt->region_count; i++)
+        varies = varies || stmt->regions[i].buffer->space == TW_LOCAL;
+    return g.count > 1 && (varies || tw_has_tainted_operand(&e->varying, stmt)) ? g.count : 1;
+}
+
+/* ---- Loops ---- */
+
+static bool next_serial_iteration(tw_evaluator *e, frame *f) {
+    const tw_stmt *loop = f->loop;
+    group chosen = {f->members.threads, 0, f->members.is_varying};
+    for (int i = 0; i < f->members.count; i++) {
+        tw_thread *thread = f->members.threads[i];
+        bool goes_on = thread->jump != TW_BREAKS;
+        thread->jump = TW_GOES_ON;
+        if (goes_on && loop->op == TW_FOR) {
+            int id = loop->vars[0]->id;
+            thread->vars[id] += f->iteration > 0;
+            goes_on = thread->vars[id] < thread->limits[id];
+        } else if (goes_on) {
+            goes_on = tw_value_of(e, thread, loop->args[0]);
+        }
+        if (goes_on)
+            move_to_front(&chosen, i);
+    }
+    f->active = f->members = chosen;
+    return chosen.count > 0;
+}
+
+/* The iterations are dealt round the threads, and run one at a time. */
+static bool next_parallel_iteration(frame *f) {
+    f->active = (group){f->members.threads + f->iteration % f->members.count, 1, true};
+    tw_thread *thread = f->active.threads[0];
+    int64_t rest = f->iteration;
+    for (int i = f->loop->var_count - 1; i >= 0; i--) {
+        int id = f->loop->vars[i]->id;
+        if (thread->limits[id] < 1)
+            return false;
+        thread->vars[id] = rest % thread->limits[id];
+        rest /= thread->limits[id];
+    }
+    return rest == 0;
+}
+
+static bool next_iteration(tw_evaluator *e, frame *f) {
+    bool goes_on = f->loop->op == TW_PARALLEL ? next_parallel_iteration(f) : next_serial_iteration(e, f);
+    f->iteration++;
+    f->next = f->loop->body;
+    return goes_on;
+}
+
+static void start_loop(machine *m, group g, tw_stmt *stmt) {
+    tw_evaluator *e = m->e;
+    for (int i = 0; i < g.count; i++) {
+        tw_thread *thread = g.threads[i];
+        if (stmt->op == TW_FOR)
+            thread->vars[stmt->vars[0]->id] = tw_value_of(e, thread, stmt->args[0]);
+        for (int axis = 0; axis < stmt->var_count; axis++)
+            thread->limits[stmt->vars[axis]->id] = tw_value_of(e, thread, stmt->args[axis + (stmt->op == TW_FOR)]);
+    }
+    if (g.count > 1 && !g.is_varying)
+        g.is_varying = tw_has_tainted_operand(&e->varying, stmt) || has_varying_jump(e, stmt->body, false);
+    push(m, (frame){.loop = stmt, .members = g});
+}
+
+/* ---- Statements that do not affect control ---- */
+
+static void run_store(tw_evaluator *e, group g, const tw_stmt *stmt) {
+    const tw_region *element = &stmt->regions[0];
+    for (int i = 0; i < g.count; i++) {
+        tw_thread *thread = g.threads[i];
+        thread->pending_value = tw_value_of(e, thread, stmt->args[0]);
+        thread->pending_address = tw_locate_element(e, thread, element->buffer, element->start, e->here);
+    }
+    for (int i = 0; i < g.count; i++) {
+        tw_thread *thread = g.threads[i];
+        tw_dtype dtype = element->buffer->dtype;
+        tw_value old = 0, value = thread->pending_value;
+        if (thread->pending_address && stmt->op == TW_ATOMIC) {
+            old = tw_read_value(dtype, thread->pending_address);
+            value = tw_combine_values((tw_combine)stmt->fold.combine, dtype, old, value);
+        }
+        if (thread->pending_address)
+            tw_write_value(dtype, thread->pending_address, value);
+        if (stmt->var_count)
+            thread->vars[stmt->vars[0]->id] = old;
+    }
+}
+
+static void run_atomic(tw_evaluator *e, group g, tw_stmt *stmt) {
+    int performers = count_performers(e, g, stmt);
+    run_store(e, (group){g.threads, performers}, stmt);
+    for (int i = performers; i < g.count && stmt->var_count; i++)
+        g.threads[i]->vars[stmt->vars[0]->id] = g.threads[0]->vars[stmt->vars[0]->id];
+}
+
+static void run_in_thread(tw_evaluator *e, tw_thread *thread, const tw_stmt *stmt) {
+    switch (stmt->op) {
+    case TW_LET: thread->vars[stmt->vars[0]->id] = tw_value_of(e, thread, stmt->args[0]); break;
+    case TW_CLOCK: thread->vars[stmt->vars[0]->id] = thread->limits[stmt->vars[0]->id]++ % stmt->clock.period; break;
+    case TW_BREAK: thread->jump = TW_BREAKS; break;
+    case TW_CONTINUE: thread->jump = TW_CONTINUES; break;
+    case TW_ASSERT:
+        if (!tw_value_of(e, thread, stmt->args[0]))
+            TW_EVAL_FAIL(e, e->here, "assertion failed: %s", stmt->text);
+        break;
+    case TW_CALL: tw_fail(e->ir->context, e->here, "a target's primitive has no meaning on the reference evaluator");
+    default: break; /* Barriers, commits and awaits: all work is done as soon as it is asked for. */
+    }
+}
+
+/* ---- Streams ---- */
+
+static tw_event *event_of(tw_evaluator *e, const tw_thread *thread, const tw_stmt *stmt) {
+    tw_event wanted = {stmt->sync.from, stmt->sync.to, tw_value_of(e, thread, stmt->args[0])};
+    TW_EACH (event, e->events)
+        if (event->from == wanted.from && event->to == wanted.to && event->id == wanted.id)
+            return event;
+    TW_PUSH(e->ir->context, e->events, wanted);
+    return &e->events.items[e->events.count - 1];
+}
+
+static group new_threads(tw_evaluator *e) {
+    const tw_ir *ir = e->ir;
+    group made = {TW_NEW_ARRAY(ir->context, tw_thread *, e->thread_count), e->thread_count};
+    for (int i = 0; i < made.count; i++) {
+        tw_thread *thread = made.threads[i] = TW_NEW(ir->context, tw_thread);
+        thread->vars = TW_NEW_ARRAY(ir->context, tw_value, ir->vars.count);
+        thread->limits = TW_NEW_ARRAY(ir->context, tw_value, ir->vars.count);
+        thread->locals = TW_NEW_ARRAY(ir->context, unsigned char *, ir->buffers.count);
+    }
+    return made;
+}
+
+static void copy_thread(tw_evaluator *e, tw_thread *to, const tw_thread *from) {
+    size_t bytes = (size_t)e->ir->vars.count * sizeof(tw_value);
+    memcpy(to->vars, from->vars, bytes);
+    memcpy(to->limits, from->limits, bytes);
+    for (int id = 0; id < e->ir->buffers.count; id++) {
+        if (from->locals[id]) {
+            tw_begin_buffer(e, to, e->ir->buffers.items[id]);
+            memcpy(to->locals[id], from->locals[id], (size_t)e->storage[id].size);
+        }
+    }
+}
+
+static void run(machine *m);
+
+_Noreturn static void report_deadlock(const machine *m) {
+    const frame *f = &m->frames[m->depth - 1];
+    const tw_stmt *wait = f->next;
+    TW_EVAL_FAIL(m->e, wait->position, "deadlock: this waits for signal %" PRId64 " from %s to %s, which nothing sends",
+                 tw_value_of(m->e, f->active.threads[0], wait->args[0]), tw_engine_names[wait->sync.from],
+                 tw_engine_names[wait->sync.to]);
+}
+
+/* The first stream goes on with the threads that were given; each other starts from copies of them. */
+static tw_stmt *start_streams(machine *m, group g, tw_stmt *first) {
+    tw_evaluator *e = m->e;
+    stream **link = &m->neighbours;
+    tw_stmt *stmt = first;
+    for (; stmt && stmt->op == TW_STREAM; stmt = stmt->next, link = &(*link)->next) {
+        if (!*link) {
+            *link = TW_NEW(e->ir->context, stream);
+            (*link)->machine.e = e;
+            (*link)->machine.threads = new_threads(e);
+        }
+        group own = {stmt == first ? g.threads : (*link)->machine.threads.threads, g.count, g.is_varying};
+        for (int i = 0; i < g.count && stmt != first; i++)
+            copy_thread(e, own.threads[i], g.threads[i]);
+        push(&(*link)->machine, (frame){stmt->body, stmt->guard ? those_with(e, own, stmt->guard) : own});
+    }
+    return stmt;
+}
+
+static void finish_streams(machine *m) {
+    for (;;) {
+        const machine *waiting = NULL;
+        bool has_moved = false;
+        for (stream *s = m->neighbours; s; s = s->next) {
+            int64_t before = s->machine.steps;
+            run(&s->machine);
+            has_moved = has_moved || s->machine.steps > before;
+            waiting = !waiting && s->machine.depth ? &s->machine : waiting;
+        }
+        if (!waiting)
+            return;
+        if (!has_moved)
+            report_deadlock(waiting);
+    }
+}
+
+/* ---- The main loop ---- */
+
+/* False if it has to wait. */
+static bool run_stmt(machine *m, group g, tw_stmt *stmt) {
+    tw_evaluator *e = m->e;
+    switch (stmt->op) {
+    case TW_STORE: run_store(e, g, stmt); break;
+    case TW_ATOMIC: run_atomic(e, g, stmt); break;
+    case TW_FOR:
+    case TW_WHILE:
+    case TW_PARALLEL: start_loop(m, g, stmt); break;
+    case TW_IF: {
+        group chosen = those_with(e, g, stmt->args[0]);
+        push(m, (frame){stmt->otherwise, {g.threads + chosen.count, g.count - chosen.count, chosen.is_varying}});
+        push(m, (frame){stmt->body, chosen});
+        break;
+    }
+    case TW_SIGNAL: event_of(e, g.threads[0], stmt)->count++; break;
+    case TW_WAIT: {
+        tw_event *event = event_of(e, g.threads[0], stmt);
+        if (!event->count)
+            return false;
+        event->count--;
+        break;
+    }
+    default:
+        if (tw_ops[stmt->op].is_tile_op)
+            tw_run_tile_op(e, g.threads, count_performers(e, g, stmt), stmt);
+        for (int i = 0; i < g.count; i++)
+            run_in_thread(e, g.threads[i], stmt);
+        m->has_jumpers = m->has_jumpers || stmt->op == TW_BREAK || stmt->op == TW_CONTINUE;
+    }
+    return true;
+}
+
+static bool step(machine *m, frame *f) {
+    tw_evaluator *e = m->e;
+    tw_stmt *stmt = f->next;
+    group g = f->active;
+    e->here = stmt->position;
+    if (stmt->op == TW_STREAM) {
+        f->next = start_streams(m, g, stmt);
+        finish_streams(m);
+        return true;
+    }
+    if (stmt->op == TW_ALLOC)
+        for (int i = count_performers(e, (group){g.threads, g.count}, stmt) - 1; i >= 0; i--)
+            tw_begin_buffer(e, g.threads[i], stmt->regions[0].buffer);
+    if (stmt->guard) {
+        for (int i = 0; i < g.count && stmt->var_count; i++)
+            g.threads[i]->vars[stmt->vars[0]->id] = 0;
+        g = those_with(e, g, stmt->guard);
+    }
+    if (g.count && !run_stmt(m, g, stmt))
+        return false;
+    f->next = stmt->next;
+    return true;
+}
+
+/* Until it ends, which empties its stack, or has to wait. */
+static void run(machine *m) {
+    while (m->depth) {
+        frame *f = &m->frames[m->depth - 1];
+        if (m->has_jumpers)
+            f->active = those_not_jumping(f->active);
+        tw_count_work(m->e, 1 + f->active.count);
+        if (f->next && f->active.count) {
+            if (!step(m, f))
+                return;
+            m->steps++;
+        } else if (!f->loop || !next_iteration(m->e, f)) {
+            m->depth--;
+        }
+    }
+}
+
+/* ---- Blocks ---- */
+
+typedef struct {
+    tw_context context;
+    const tw_ir *ir;
+    const tw_value *scalars;
+    void *const *tensors;
+    const tw_launch_options *options;
+} launch;
+
+static void set_indices(tw_thread *thread, const tw_axis axes[3], const int64_t extents[3], int64_t number) {
+    for (int i = 0; i < 3; number /= extents[i++])
+        if (axes[i].var)
+            thread->vars[axes[i].var->id] = number % extents[i];
+}
+
+/* Returns their product. */
+static int64_t find_extents(tw_evaluator *e, const tw_axis axes[3], const tw_value *scalars, int64_t extents[3]) {
+    int64_t product = 1;
+    for (int i = 0; i < 3; i++) {
+        extents[i] = 1;
+        if (axes[i].extent && !tw_evaluate_size(axes[i].extent, scalars, &extents[i]))
+            TW_EVAL_FAIL(e, e->ir->position, "an extent of the grid has no value");
+        product = tw_saturating_multiply(product, tw_larger(extents[i], 0));
+    }
+    return product;
+}
+
+static void run_grid(void *data) {
+    launch *l = data;
+    tw_ir *ir = tw_clone_ir(&l->context, l->ir);
+    tw_evaluator e = {ir, l->options, ir->position, .varying = tw_find_varying(ir)};
+    tw_prepare_storage(&e, l->scalars, l->tensors);
+    int64_t grid[3], shape[3];
+    int64_t blocks = find_extents(&e, ir->grid, l->scalars, grid);
+    int64_t threads = find_extents(&e, ir->threads, l->scalars, shape);
+    e.thread_count = tw_uses_thread_index(ir) ? (int)threads : 1;
+    machine *m = TW_NEW(ir->context, machine);
+    m->e = &e;
+    m->threads = new_threads(&e);
+
+    for (int64_t block = 0; block < blocks; block++) {
+        for (int i = 0; i < e.thread_count; i++) {
+            tw_thread *thread = m->threads.threads[i];
+            memset(thread->limits, 0, (size_t)ir->vars.count * sizeof(tw_value));
+            TW_EACH (parameter, ir->parameters)
+                if (parameter->var)
+                    thread->vars[parameter->var->id] = l->scalars[parameter->var->id];
+            if (ir->block_count)
+                thread->vars[ir->block_count->id] = grid[0];
+            set_indices(thread, ir->grid, grid, block);
+            set_indices(thread, ir->threads, shape, i);
+        }
+        e.events.count = 0;
+        push(m, (frame){ir->body, m->threads});
+        run(m);
+        if (m->depth)
+            report_deadlock(m);
+    }
+}
+
+bool tw_evaluate(const tw_ir *ir, const tw_value *scalars, void *const *tensors, const tw_launch_options *options,
+                 tw_diagnostic *error) {
+    launch l = {.ir = ir, .scalars = scalars, .tensors = tensors, .options = options};
+    bool succeeded = tw_try(&l.context, run_grid, &l);
+    if (!succeeded)
+        *error = l.context.error;
+    tw_context_free(&l.context);
+    return succeeded;
+}
