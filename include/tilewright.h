@@ -67,7 +67,8 @@ typedef struct {
 tw_kernel *tw_kernel_create(const char *text, size_t length, const tw_options *options, tw_diagnostic *error);
 void tw_kernel_destroy(tw_kernel *kernel);
 
-/* These two live as long as the kernel. The reference target's source is its IR. */
+/* These two live as long as the kernel. The reference target's source is its IR. Here and below, the variant meant is
+ * the one launched last. */
 const char *tw_kernel_name(const tw_kernel *kernel);
 const char *tw_kernel_source(const tw_kernel *kernel);
 
@@ -75,7 +76,7 @@ const char *tw_kernel_source(const tw_kernel *kernel);
 
 /* The text IR after the named pass, or as given if `pass` is NULL. */
 char *tw_kernel_ir(tw_kernel *kernel, const char *pass, tw_diagnostic *error);
-/* One JSON object, about the variant launched last. */
+/* One JSON object. */
 char *tw_kernel_report(tw_kernel *kernel, tw_diagnostic *error);
 /* A CUDA kernel's source as NVRTC compiles it. Needs no GPU. */
 void *tw_kernel_cubin(tw_kernel *kernel, size_t *size, tw_diagnostic *error);
@@ -140,6 +141,11 @@ typedef struct {
     /* Called now and then during a run on the host, on the launching thread. If it returns true, the launch fails. */
     bool (*interrupted)(void *data);
     void *interrupted_data;
+    /* The rest concerns the simulator of a chip that has a timing model. */
+    bool timing_only; /* skip arithmetic and checks, and leave the tensors alone, unless control depends on data */
+    const char *trace_path; /* a file to write in Chrome's trace format */
+    int cross_core_cycles;  /* what a flag between cores costs */
+    double *time_us;        /* receives the simulated time; left alone by a launch that has none */
 } tw_launch_options;
 
 /* Device tensors: queues the kernel on the stream. Host tensors: runs it to its end, on the target's simulator or on

@@ -1,0 +1,257 @@
+/* Making kernels and their variants. */
+#include "runtime/kernel.h"
+
+#include "analysis/access.h"
+#include "ascend/target.h"
+#include "base/text.h"
+
+#include "ir/text.h"
+#include "ir/verify.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+const tw_pass *tw_cuda_passes(void);
+
+const char *const tw_target_names[] = {"reference", "cuda", "ascend-a2", "ascend-950"};
+
+static void *out_of_memory(tw_diagnostic *error) {
+    tw_diagnose(error, TW_ERROR_ENVIRONMENT, (tw_position){0}, "out of memory");
+    return NULL;
+}
+
+/* ---- Variants ---- */
+
+const tw_pass *tw_passes_for(const tw_chip *chip) {
+    return chip->family == TW_FAMILY_CUDA ? tw_cuda_passes() : tw_ascend_passes();
+}
+
+static tw_job job_for(const tw_kernel *kernel, const tw_chip *chip) {
+    const tw_options *options = &kernel->options;
+    return (tw_job){chip,
+                    tw_passes_for(chip),
+                    {.fast_math = options->fast_math,
+                     .no_warp_specialization = options->no_warp_specialization,
+                     .no_tma = options->no_tma}};
+}
+
+typedef struct {
+    const tw_kernel *kernel;
+    tw_variant *variant;
+} variant_request;
+
+static void compile_variant(void *data) {
+    const variant_request *request = data;
+    tw_variant *variant = request->variant;
+    tw_job job = job_for(request->kernel, variant->chip);
+    tw_ir *ir = tw_specialise(&variant->context, request->kernel, variant->facts);
+    variant->program = tw_run_job(&variant->context, ir, &job);
+}
+
+static void free_variant(tw_variant *variant) {
+    tw_free_modules(variant);
+    tw_context_free(&variant->context);
+    free(variant);
+}
+
+tw_variant *tw_variant_for(tw_kernel *kernel, const tw_chip *chip, const tw_fact *facts, tw_diagnostic *error) {
+    size_t bytes = (size_t)kernel->ir->parameters.count * sizeof *facts;
+    for (tw_variant *known = kernel->variants; known; known = known->next)
+        if (known->chip == chip && memcmp(known->facts, facts, bytes) == 0)
+            return kernel->latest = known;
+
+    tw_variant *variant = calloc(1, sizeof *variant);
+    if (!variant)
+        return out_of_memory(error);
+    variant->chip = chip;
+    memcpy(variant->facts, facts, bytes);
+    if (!tw_try(&variant->context, compile_variant, &(variant_request){kernel, variant})) {
+        *error = variant->context.error;
+        free_variant(variant);
+        return NULL;
+    }
+    variant->next = kernel->variants;
+    return kernel->latest = kernel->variants = variant;
+}
+
+/* ---- Kernels ---- */
+
+/* NULL for the reference target. */
+static const tw_chip *choose_chip(tw_context *context, const tw_options *options) {
+    const char *arch = options->arch ? options->arch : "sm_90";
+    const tw_chip *chip = tw_find_chip(strcmp(arch, "sm_90a") == 0 ? "sm_90" : arch);
+    switch (options->target) {
+    case TW_TARGET_REFERENCE: return NULL;
+    case TW_TARGET_ASCEND_A2: return &tw_chip_a2;
+    case TW_TARGET_ASCEND_950:
+        tw_fail_as(context, TW_ERROR_ARGUMENT, (tw_position){0},
+                   "the ascend-950 target is not implemented yet\tuse ascend-a2, cuda or reference");
+    case TW_TARGET_CUDA:
+        if (!chip || chip->family != TW_FAMILY_CUDA)
+            tw_fail_as(context, TW_ERROR_ARGUMENT, (tw_position){0},
+                       "unknown CUDA architecture '%s'\tuse sm_80, sm_86 or sm_90", arch);
+        return chip;
+    }
+    tw_fail_as(context, TW_ERROR_ARGUMENT, (tw_position){0}, "unknown target %d", (int)options->target);
+}
+
+static tw_parameter_info describe_tensor(const tw_buffer *buffer, tw_mode mode) {
+    tw_parameter_info info = {buffer->name, buffer->dtype, true, (mode & TW_WRITES) != 0, buffer->rank};
+    for (int axis = 0; axis < buffer->rank; axis++)
+        info.shape[axis] = buffer->shape[axis]->op == TW_INT ? buffer->shape[axis]->integer : -1;
+    return info;
+}
+
+static void describe_parameters(tw_kernel *kernel) {
+    tw_ir *ir = kernel->ir;
+    if (ir->parameters.count > TW_MAX_PARAMETERS)
+        tw_fail(ir->context, ir->position, "%s has %d parameters and sizes, and at most %d can be passed", ir->name,
+                ir->parameters.count, TW_MAX_PARAMETERS);
+    const tw_mode *modes = tw_buffer_modes(ir);
+    kernel->infos = TW_NEW_ARRAY(ir->context, tw_parameter_info, ir->parameters.count);
+    for (int i = 0; i < ir->parameters.count; i++) {
+        const tw_parameter *parameter = &ir->parameters.items[i];
+        kernel->infos[i] = parameter->buffer ? describe_tensor(parameter->buffer, modes[parameter->buffer->id])
+                                             : (tw_parameter_info){parameter->var->name, parameter->var->dtype};
+        if (!parameter->is_size)
+            TW_PUSH(ir->context, kernel->given, i);
+    }
+}
+
+typedef struct {
+    tw_kernel *kernel;
+    const char *text;
+    size_t length;
+} kernel_request;
+
+static void build_kernel(void *data) {
+    const kernel_request *request = data;
+    tw_kernel *kernel = request->kernel;
+    tw_context *context = &kernel->context;
+    kernel->chip = choose_chip(context, &kernel->options);
+    kernel->options.arch = NULL;
+    if (kernel->options.library_path)
+        kernel->options.library_path = tw_format(context, "%s", kernel->options.library_path);
+
+    kernel->ir = tw_parse_ir(context, "<text IR>", request->text, request->length);
+    tw_verify(kernel->ir);
+    describe_parameters(kernel);
+    tw_assume_best_facts(kernel);
+    if (!kernel->chip)
+        kernel->text = tw_print_ir(kernel->ir, false);
+    else if (!tw_variant_for(kernel, kernel->chip, kernel->best, &context->error))
+        tw_fail_again(context);
+}
+
+tw_kernel *tw_kernel_create(const char *text, size_t length, const tw_options *options, tw_diagnostic *error) {
+    tw_kernel *kernel = calloc(1, sizeof *kernel);
+    if (!kernel)
+        return out_of_memory(error);
+    pthread_mutex_init(&kernel->lock, NULL);
+    if (options)
+        kernel->options = *options;
+    if (tw_try(&kernel->context, build_kernel, &(kernel_request){kernel, text, length}))
+        return kernel;
+    *error = kernel->context.error;
+    tw_kernel_destroy(kernel);
+    return NULL;
+}
+
+void tw_kernel_destroy(tw_kernel *kernel) {
+    if (!kernel)
+        return;
+    while (kernel->variants) {
+        tw_variant *variant = kernel->variants;
+        kernel->variants = variant->next;
+        free_variant(variant);
+    }
+    pthread_mutex_destroy(&kernel->lock);
+    tw_context_free(&kernel->context);
+    free(kernel->launches);
+    free(kernel);
+}
+
+const char *tw_kernel_name(const tw_kernel *kernel) { return kernel->ir->name; }
+
+const char *tw_kernel_source(const tw_kernel *kernel) {
+    const tw_variant *variant = kernel->latest;
+    return variant ? variant->program->source : kernel->text;
+}
+
+int tw_kernel_parameter_count(const tw_kernel *kernel) { return kernel->given.count; }
+
+const tw_parameter_info *tw_kernel_parameter(const tw_kernel *kernel, int index) {
+    return index >= 0 && index < kernel->given.count ? &kernel->infos[kernel->given.items[index]] : NULL;
+}
+
+void *tw_kernel_cubin(tw_kernel *kernel, size_t *size, tw_diagnostic *error) {
+    const tw_variant *variant = kernel->latest;
+    if (kernel->options.target == TW_TARGET_CUDA)
+        return tw_compile_cubin(variant->program, NULL, &kernel->options, size, error);
+    tw_diagnose(error, TW_ERROR_ARGUMENT, (tw_position){0}, "only a kernel for the cuda target has a cubin");
+    return NULL;
+}
+
+/* ---- Text for the caller ---- */
+
+typedef struct {
+    tw_context context;
+    const char *(*make)(tw_context *context, void *data);
+    void *data;
+    const char *text;
+} export;
+
+static void make_text(void *data) {
+    export *job = data;
+    job->text = job->make(&job->context, job->data);
+}
+
+char *tw_export_text(const char *(*make)(tw_context *context, void *data), void *data, tw_diagnostic *error) {
+    export job = {.make = make, .data = data};
+    char *copy = NULL;
+    if (!tw_try(&job.context, make_text, &job))
+        *error = job.context.error;
+    else if (!(copy = strdup(job.text)))
+        out_of_memory(error);
+    tw_context_free(&job.context);
+    return copy;
+}
+
+typedef struct {
+    const tw_kernel *kernel;
+    const char *pass;
+    tw_context *context;
+    const char *text;
+} dump;
+
+static void print_if_wanted(const tw_pass *pass, tw_ir *ir, void *data) {
+    dump *wanted = data;
+    if (strcmp(pass->name, wanted->pass) == 0)
+        wanted->text = tw_format(wanted->context, "%s", tw_print_ir(ir, false));
+}
+
+static const char *dump_ir(tw_context *context, void *data) {
+    dump *wanted = data;
+    const tw_variant *variant = wanted->kernel->latest;
+    if (!wanted->pass)
+        return tw_print_ir(tw_clone_ir(context, wanted->kernel->ir), false);
+    if (!variant)
+        tw_fail_as(context, TW_ERROR_ARGUMENT, (tw_position){0}, "the reference target runs no passes");
+
+    tw_job job = job_for(wanted->kernel, variant->chip);
+    job.observer = print_if_wanted;
+    job.observer_data = wanted;
+    wanted->context = context;
+    tw_run_job(context, tw_specialise(context, wanted->kernel, variant->facts), &job);
+    if (wanted->text)
+        return wanted->text;
+    tw_text names = {.context = context};
+    for (const tw_pass *pass = job.passes; pass->name; pass++)
+        tw_appendf(&names, "%s%s", names.length ? ", " : "", pass->name);
+    tw_fail_as(context, TW_ERROR_ARGUMENT, (tw_position){0}, "there is no pass named '%s'\tthe passes are %s",
+               wanted->pass, tw_string(&names));
+}
+
+char *tw_kernel_ir(tw_kernel *kernel, const char *pass, tw_diagnostic *error) {
+    return tw_export_text(dump_ir, &(dump){kernel, pass}, error);
+}
