@@ -1,0 +1,117 @@
+/* The builder: what a front end calls while it reads a user's kernel. It types the expressions, checks the shapes and
+ * ends by giving text IR, for tw_kernel_create.
+ *
+ * Front ends are dynamically typed, and so is this interface: one function performs an action on a list of operands.
+ * A scalar or a tile that the builder has made is known by its handle. A number is a literal, which takes its type
+ * from where it is used. A result that is a constant int32 or bool comes back as a literal.
+ *
+ * A value means what it meant when it was made, whatever is stored before it is used. */
+#ifndef TILEWRIGHT_BUILDER_H
+#define TILEWRIGHT_BUILDER_H
+
+#include "tilewright.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum {
+    TW_OPERAND_NONE,
+    TW_OPERAND_BOOL,
+    TW_OPERAND_INTEGER,
+    TW_OPERAND_UNSIGNED, /* above INT64_MAX; `integer` holds its bits */
+    TW_OPERAND_REAL,
+    TW_OPERAND_TEXT,
+    TW_OPERAND_LIST,
+    TW_OPERAND_SLICE,  /* a list of start, stop and step */
+    TW_OPERAND_SCALAR, /* `integer` is the handle */
+    TW_OPERAND_TILE    /* a buffer or a box within one; `integer` is the handle */
+} tw_operand_kind;
+
+typedef struct tw_operand {
+    tw_operand_kind kind;
+    int count; /* of items */
+    union {
+        int64_t integer;
+        double real;
+        const char *text;
+        const struct tw_operand *items;
+    };
+} tw_operand;
+
+/* Beside each: its operands, then its result. Types go by their long names ("float16"); operators, spaces, combines
+ * and policies by their names in text IR. An element is a scalar that TW_BUILD_INDEX made. */
+typedef enum {
+    /* The function */
+    TW_BUILD_TENSOR, /* name or none, dtype, shape, strides or none -> tile */
+    TW_BUILD_SCALAR, /* name, dtype, whether it is read from the tensors' sizes -> scalar */
+    TW_BUILD_FINISH, /* name, the parameters in order -> the text IR of each kernel */
+    /* Values */
+    TW_BUILD_UNARY,   /* operator, a -> scalar */
+    TW_BUILD_BINARY,  /* operator, a, b -> scalar */
+    TW_BUILD_SELECT,  /* condition, a, b -> scalar */
+    TW_BUILD_CAST,    /* dtype, a -> scalar */
+    TW_BUILD_BITCAST, /* dtype, a -> scalar */
+    TW_BUILD_EXTREME, /* dtype, whether the largest -> the finite end of its range */
+    TW_BUILD_NAME,    /* value, name -> the value under that name */
+    TW_BUILD_DTYPE,   /* value -> dtype */
+    TW_BUILD_SHAPE,   /* tile -> extents */
+    TW_BUILD_STRIDES, /* tile -> strides */
+    TW_BUILD_SHOW,    /* value -> text for a message */
+    /* Buffers */
+    TW_BUILD_ALLOCATE, /* space, dtype, shape -> tile */
+    TW_BUILD_RESHAPE,  /* buffer, shape -> tile */
+    TW_BUILD_INDEX,    /* tile, indices and slices -> element or tile */
+    TW_BUILD_STORE,    /* element, value */
+    TW_BUILD_ATOMIC,   /* combine, element or tile, value or tile, whether to return the old value -> scalar or none */
+    /* Tile operations */
+    TW_BUILD_COPY,   /* from, to, thread layout or none, elements per access or none -> remark */
+    TW_BUILD_FILL,   /* tile, value */
+    TW_BUILD_GEMM,   /* a, b, c, transpose a, transpose b, policy, clear */
+    TW_BUILD_REDUCE, /* combine, from, to, axis, clear, whether of magnitudes */
+    TW_BUILD_SCAN,   /* combine, from, to, axis, reverse */
+    /* Blocks. Each of these opens one, which lasts until TW_BUILD_END. */
+    TW_BUILD_KERNEL,   /* grid, threads -> [block indices, thread indices] */
+    TW_BUILD_FOR,      /* start, stop, step, stages, unroll -> index */
+    TW_BUILD_PARALLEL, /* extents, thread layout or none, elements per access or none -> [indices, remark] */
+    TW_BUILD_WHILE,    /* followed by the making of its condition, and TW_BUILD_TEST */
+    TW_BUILD_IF,       /* condition */
+    /* Other statements */
+    TW_BUILD_TEST, /* condition */
+    TW_BUILD_ELSE,
+    TW_BUILD_END,
+    TW_BUILD_BREAK,
+    TW_BUILD_CONTINUE,
+    TW_BUILD_ASSERT, /* condition, message */
+    TW_BUILD_BARRIER,
+    TW_BUILD_EFFECTS, /* -> how many statements so far do more than name a value */
+    /* Reducers: fragments that the iterations of a parallel loop may update together. */
+    TW_BUILD_REDUCER,    /* fragment, combine */
+    TW_BUILD_RESET,      /* reducer */
+    TW_BUILD_CONTRIBUTE, /* element of a reducer, value */
+    /* Hints. A layout is [shape, coordinates, thread or none, offsets]: expressions of its coordinates, of which one
+     * more than the shape has counts replicas. A remark is none, or why a valid layout was dropped. */
+    TW_BUILD_COORDINATE,  /* extent -> scalar */
+    TW_BUILD_LAY_OUT,     /* buffer, layout -> remark */
+    TW_BUILD_BLOCK_ORDER, /* panel, whether by columns */
+    TW_BUILD_ACTION_COUNT
+} tw_action;
+
+typedef struct tw_builder tw_builder;
+
+/* NULL if memory has run out. */
+tw_builder *tw_builder_create(void);
+void tw_builder_destroy(tw_builder *builder);
+
+/* Such as "copy". */
+const char *tw_action_name(tw_action action);
+
+/* Performs an action on behalf of a line of the user's. What `result` points to lives as long as the builder. */
+bool tw_build(tw_builder *builder, tw_action action, const char *file, int line, const tw_operand *operands, int count,
+              tw_operand *result, tw_diagnostic *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,95 @@
+/* The module, its errors, and GPU memory. */
+#include "extension.h"
+
+#include <string.h>
+
+static PyObject *lenient_text(const char *text) {
+    return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
+}
+
+PyObject *tw_raise(const tw_diagnostic *error) {
+    PyObject *errors = PyImport_ImportModule("tilewright.errors");
+    PyObject *made =
+        errors ? PyObject_CallMethod(errors, "from_diagnostic", "iNNNi", (int)error->kind, lenient_text(error->cause),
+                                     lenient_text(error->remedy), PyUnicode_DecodeFSDefault(error->file), error->line)
+               : NULL;
+    if (made)
+        PyErr_SetObject((PyObject *)Py_TYPE(made), made);
+    Py_XDECREF(made);
+    Py_XDECREF(errors);
+    return NULL;
+}
+
+void tw_free_object(PyObject *self) {
+    PyTypeObject *type = Py_TYPE(self);
+    PyObject_Free(self);
+    Py_DECREF(type);
+}
+
+static PyObject *gpu_count(PyObject *module, PyObject *unused) {
+    (void)module, (void)unused;
+    return PyLong_FromLong(tw_gpu_count());
+}
+
+static int read_address(PyObject *object, void *address) {
+    *(void **)address = PyLong_AsVoidPtr(object);
+    return !PyErr_Occurred();
+}
+
+static PyObject *gpu_allocate(PyObject *module, PyObject *args) {
+    (void)module;
+    int device;
+    Py_ssize_t bytes;
+    tw_diagnostic error;
+    if (!PyArg_ParseTuple(args, "in", &device, &bytes))
+        return NULL;
+    void *memory = tw_gpu_allocate(device, (size_t)bytes, &error);
+    return memory ? PyLong_FromVoidPtr(memory) : tw_raise(&error);
+}
+
+static PyObject *gpu_copy(PyObject *module, PyObject *args) {
+    (void)module;
+    int device;
+    void *to, *from;
+    Py_ssize_t bytes;
+    tw_diagnostic error;
+    if (!PyArg_ParseTuple(args, "iO&O&n", &device, read_address, &to, read_address, &from, &bytes))
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    bool copied = tw_gpu_copy(device, to, from, (size_t)bytes, &error);
+    PyEval_RestoreThread(thread);
+    return copied ? Py_NewRef(Py_None) : tw_raise(&error);
+}
+
+static PyObject *gpu_free(PyObject *module, PyObject *args) {
+    (void)module;
+    int device;
+    void *memory;
+    if (!PyArg_ParseTuple(args, "iO&", &device, read_address, &memory))
+        return NULL;
+    tw_gpu_free(device, memory);
+    Py_RETURN_NONE;
+}
+
+/* Takes over the reference. */
+static bool add(PyObject *module, const char *name, PyObject *object) {
+    bool added = PyModule_AddObjectRef(module, name, object) == 0;
+    Py_XDECREF(object);
+    return added;
+}
+
+static int populate(PyObject *module) {
+    bool added = add(module, "Builder", PyType_FromSpec(&tw_builder_spec)) &&
+                 add(module, "Kernel", PyType_FromSpec(&tw_kernel_spec)) && add(module, "ACTIONS", tw_action_names());
+    return added ? 0 : -1;
+}
+
+static PyMethodDef functions[] = {{"gpu_count", gpu_count, METH_NOARGS},
+                                  {"gpu_allocate", gpu_allocate, METH_VARARGS},
+                                  {"gpu_copy", gpu_copy, METH_VARARGS},
+                                  {"gpu_free", gpu_free, METH_VARARGS},
+                                  {0}};
+static PyModuleDef_Slot slots[] = {{Py_mod_exec, populate}, {0}};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tilewright._core", .m_methods = functions, .m_slots = slots};
+
+PyMODINIT_FUNC PyInit__core(void) { return PyModuleDef_Init(&definition); }

@@ -1,0 +1,62 @@
+"""What Tilewright raises. Each error gives a cause, a remedy if there is one, and the user's line."""
+
+import linecache
+import os
+import sys
+from types import FrameType
+
+PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+def user_position() -> tuple[str, int]:
+    """The innermost line being run that is not ours."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        file = frame.f_code.co_filename
+        if not file.startswith(PACKAGE):
+            return file, frame.f_lineno or 0
+        frame = frame.f_back
+    return "", 0
+
+
+class TilewrightError(Exception):
+    def __init__(self, cause: str, remedy: str = "", file: str = "", line: int = 0) -> None:
+        if not line:
+            file, line = user_position()
+        super().__init__(cause, remedy, file, line)
+        self.cause, self.remedy, self.file, self.line = cause, remedy, file, line
+
+    def __str__(self) -> str:
+        source = linecache.getline(self.file, self.line).strip()
+        lines = [f"{self.file}:{self.line}: {self.cause}", source and f"    {source}", self.remedy]
+        return "\n".join(filter(None, lines))
+
+
+class KernelError(TilewrightError):
+    """The kernel is not valid, or the chip cannot run it."""
+
+
+class UnknownNameError(KernelError, AttributeError):
+    """The language has no such name."""
+
+
+class ArgumentError(TilewrightError, ValueError, TypeError):
+    """An argument does not fit its parameter."""
+
+
+class SetupError(TilewrightError, RuntimeError):
+    """A driver, library or compiler is missing or failed."""
+
+
+class LaunchError(TilewrightError, RuntimeError):
+    """The kernel failed while running, or the simulator found a fault."""
+
+
+class InternalError(TilewrightError):
+    """A fault in Tilewright."""
+
+
+def from_diagnostic(kind: int, cause: str, remedy: str, file: str, line: int) -> TilewrightError:
+    error = (KernelError, ArgumentError, SetupError, LaunchError, InternalError)[kind]
+    # A bad argument is the fault of the call, not of the line that declared the parameter.
+    return error(cause, remedy) if error is ArgumentError else error(cause, remedy, file, line)

@@ -1,0 +1,233 @@
+"""@jit, in both styles. A lazy function returns a @T.prim_func, and calling it gives a kernel. An eager function is
+the kernel: calling it compiles if need be, and launches. Kernels are kept by their compile-time arguments."""
+
+import functools
+import sys
+import time
+from collections.abc import Callable, Hashable, Iterable
+from types import FrameType
+from typing import Any
+
+from .capture.function import Capture, PrimFunc, Source, is_run_time
+from .capture.trace import Value
+from .capture.values import TensorType
+from .errors import ArgumentError, KernelError
+from .kernel import JITKernel, in_threads
+from .tensors import strides_of
+
+MISSING: Any = object()
+_PLAIN = {int, str, type(None)}
+
+
+def freeze(value: Any) -> Hashable:
+    """A key that tells apart what Python calls equal but a kernel does not: 1, 1.0 and True, or 0.0 and -0.0."""
+    kind = type(value)
+    if kind in _PLAIN:
+        return value  # type: ignore[no-any-return]
+    if isinstance(value, (tuple, list)):
+        return kind, *[item if type(item) in _PLAIN else freeze(item) for item in value]
+    if isinstance(value, float):
+        return kind, value.hex()
+    if isinstance(value, dict):
+        return kind, *[(key, freeze(item)) for key, item in value.items()]
+    if isinstance(value, set):
+        return kind, frozenset(value)
+    if isinstance(value, Value):
+        return _Identity(value)
+    if isinstance(value, TensorType):
+        return kind, freeze(vars(value))
+    if not isinstance(value, Hashable) or hasattr(kind, "__dlpack__"):
+        raise ArgumentError(
+            f"a {kind.__name__} cannot be a compile-time argument",
+            "Annotate a tensor parameter as `name: T.Tensor(shape, dtype)`; pass other values as tuples or numbers.",
+        )
+    return kind, value
+
+
+class _Identity:
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other.value is self.value
+
+
+class _Family:
+    """An eager function's kernels for one set of compile-time arguments, by the values of its T.const symbols."""
+
+    def __init__(self, sources: list[tuple[str, int, str, int]]) -> None:
+        self.sources = sources  # a symbol, and the argument, "shape" or "strides" and axis that give it
+        self.kernels: dict[tuple[int, ...], tuple[JITKernel, list[int]]] = {}
+
+
+class JITImpl:
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any], definer: FrameType | None) -> None:
+        self.source = Source(function, definer)
+        functools.update_wrapper(self, function)
+        self.func, self.options = function, options
+        self.names = self.source.names
+        positional = self.names[: function.__code__.co_argcount]
+        defaults = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False))
+        defaults.update(function.__kwdefaults__ or {})
+        self._defaults = [defaults.get(name, MISSING) for name in self.names]
+        self._positions = {name: i for i, name in enumerate(self.names)}
+        self._positional_count = len(positional)
+        self._kept: dict[Hashable, Any] = {}
+        self._unbilled = 0.0  # seconds spent on the source, which the next compilation reports
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else functools.partial(self, instance)
+
+    @functools.cached_property
+    def run_time(self) -> list[int] | None:
+        """The positions of an eager function's run-time parameters; None for a lazy function."""
+        code = self.func.__code__
+        names = code.co_names + code.co_freevars
+        if "prim_func" in names or "PrimFunc" in names:
+            return None
+        started = time.perf_counter()
+        has_kernel = "Kernel" in names
+        mentions_tensors = not {"Tensor", "StridedTensor", "const", "dynamic", "empty"}.isdisjoint(names)
+        if not (has_kernel or mentions_tensors or any(map(is_run_time, self.func.__annotations__.values()))):
+            return None
+        declared = self.source.rewritten[1].declared
+        found = [i for i, name in enumerate(self.names) if name in declared or is_run_time(self._annotation(name))]
+        self._compile_time = [i for i in range(len(self.names)) if i not in found]
+        self._unbilled = time.perf_counter() - started
+        return found if found or has_kernel or "empty" in names else None
+
+    def _annotation(self, name: str) -> Any:
+        try:
+            return self.source.annotation(name)
+        except NameError:  # a type that is imported only for the type checker
+            return None
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+        """A value or MISSING for each parameter, and the other keywords."""
+        if len(args) > self._positional_count:
+            raise ArgumentError(f"`{self.func.__name__}` takes {self._positional_count} arguments, not {len(args)}")
+        values, extra = [*args, *self._defaults[len(args) :]], {}
+        for name, value in kwargs.items():
+            position = self._positions.get(name)
+            if position is None:
+                extra[name] = value
+            elif position < len(args):
+                raise ArgumentError(f"argument `{name}` is given twice")
+            else:
+                values[position] = value
+        return values, extra
+
+    def _lazy(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> JITKernel:
+        key = freeze((args, kwargs) if kwargs else args)
+        if key not in self._kept:
+            self._kept[key] = JITKernel(self.get_tir(*args, **kwargs), **self.options)
+        kernel: JITKernel = self._kept[key]
+        return kernel
+
+    def _given(self, values: list[Any]) -> dict[str, Any]:
+        for i in self._compile_time:
+            if values[i] is MISSING:
+                raise ArgumentError(f"argument `{self.names[i]}` is missing")
+        return {self.names[i]: values[i] for i in self._compile_time}
+
+    def _family(self, values: list[Any], extra: dict[str, Any]) -> _Family:
+        key = freeze([values[i] for i in self._compile_time]), freeze(extra) if extra else None
+        family: _Family | None = self._kept.get(key)
+        if family is None:
+            started = time.perf_counter()
+            capture = Capture(self.source, None)
+            found = capture.learn(self._given(values))
+            for name in extra.keys() - capture.symbols.keys():
+                raise ArgumentError(f"`{self.func.__name__}` has no parameter or T.const called `{name}`")
+            sources = [(name, self._positions[tensor], *at) for name, tensor, *at in found if name not in extra]
+            family = self._kept[key] = _Family(sources)  # type: ignore[arg-type]
+            self._unbilled += time.perf_counter() - started
+        return family
+
+    def _size(self, values: list[Any], name: str, position: int, part: str, axis: int) -> int:
+        tensor = values[position]
+        try:
+            sizes = tensor.shape if part == "shape" else strides_of(tensor)
+        except AttributeError:
+            problem = "is missing" if tensor is MISSING else f"is a {type(tensor).__name__}, not a tensor"
+            raise ArgumentError(f"argument `{self.names[position]}`, which gives `{name}`, {problem}") from None
+        if axis >= len(sizes):
+            raise ArgumentError(f"argument `{self.names[position]}` has rank {len(sizes)}, but axis {axis} is `{name}`")
+        size: int = sizes[axis]
+        return size
+
+    def _capture(self, values: list[Any], extra: dict[str, Any]) -> PrimFunc:
+        sizes = {source[0]: self._size(values, *source) for source in self._family(values, extra).sources}
+        started, self._unbilled = time.perf_counter() - self._unbilled, 0.0
+        return Capture(self.source, sizes | extra).build(self._given(values), started)
+
+    def _eager(self, values: list[Any], extra: dict[str, Any]) -> tuple[JITKernel, list[int]]:
+        """The kernel, and the positions of its arguments among the function's."""
+        family = self._family(values, extra)
+        sizes = tuple([self._size(values, *source) for source in family.sources])
+        if sizes not in family.kernels:
+            kernel = JITKernel(self._capture(values, extra), **self.options)
+            family.kernels[sizes] = kernel, [self._positions[parameter.name] for parameter in kernel.inputs]
+        return family.kernels[sizes]
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self.run_time is None:
+            return self._lazy(args, kwargs)
+        values, extra = self.bind(args, kwargs)
+        kernel, positions = self._eager(values, extra)
+        for i in positions:
+            if values[i] is MISSING:
+                raise ArgumentError(f"argument `{self.names[i]}` is missing", "To get the kernel, call `.compile`.")
+        return kernel(*[values[i] for i in positions])
+
+    def compile(self, *args: Any, **kwargs: Any) -> JITKernel:
+        return self._lazy(args, kwargs) if self.run_time is None else self._eager(*self.bind(args, kwargs))[0]
+
+    def get_tir(self, *args: Any, **kwargs: Any) -> PrimFunc:
+        if self.run_time is not None:
+            return self._capture(*self.bind(args, kwargs))
+        function = self.func(*args, **kwargs)
+        if not isinstance(function, PrimFunc):
+            code = self.func.__code__
+            raise KernelError(
+                f"`{code.co_name}` launches no kernel and returns no @T.prim_func",
+                "Return the inner function, or put `with T.Kernel(...):` in this one.",
+                code.co_filename,
+                code.co_firstlineno,
+            )
+        return function
+
+    def get_kernel_source(self, *args: Any, **kwargs: Any) -> str:
+        return self.compile(*args, **kwargs).get_kernel_source()
+
+    def par_compile(self, configs: Iterable[Any], num_workers: int | None = None, ignore_error: bool = False) -> Any:
+        """Each config is a dictionary of keywords or a tuple of arguments."""
+
+        def make(config: Any) -> JITKernel:
+            return self.compile(**config) if isinstance(config, dict) else self.compile(*config)
+
+        return in_threads(make, configs, num_workers, ignore_error)
+
+
+def jit(
+    func: Any = None,
+    *,
+    out_idx: Any = None,
+    target: Any = None,
+    target_host: Any = None,
+    execution_backend: str | None = None,
+    verbose: bool | None = None,
+    pass_configs: dict[str, Any] | None = None,
+    debug_root_path: str | None = None,
+    compile_flags: Any = None,
+) -> Any:
+    options = {"out_idx": out_idx, "target": target, "pass_configs": pass_configs}
+    definer = sys._getframe(1)
+
+    def decorate(function: Any) -> Any:
+        return JITKernel(function, **options) if isinstance(function, PrimFunc) else JITImpl(function, options, definer)
+
+    return decorate if func is None else decorate(func)

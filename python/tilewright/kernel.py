@@ -1,0 +1,184 @@
+"""Compiled kernels."""
+
+import json
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, ClassVar
+
+from . import _core
+from .capture.function import PrimFunc
+from .capture.values import TensorType
+from .errors import ArgumentError, TilewrightError
+from .targets import NAMES, Target, choose_target, kernel_options
+from .tensors import EXPORTERS, allocate_like, default_model, is_on_npu, stream_of
+
+
+def _output_indices(function: PrimFunc, out_idx: int | Iterable[int] | None) -> list[int]:
+    if out_idx is None:
+        return function.outputs
+    if function.outputs:
+        raise ArgumentError("`out_idx` is for kernels that return nothing", "Leave it out: T.empty names the outputs.")
+    count = len(function.params) - len(function.scratch)
+    indices = [out_idx] if isinstance(out_idx, int) else list(out_idx)
+    for index in indices:
+        if not -count <= index < count or not isinstance(function.params[index % count].type, TensorType):
+            raise ArgumentError(f"`out_idx` {index} is not a tensor among the {count} parameters of `{function.name}`")
+    return [index % count for index in indices]
+
+
+class JITKernel:
+    """Call it with a tensor or a number for each parameter that is not an output. It returns the outputs."""
+
+    observers: ClassVar[list[Callable[["JITKernel"], None]]] = []  # told of each compilation and first launch
+
+    # Set by the autotuner.
+    config: dict[str, Any] | None = None
+    latency: float | None = None
+    ref_latency: float | None = None
+
+    def __init__(
+        self,
+        func: PrimFunc,
+        out_idx: int | Iterable[int] | None = None,
+        execution_backend: str | None = None,
+        target: Any = None,
+        target_host: Any = None,
+        verbose: bool | None = None,
+        pass_configs: dict[str, Any] | None = None,
+        compile_flags: Any = None,
+    ) -> None:
+        if not isinstance(func, PrimFunc):
+            raise ArgumentError(f"a {type(func).__name__} cannot be compiled", "Pass a @T.prim_func.")
+        self.prim_func, self.params = func, func.params
+        self.out_idx = _output_indices(func, out_idx)
+        self.pass_configs = {**func.pass_configs, **(pass_configs or {})}
+        self._allocated = sorted({*self.out_idx, *func.scratch})
+        self.inputs = [parameter for i, parameter in enumerate(func.params) if i not in self._allocated]
+        self._tensors = [i for i, parameter in enumerate(self.inputs) if isinstance(parameter.type, TensorType)]
+        self._is_static = all(
+            isinstance(size, int)
+            for i in self._allocated
+            for part in ("shape", "strides")
+            for size in getattr(func.params[i].type, part) or ()
+        )
+        self._described: list[Any] = []
+        self._has_run = False
+        self._asked = choose_target(target)
+        self._compile(self._asked._replace(name="cuda") if self._asked.name == "auto" else self._asked)
+
+    def _compile(self, target: Target) -> None:
+        self.target = target
+        self._kernels, self._compile_ms = [], []
+        for text in self.prim_func.texts:
+            started = time.perf_counter()
+            options = kernel_options(self.pass_configs)
+            self._kernels.append(_core.Kernel(text, NAMES.index(target.name), target.arch, **options))
+            self._compile_ms.append((time.perf_counter() - started) * 1e3)
+        self._compile_ms[0] += self.prim_func.capture_ms
+        self._notify()
+
+    def _notify(self) -> None:
+        for observer in self.observers:
+            observer(self)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if kwargs or len(args) != len(self.inputs):
+            args = self._by_position(args, kwargs)
+        if not self._has_run and self._asked.name == "auto" and any(map(is_on_npu, args)):
+            self._compile(Target("ascend-a2"))
+        arguments = self._with_outputs(args) if self._allocated else list(args)
+        for kernel in self._kernels:
+            kernel.launch(arguments, EXPORTERS, stream_of)
+        if not self._has_run:
+            self._has_run = True
+            self._notify()
+        if len(self.out_idx) == 1:
+            return arguments[self.out_idx[0]]
+        return [arguments[i] for i in self.out_idx] or None
+
+    def simulate(
+        self, *args: Any, timing_only: bool = False, trace_path: str | None = None, cross_core_cycles: int = 0
+    ) -> float | None:
+        """Launches, and returns the simulated time in microseconds, or None if no timing model ran."""
+        arguments = self._with_outputs(self._by_position(args, {}))
+        options = timing_only, trace_path, cross_core_cycles
+        times = [kernel.launch(arguments, EXPORTERS, stream_of, options) for kernel in self._kernels]
+        return None if None in times else sum(filter(None, times))
+
+    def _by_position(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        names = [parameter.name for parameter in self.inputs]
+        if len(args) > len(names) or set(kwargs) != set(names[len(args) :]):
+            given = ", ".join([f"{len(args)} by position", *(f"`{name}`" for name in kwargs)])
+            raise ArgumentError(f"`{self.prim_func.name}` takes ({', '.join(names)}), but was given {given}")
+        return (*args, *(kwargs[name] for name in names[len(args) :]))
+
+    def _with_outputs(self, args: tuple[Any, ...]) -> list[Any]:
+        arguments = list(args)
+        for i in self._allocated:
+            arguments.insert(i, None)
+        described = self._described or self._kernels[0].describe_outputs(arguments, EXPORTERS)
+        if self._is_static:
+            self._described = described
+        models = [args[i] for i in self._tensors] or [default_model(self.target.name)]
+        for i in self._allocated:
+            arguments[i] = allocate_like(models, *described[i], self.params[i].type.dtype)  # type: ignore[union-attr]
+        return arguments
+
+    def written_inputs(self) -> list[int]:
+        """The positions of the arguments that a call may change."""
+        flags = [any(each) for each in zip(*(kernel.written() for kernel in self._kernels), strict=True)]
+        given = [flag for i, flag in enumerate(flags) if i not in self._allocated]
+        return [i for i, flag in enumerate(given) if flag]
+
+    def get_kernel_source(self, kernel_only: bool = True) -> str:
+        return "\n".join(kernel.source() for kernel in self._kernels)
+
+    @property
+    def kernel_source(self) -> str:
+        return self.get_kernel_source()
+
+    def get_ir(self, after: str | None = None) -> str:
+        """The text IR as captured, or after the named pass."""
+        return "\n".join(kernel.ir(after) for kernel in self._kernels)
+
+    def get_cubins(self) -> list[bytes]:
+        """Compiles each CUDA kernel with NVRTC. Needs no GPU."""
+        return [kernel.cubin() for kernel in self._kernels]
+
+    def report(self) -> dict[str, Any]:
+        """What the compiler decided, and what the launches so far took: one entry for each T.Kernel."""
+        entries = []
+        for kernel, elapsed, dropped in zip(self._kernels, self._compile_ms, self.prim_func.fallbacks, strict=True):
+            entry = json.loads(kernel.report())
+            entries.append({**entry, "compile_ms": elapsed, "fallbacks": dropped + entry["fallbacks"]})
+        return {"kernels": entries}
+
+
+def compile(func: PrimFunc, *args: Any, **kwargs: Any) -> JITKernel:
+    """Takes the arguments of JITKernel."""
+    return JITKernel(func, *args, **kwargs)
+
+
+def lower(func_or_mod: PrimFunc, target: Any = "auto", *_: Any, **__: Any) -> JITKernel:
+    """The result's `kernel_source` is the emitted source. As with `compile`, no device is touched before a call."""
+    return JITKernel(func_or_mod, target=target)
+
+
+def in_threads(make: Callable[[Any], JITKernel], items: Iterable[Any], workers: int | None, lenient: bool) -> list[Any]:
+    def attempt(item: Any) -> JITKernel | None:
+        try:
+            return make(item)
+        except TilewrightError:
+            if not lenient:
+                raise
+            return None
+
+    with ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(attempt, items))
+
+
+def par_compile(
+    funcs: Iterable[PrimFunc], *args: Any, num_workers: int | None = None, ignore_error: bool = False, **kwargs: Any
+) -> list[Any]:
+    return in_threads(lambda func: JITKernel(func, *args, **kwargs), funcs, num_workers, ignore_error)

@@ -1,0 +1,181 @@
+"""Launches and loops."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from ..capture.scope import Loop, serial_loop
+from ..capture.trace import Trace, build, current
+from ..capture.values import Expr
+from ..errors import KernelError
+from . import arithmetic
+from .layouts import layout_operand
+
+
+def _one_or_all(items: list[Any]) -> Any:
+    return items[0] if len(items) == 1 else items
+
+
+class Kernel:
+    def __init__(self, *blocks: Any, threads: Any = None, prelude: str | None = None, is_npu: bool = False) -> None:
+        if is_npu:
+            raise KernelError("the Ascend dialect is not supported", "Write it GPU-style; that runs on Ascend too.")
+        self.grid = list(blocks) or [1]
+        self.threads = list(threads) if isinstance(threads, (tuple, list)) else [128 if threads is None else threads]
+
+    def __enter__(self) -> Any:
+        trace = current()
+        trace.function.signature_ends()
+        self.block_indices, self.thread_indices = trace.open("kernel", self.grid, self.threads)
+        trace.launch = self
+        return _one_or_all(self.block_indices)
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure is None:
+            trace = current()
+            trace.close()
+            trace.launch = None
+            trace.function.kernel_ends()
+
+
+def _axes(name: str, absent: int) -> list[Any]:
+    launch = current().launch
+    if launch is None:
+        raise KernelError("there are no blocks or threads outside a kernel", "Move this into `with T.Kernel(...):`.")
+    return [*getattr(launch, name), absent, absent][:3]
+
+
+def get_thread_bindings() -> list[Any]:
+    return _axes("thread_indices", 0)
+
+
+def get_block_bindings() -> list[Any]:
+    return _axes("block_indices", 0)
+
+
+def get_thread_extents() -> list[Any]:
+    return _axes("threads", 1)
+
+
+def get_block_extents() -> list[Any]:
+    return _axes("grid", 1)
+
+
+def get_thread_binding(dim: int = 0) -> Any:
+    return get_thread_bindings()[dim]
+
+
+def get_block_binding(dim: int = 0) -> Any:
+    return get_block_bindings()[dim]
+
+
+def get_thread_extent(dim: int = 0) -> Any:
+    return get_thread_extents()[dim]
+
+
+def get_block_extent(dim: int = 0) -> Any:
+    return get_block_extents()[dim]
+
+
+def serial(start: Any, stop: Any = None, step: Any = None, *, annotations: Any = None) -> Loop:
+    return serial_loop(start, stop, step)
+
+
+def unroll(
+    start: Any,
+    stop: Any = None,
+    step: Any = None,
+    *,
+    explicit: bool = False,
+    unroll_factor: int | None = None,
+    annotations: Any = None,
+) -> Loop:
+    return serial_loop(start, stop, step, unroll=unroll_factor is None)
+
+
+Serial = parallel = serial
+Unroll = vectorized = Vectorized = unroll
+
+
+def Pipelined(
+    start: Any,
+    stop: Any = None,
+    num_stages: Any = 0,
+    order: Any = None,
+    stage: Any = None,
+    sync: Any = None,
+    group: Any = None,
+    annotations: Any = None,
+) -> Loop:
+    """The scheduler chooses the order and the stages itself; a hand-made schedule only sets how deep it may go."""
+    return serial_loop(start, stop, stages=num_stages or (max(stage) + 1 if stage else 0))
+
+
+def Parallel(
+    *extents: Any,
+    coalesced_width: int | None = None,
+    loop_layout: Any = None,
+    prefer_async: bool | None = None,
+    annotations: Any = None,
+) -> Loop:
+    def trace_once(trace: Trace) -> Iterator[Any]:
+        indices, remark = trace.open("parallel", extents, layout_operand(loop_layout), coalesced_width)
+        trace.remark(remark)
+        yield _one_or_all(indices)
+        trace.close()
+
+    return Loop(trace_once)
+
+
+def grid(*extents: Any) -> Loop:
+    def trace_once(trace: Trace) -> Iterator[Any]:
+        yield _one_or_all([trace.open("for", 0, extent, 1, 0, False) for extent in extents])
+        for _ in extents:
+            trace.close()
+
+    return Loop(trace_once)
+
+
+def Persistent(domain: Any, wave_size: Any, index: Any, group_size: Any = 8) -> Loop:
+    """Every `wave_size`-th tile of the domain, from `index`. Tiles go by groups along the last axis."""
+
+    def trace_once(trace: Trace) -> Iterator[Any]:
+        *leading, last = domain
+        group = arithmetic.max(1, arithmetic.min(group_size, last))
+        grouped = [arithmetic.ceildiv(last, group), *leading, group]
+        task = trace.open("for", index, math.prod(grouped), wave_size, 0, False)
+        outer, *middle, inner = arithmetic.index_to_coordinates(trace.build("name", task, "task"), grouped)
+        column = outer * group + inner
+        is_ragged = isinstance(last % group, Expr) or last % group != 0
+        if is_ragged:
+            trace.open("if", column < last)
+        yield _one_or_all([*middle, column])
+        for _ in range(1 + is_ragged):
+            trace.close()
+
+    return Loop(trace_once)
+
+
+def loop_break() -> None:
+    build("break")
+
+
+def sync_threads() -> None:
+    build("barrier")
+
+
+def device_assert(condition: Any, msg: str = "", no_stack_info: bool = False) -> None:
+    build("assert", condition, msg or "assertion failed")
+
+
+def _hint(*args: Any, **kwargs: Any) -> None:
+    """Tunes, or promises, something that the compiler works out for itself."""
+
+
+assume = evaluate = func_attr = annotate_compile_flags = annotate_l2_hit_ratio = annotate_min_blocks_per_sm = _hint
+annotate_restrict_buffers = annotate_consumer_reg_alloc = annotate_producer_reg_dealloc = _hint
+disable_warp_group_reg_alloc = no_set_max_nreg = _hint
+
+
+def annotate_pass_configs(configs: dict[str, Any]) -> None:
+    current().function.pass_configs.update(configs)

@@ -1,0 +1,14 @@
+"""The element types. Each is also a conversion: T.float16(x)."""
+
+from ..capture.values import DType
+
+dtype = DType
+
+bool = DType("bool")
+int8, int16, int32, int64 = DType("int8"), DType("int16"), DType("int32"), DType("int64")
+uint8, uint16, uint32, uint64 = DType("uint8"), DType("uint16"), DType("uint32"), DType("uint64")
+float8_e4m3fn, float8_e5m2 = DType("float8_e4m3fn"), DType("float8_e5m2")
+float16, bfloat16, float32, float64 = DType("float16"), DType("bfloat16"), DType("float32"), DType("float64")
+
+short, int, long, uint = int16, int32, int64, uint32
+float8_e4m3, half, float, tfloat32, double = float8_e4m3fn, float16, float32, float32, float64

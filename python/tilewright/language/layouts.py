@@ -1,0 +1,93 @@
+"""Layouts written by hand. The user's function is run once, on symbols; the builder evaluates the result."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..capture.trace import Trace, build, current, tracing
+from ..capture.values import Symbol
+from ..errors import KernelError
+
+
+class _Coordinate(Symbol):
+    __slots__ = ("extent",)
+
+    def __init__(self, extent: Any) -> None:
+        self.extent = extent
+
+    def declare(self, trace: Trace) -> Any:
+        return trace.build("coordinate", self.extent)
+
+    def __repr__(self) -> str:
+        return "a coordinate"
+
+
+def _as_list(result: Any) -> list[Any]:
+    return list(result) if isinstance(result, (tuple, list)) else [result]
+
+
+class Layout:
+    """Where in memory each element lies: `forward_fn` gives its indices in a row-major array."""
+
+    thread: Any = None
+
+    def __init__(self, shape: Any, forward_fn: Callable[..., Any]) -> None:
+        self.shape = _as_list(shape)
+        self.coordinates = [_Coordinate(extent) for extent in self.shape]
+        with tracing(None):
+            self.index = _as_list(forward_fn(*self.coordinates))
+
+    def get_input_shape(self) -> list[Any]:
+        return self.shape
+
+
+class Fragment(Layout):
+    """Which thread holds each element, and in which slot. With replicas, the functions also take their number."""
+
+    def __init__(
+        self,
+        shape: Any,
+        forward_fn: Callable[..., Any] | None = None,
+        forward_thread_fn: Callable[..., Any] | None = None,
+        replicate: int = 1,
+        forward_index_fn: Callable[..., Any] | None = None,
+    ) -> None:
+        super().__init__(shape, forward_index_fn or (lambda *_: []))
+        if replicate > 1:
+            self.coordinates.append(_Coordinate(replicate))
+        with tracing(None):
+            if forward_fn is not None:
+                self.thread, slot = forward_fn(*self.coordinates)
+                self.index = _as_list(slot)
+            elif forward_thread_fn is not None:
+                self.thread = forward_thread_fn(*self.coordinates)
+            else:
+                raise KernelError("this fragment names no threads", "Give it `forward_fn` or `forward_thread_fn`.")
+
+
+class AnySwizzle:
+    """Asks for a shared layout without bank conflicts, which the compiler chooses anyway."""
+
+    def __init__(self, buffer: Any, *args: Any, **kwargs: Any) -> None:
+        self.buffer = buffer
+
+
+def layout_operand(layout: Any) -> Any:
+    if layout is None:
+        return None
+    if not isinstance(layout, Layout):
+        raise KernelError(f"a {type(layout).__name__} is not a layout", "Make one with T.Fragment or T.Layout.")
+    return layout.shape, layout.coordinates, layout.thread, layout.index
+
+
+def annotate_layout(layout_map: dict[Any, Any]) -> None:
+    for buffer, layout in layout_map.items():
+        if not isinstance(layout, AnySwizzle):
+            given = Layout(buffer.shape, layout) if callable(layout) else layout
+            current().remark(build("lay_out", buffer, layout_operand(given)))
+
+
+def use_swizzle(panel_size: int, order: str = "row", enable: bool = True) -> None:
+    if order not in ("row", "col", "column"):
+        raise KernelError(f'`order` cannot be "{order}"', 'Choose "row" or "column".')
+    if enable:
+        build("block_order", panel_size, order != "row")

@@ -1,0 +1,120 @@
+"""Tensors, sizes and allocation."""
+
+from typing import Any
+
+from ..capture.function import Pointer, Ref
+from ..capture.trace import build, current
+from ..capture.values import DType, Size, TensorType, Variable
+from ..errors import KernelError
+
+ptr = handle = Pointer
+Var = Ref
+
+
+class _TensorTypes:
+    """T.Tensor(shape, dtype), which may also be written with brackets."""
+
+    makes_tensor_types = True
+
+    def __call__(self, shape: Any, dtype: Any = "float32", strides: Any = None, **_: Any) -> TensorType:
+        return TensorType(shape, dtype, strides)
+
+    def __getitem__(self, key: Any) -> TensorType:
+        if not isinstance(key, tuple) or not any(isinstance(item, (tuple, list, str)) for item in key):
+            return self(key)
+        return self(*key)
+
+
+class _StridedTensorTypes(_TensorTypes):
+    def __call__(self, shape: Any, strides: Any, dtype: Any = "float32", **_: Any) -> TensorType:  # type: ignore[override]
+        return TensorType(shape, dtype, strides)
+
+
+Tensor = Buffer = SharedBuffer = FragmentBuffer = LocalBuffer = _TensorTypes()
+StridedTensor = _StridedTensorTypes()
+
+
+def _one_or_all(items: list[Any]) -> Any:
+    return items[0] if len(items) == 1 else tuple(items)
+
+
+def dynamic(name: str, dtype: Any = "int32") -> Any:
+    """Sizes that are read from the tensors at each launch."""
+    return _one_or_all([Size(each, dtype) for each in name.replace(",", " ").split()])
+
+
+symbolic = dynamic
+
+
+def const(name: str, dtype: Any = "int32") -> Any:
+    """Sizes that are read from the tensors at compile time."""
+    return _one_or_all([current().function.constant(each, DType(dtype)) for each in name.replace(",", " ").split()])
+
+
+def make_tensor(ptr: Any, shape: Any, dtype: Any = "float32", strides: Any = None) -> Any:
+    return current().function.declare(ptr, TensorType(shape, dtype, strides))
+
+
+match_buffer = make_tensor
+
+
+def empty(*shape: Any, dtype: Any = "float32") -> Any:
+    """An output, which the caller's framework allocates at each launch."""
+    if shape and isinstance(shape[0], (tuple, list)):
+        return current().function.allocate(TensorType(*shape) if shape[1:] else TensorType(shape[0], dtype), True)
+    return current().function.allocate(TensorType(shape, dtype), True)
+
+
+def alloc_global(shape: Any, dtype: Any, scope: str = "global") -> Any:
+    return current().function.allocate(TensorType(shape, dtype), False)
+
+
+def _allocate(space: str, shape: Any, dtype: Any) -> Any:
+    return build("allocate", space, DType(dtype), shape if isinstance(shape, (tuple, list)) else (shape,))
+
+
+def alloc_shared(shape: Any, dtype: Any, scope: str = "shared.dyn") -> Any:
+    return _allocate("shared", shape, dtype)
+
+
+def alloc_fragment(shape: Any, dtype: Any, scope: str = "local.fragment") -> Any:
+    return _allocate("fragment", shape, dtype)
+
+
+def alloc_local(shape: Any, dtype: Any, scope: str = "local") -> Any:
+    return _allocate("local", shape, dtype)
+
+
+def alloc_buffer(shape: Any, dtype: Any = "float32", scope: str = "global") -> Any:
+    if scope == "global":
+        return alloc_global(shape, dtype)
+    return _allocate("fragment" if scope == "local.fragment" else scope.split(".")[0], shape, dtype)
+
+
+def alloc_var(dtype: Any, init: Any = None, scope: str = "local.var") -> Variable:
+    variable = Variable(_allocate("local", (), dtype))
+    variable.write(0 if init is None or isinstance(init, str) else init)
+    return variable
+
+
+def reshape(src: Any, shape: Any) -> Any:
+    return build("reshape", src, shape)
+
+
+def view(src: Any, shape: Any = None, dtype: Any = None) -> Any:
+    if dtype is not None and DType(dtype) != src.dtype:
+        raise KernelError(
+            f"a view cannot change the type of `{src}` from {src.dtype} to {DType(dtype)}",
+            "Apply T.reinterpret to each element.",
+        )
+    return src if shape is None else reshape(src, shape)
+
+
+def access_ptr(base: Any, access_type: Any = "r", *extents: Any, offset: Any = 0, **_: Any) -> Any:
+    """The first element, as the destination of an atomic."""
+    rank = len(build("shape", base))
+    return build("index", base, [0] * (rank - 1) + [offset] if rank or offset else [])
+
+
+def address_of(element: Any) -> Any:
+    return access_ptr(element)

@@ -1,0 +1,135 @@
+"""Operations on tiles. Keywords that only pick one of upstream's instructions are accepted, and change nothing."""
+
+import enum
+from collections.abc import Callable
+from typing import Any
+
+from ..capture.trace import build, current
+from ..capture.values import Buffer
+from ..errors import KernelError
+from .layouts import layout_operand
+from .memory import alloc_fragment
+
+_COMBINES = {"bitand": "and", "bitor": "or", "bitxor": "xor", "abssum": "sum", "absmax": "max"}
+
+
+class GemmWarpPolicy(enum.IntEnum):
+    Square = 0
+    FullRow = 1
+    FullCol = 2
+
+
+def copy(
+    src: Any,
+    dst: Any,
+    *,
+    coalesced_width: int | None = None,
+    disable_tma: bool = False,
+    eviction_policy: str | None = None,
+    prefer_instruction: str | None = None,
+    annotations: Any = None,
+    loop_layout: Any = None,
+) -> None:
+    current().remark(build("copy", src, dst, layout_operand(loop_layout), coalesced_width))
+
+
+def fill(buffer: Any, value: Any, annotations: Any = None) -> None:
+    build("fill", buffer, value)
+
+
+def clear(buffer: Any, annotations: Any = None) -> None:
+    fill(buffer, 0)
+
+
+def gemm(
+    A: Any,
+    B: Any,
+    C: Any,
+    transpose_A: bool = False,
+    transpose_B: bool = False,
+    policy: int = GemmWarpPolicy.Square,
+    clear_accum: Any = False,
+    k_pack: int = 1,
+    annotations: Any = None,
+) -> None:
+    split = ("any", "rows", "columns")[GemmWarpPolicy(policy)]
+    build("gemm", A, B, C, transpose_A, transpose_B, split, clear_accum)
+
+
+def reduce(
+    buffer: Any,
+    out: Any,
+    reduce_type: str,
+    dim: int = -1,
+    clear: bool = True,
+    batch: int = 1,
+    nan_propagate: bool = False,
+    annotations: Any = None,
+) -> None:
+    if nan_propagate:
+        raise KernelError("`nan_propagate` is not supported", "Reduce T.isnan of the elements beside them.")
+    build("reduce", _COMBINES.get(reduce_type, reduce_type), buffer, out, dim, clear, reduce_type.startswith("abs"))
+
+
+def _reduction(kind: str) -> Callable[..., None]:
+    return lambda buffer, out, *args, **kwargs: reduce(buffer, out, kind, *args, **kwargs)
+
+
+reduce_sum, reduce_max, reduce_min = _reduction("sum"), _reduction("max"), _reduction("min")
+reduce_abssum, reduce_absmax = _reduction("abssum"), _reduction("absmax")
+reduce_bitand, reduce_bitor, reduce_bitxor = _reduction("bitand"), _reduction("bitor"), _reduction("bitxor")
+
+
+def _scan(combine: str) -> Callable[..., None]:
+    def scan(src: Any, dst: Any = None, dim: int = 0, reverse: bool = False, annotations: Any = None) -> None:
+        build("scan", combine, src, src if dst is None else dst, dim, reverse)
+
+    return scan
+
+
+cumsum, cummax = _scan("sum"), _scan("max")
+
+
+def _atomic(combine: str) -> Callable[..., Any]:
+    def atomic(
+        dst: Any,
+        value: Any,
+        memory_order: str | None = None,
+        return_prev: bool = False,
+        use_tma: bool = False,
+        annotations: Any = None,
+    ) -> Any:
+        if memory_order not in (None, "relaxed"):
+            raise KernelError(
+                f'atomics are relaxed, so `memory_order` cannot be "{memory_order}"',
+                "Order the work of different blocks with a second T.Kernel.",
+            )
+        return build("atomic", combine, dst, value, return_prev)
+
+    return atomic
+
+
+atomic_add, atomic_max, atomic_min, atomic_or = _atomic("sum"), _atomic("max"), _atomic("min"), _atomic("or")
+
+
+def alloc_reducer(shape: Any, dtype: Any, op: str = "sum", replication: str | None = None) -> Buffer:
+    reducer: Buffer = alloc_fragment(shape, dtype)
+    build("reducer", reducer, _COMBINES.get(op, op))
+    return reducer
+
+
+def reducer_init(reducer: Any, init: Any = None) -> None:
+    if init is None:
+        build("reset", reducer)
+    else:
+        fill(reducer, init)
+
+
+def reducer_update(target: Any, value: Any) -> None:
+    build("contribute", target, value)
+
+
+def finalize_reducer(reducer: Any, dst: Any = None, batch: int = 1, annotations: Any = None) -> None:
+    """A reducer is complete as soon as each parallel loop ends."""
+    if dst is not None:
+        copy(reducer, dst)

@@ -1,0 +1,16 @@
+"""Ready-made layouts."""
+
+from typing import Any
+
+from .language.layouts import AnySwizzle, Fragment, Layout
+
+make_swizzled_layout = make_wgmma_swizzled_layout = AnySwizzle
+make_full_bank_swizzled_layout = make_half_bank_swizzled_layout = make_quarter_bank_swizzled_layout = AnySwizzle
+
+
+def make_linear_layout(buffer: Any) -> Layout:
+    return Layout(buffer.shape, lambda *coordinates: coordinates)
+
+
+def make_fully_replicated_layout_fragment(buffer: Any, threads: int) -> Fragment:
+    return Fragment(buffer.shape, forward_thread_fn=lambda *given: given[-1] if threads > 1 else 0, replicate=threads)

@@ -1,0 +1,112 @@
+"""Makes `import tilelang` give Tilewright, and sets up each process of a `tilewright run`."""
+
+import atexit
+import importlib
+import json
+import os
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import find_spec
+from types import ModuleType, TracebackType
+from typing import Any
+
+from .errors import PACKAGE, TilewrightError
+from .kernel import JITKernel
+
+REPORT_FOLDER = "TILEWRIGHT_REPORT_FOLDER"
+_UPSTREAM = "tilelang"
+# Upstream's modules whose names are in a module of ours that is called something else.
+_MOVED = {
+    "tilelang.autotuner.tuner": "tilewright.autotuner",
+    "tilelang.engine": "tilewright.kernel",
+    "tilelang.profiler.bench": "tilewright.profiler",
+    "tilelang.tileop": "tilewright.language",
+    "tilelang.tileop.base": "tilewright.language",
+    "tilelang.transform": "tilewright.targets",
+    "tilelang.utils": "tilewright.testing",
+    "tilelang.utils.tensor": "tilewright.testing",
+}
+
+
+class _Alias:
+    """An import hook that gives our module itself, under upstream's name."""
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name.partition(".")[0] != _UPSTREAM:
+            return None
+        ours = _MOVED.get(name, "tilewright" + name.removeprefix(_UPSTREAM))
+        if find_spec(ours) is None:
+            raise ModuleNotFoundError(f"Tilewright has nothing that stands for {name}", name=name)
+        return ModuleSpec(name, self, loader_state=ours)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        assert module.__spec__ is not None
+        ours = importlib.import_module(module.__spec__.loader_state)
+        vars(ours).setdefault("__path__", [])  # so that it may stand for a package
+        sys.modules[module.__name__] = ours
+
+
+def install() -> None:
+    """From now on, `tilelang` and its modules mean Tilewright's. Touches no device."""
+    if not any(isinstance(finder, _Alias) for finder in sys.meta_path):
+        for name in [name for name in sys.modules if name.partition(".")[0] == _UPSTREAM]:
+            del sys.modules[name]
+        sys.meta_path.insert(0, _Alias())
+        # Were Python to import this one, it would bind the module over the decorator of the same name.
+        sys.modules[f"{_UPSTREAM}.jit"] = sys.modules["tilewright.jit"]
+        importlib.import_module(_UPSTREAM)
+
+
+class _AfterTorch:
+    """An import hook that waits for PyTorch, which a script that never imports it should not pay for."""
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name) if name == "torch" else None
+        if spec is not None and spec.loader is not None:
+            execute = spec.loader.exec_module
+
+            def execute_then_stand_in(module: ModuleType) -> None:
+                execute(module)
+                importlib.import_module("tilewright.stand_in").start()
+
+            spec.loader.exec_module = execute_then_stand_in  # type: ignore[method-assign]
+        return spec
+
+
+def _record_reports(folder: str) -> None:
+    """One file for each kernel, kept fresh from the start, as a worker process may end without running `atexit`."""
+    paths: dict[JITKernel, str] = {}
+
+    def save(kernel: JITKernel) -> None:
+        path = paths.setdefault(kernel, os.path.join(folder, f"{os.getpid():010}-{len(paths):010}.json"))
+        with open(f"{path}.{os.getpid()}", "w") as file:
+            json.dump(kernel.report(), file)
+        os.replace(file.name, path)
+
+    JITKernel.observers.append(save)
+    atexit.register(lambda: [save(kernel) for kernel in list(paths)])
+
+
+def _show_error(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> Any:
+    """An error of the user's is shown without the frames inside Tilewright."""
+    if isinstance(error, TilewrightError):
+        steps = []
+        while traceback is not None:
+            if not traceback.tb_frame.f_code.co_filename.startswith(PACKAGE):
+                steps.append(traceback)
+            traceback = traceback.tb_next
+        for step in reversed(steps):
+            traceback = TracebackType(traceback, step.tb_frame, step.tb_lasti, step.tb_lineno)
+    sys.__excepthook__(kind, error.with_traceback(traceback), traceback)
+
+
+def start_process() -> None:
+    install()
+    sys.meta_path.insert(0, _AfterTorch())
+    sys.excepthook = _show_error
+    if REPORT_FOLDER in os.environ:
+        _record_reports(os.environ[REPORT_FOLDER])

@@ -1,0 +1,145 @@
+"""Host memory in place of the "cuda" or "npu" device that a PyTorch script asks for.
+
+A function mode sees every call of PyTorch's and edits the devices that it names. Where the target has a real device,
+either name means that one.
+"""
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Callable
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from .targets import choose_target
+from .tensors import gpu_count
+
+_ANNOUNCED = "TILEWRIGHT_ANNOUNCED"
+_NAMES = ("cuda", "npu")
+_MOVED = "_tilewright_moved"  # marks a tensor that the script believes to be on the device
+
+
+def _names_device(value: Any) -> bool:
+    name = value.type if isinstance(value, torch.device) else value
+    return isinstance(name, str) and name.partition(":")[0] in _NAMES
+
+
+def _called_by_script() -> bool:
+    return not sys._getframe(2).f_globals.get("__name__", "").startswith(("torch.", "tilewright."))
+
+
+class _HostMemory(TorchFunctionMode):  # type: ignore[misc]
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = dict(kwargs or {})
+        name = getattr(func, "__name__", "")
+        if name == "__get__" and func.__self__ is torch.Tensor.is_cuda and _called_by_script():
+            return True
+        if name == "cpu":
+            return args[0].clone()
+        if name == "pin_memory":
+            return args[0]
+        kwargs.pop("pin_memory", None)
+        moves = name == "cuda"
+        if moves:
+            func, args, kwargs = torch.Tensor.to, (args[0], "cpu"), {}
+        if _names_device(kwargs.get("device")) or type(kwargs.get("device")) is int:
+            moves, kwargs["device"] = True, "cpu"
+        if name in ("to", "device", "_parse_to") and any(map(_names_device, args)):
+            moves, args = True, ["cpu" if _names_device(arg) else arg for arg in args]
+        result = func(*args, **kwargs)
+        if moves and isinstance(result, torch.Tensor):
+            # Moving makes a copy, and a script may count on that to keep its reference data.
+            if args and result is args[0] and not hasattr(result, _MOVED):
+                result = result.clone()
+            setattr(result, _MOVED, True)
+        return result
+
+
+class _Stream(contextlib.nullcontext[None]):
+    """Work on the host is done by the time a call returns, so streams and events have nothing to wait for."""
+
+    cuda_stream = npu_stream = 0
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+        self.time = 0.0
+
+    def record(self, *args: Any) -> None:
+        self.time = time.perf_counter()
+
+    def elapsed_time(self, end: "_Stream") -> float:
+        return (end.time - self.time) * 1e3
+
+    def query(self) -> bool:
+        return True
+
+    def synchronize(self, *args: Any) -> None:
+        pass
+
+    wait = wait_event = wait_stream = synchronize
+
+
+def _device_functions(arch: str | None) -> dict[str, Callable[..., Any]]:
+    major, minor = divmod(int((arch or "sm_90").removeprefix("sm_")), 10)
+    name = "Tilewright simulator"
+    properties = SimpleNamespace(name=name, major=major, minor=minor, multi_processor_count=4, total_memory=1 << 34)
+    answers = {
+        "is_available": True,
+        "is_bf16_supported": True,
+        "device_count": 1,
+        "current_device": 0,
+        "get_device_name": name,
+        "get_device_capability": (major, minor),
+        "get_device_properties": properties,
+        **dict.fromkeys(("synchronize", "set_device", "empty_cache", "init", "manual_seed", "manual_seed_all")),
+    }
+
+    def answering(answer: Any, real: Callable[..., Any] | None) -> Callable[..., Any]:
+        # PyTorch itself must go on knowing that there is no GPU.
+        return lambda *args, **kwargs: answer if real is None or _called_by_script() else real(*args, **kwargs)
+
+    keeps_real = ("is_available", "device_count")
+    made = {k: answering(v, getattr(torch.cuda, k) if k in keeps_real else None) for k, v in answers.items()}
+    return made | dict.fromkeys(("Event", "Stream", "stream", "current_stream", "default_stream"), _Stream)
+
+
+def _has_device(target: str) -> bool:
+    if target in ("auto", "cuda") and torch.version.cuda and gpu_count():
+        return True
+    return target in ("auto", "ascend-a2", "ascend-950") and hasattr(torch, "npu") and torch.npu.is_available()
+
+
+def start() -> None:
+    target = choose_target(None)
+    if _has_device(target.name):
+        return
+    if not os.environ.get(_ANNOUNCED):
+        os.environ[_ANNOUNCED] = "1"
+        runner = "the reference evaluator" if target.name == "reference" else "the simulator"
+        print(f"tilewright: host memory and {runner} stand in for the script's device", file=sys.stderr)
+
+    functions = _device_functions(target.arch)
+    vars(torch.cuda).update(functions)
+    torch.npu = sys.modules["torch.npu"] = sys.modules["torch_npu"] = ModuleType("torch.npu")
+    vars(torch.npu).update(functions)
+    torch.Tensor.npu = lambda tensor, *args, **kwargs: tensor.cuda()
+    torch.nn.Module.npu = torch.nn.Module.cuda
+    torch.Generator = _host_generator(torch.Generator)
+    _HostMemory().__enter__()
+
+
+def _host_generator(real: Any) -> Any:
+    """Its constructor is the one that takes a device and that a function mode does not see."""
+
+    class AnyGenerator(type):
+        def __instancecheck__(cls, instance: Any) -> bool:
+            return isinstance(instance, real)
+
+        def __call__(cls, device: Any = "cpu") -> Any:
+            return real("cpu" if _names_device(device) else device)
+
+    return AnyGenerator("Generator", (), {})

@@ -1,0 +1,142 @@
+"""What a launch needs from a framework: to describe its tensors, to allocate more, and its current stream.
+
+PyTorch is used only if the caller has imported it.
+"""
+
+import sys
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from . import _core
+
+Extents = tuple[int, ...]
+
+
+def numpy_dtype(name: str) -> Any:
+    import ml_dtypes
+    import numpy
+
+    return numpy.dtype(getattr(ml_dtypes, name, name))
+
+
+def gpu_count() -> int:
+    """Zero if there is no driver."""
+    return _core.gpu_count()
+
+
+class DeviceArray:
+    """A NumPy array's contents in GPU memory, for programs that have no framework."""
+
+    def __init__(self, host: Any, device: int = 0) -> None:
+        import numpy
+
+        host = numpy.asarray(host)
+        if min(host.strides, default=0) < 0:
+            host = host.copy()
+        self.shape, self.dtype, self.strides, self.device = host.shape, host.dtype, host.strides, device
+        self._size = _span(host.shape, host.strides, host.itemsize)
+        self.address = _core.gpu_allocate(device, max(self._size, 1))
+        weakref.finalize(self, _core.gpu_free, device, self.address)
+        _core.gpu_copy(device, self.address, host.ctypes.data, self._size)
+
+    def numpy(self) -> Any:
+        """A copy, once the kernels that have been launched on it are done."""
+        host = _host_array(self.shape, self.strides, self.dtype)
+        _core.gpu_copy(self.device, host.ctypes.data, self.address, self._size)
+        return host
+
+
+def _span(shape: Extents, strides: Extents, itemsize: int) -> int:
+    last = sum((extent - 1) * stride for extent, stride in zip(shape, strides, strict=True))
+    return last + itemsize if all(shape) else 0
+
+
+def _host_array(shape: Extents, strides: Extents, dtype: Any) -> Any:
+    """Aligned as a device's allocator would, so that a simulated launch takes the same paths as a real one."""
+    import numpy
+
+    memory = numpy.zeros(_span(shape, strides, dtype.itemsize) + 256, numpy.uint8)
+    return numpy.ndarray(shape, dtype, memory, -memory.ctypes.data % 256, strides)
+
+
+def strides_of(tensor: Any) -> Extents:
+    """In elements."""
+    if hasattr(tensor, "stride"):
+        return tuple(tensor.stride())
+    size = tensor.dtype.itemsize
+    if any(stride % size for stride in tensor.strides):
+        raise ValueError("its strides are not whole elements")
+    return tuple(stride // size for stride in tensor.strides)
+
+
+def _describe_array(array: Any) -> Any:
+    if not array.dtype.isnative:
+        raise ValueError("its byte order is not this machine's")
+    return array.ctypes.data, array.dtype.name, -1, not array.flags.writeable, array.shape, strides_of(array)
+
+
+def _describe_device_array(array: DeviceArray) -> Any:
+    return array.address, array.dtype.name, array.device, False, array.shape, strides_of(array)
+
+
+def _is_from(kind: type, module: str, name: str) -> bool:
+    return module in sys.modules and issubclass(kind, getattr(sys.modules[module], name))
+
+
+def is_torch(tensor: Any) -> bool:
+    return _is_from(type(tensor), "torch", "Tensor")
+
+
+class _Exporters(dict[type, Callable[[Any], Any]]):
+    def __missing__(self, kind: type) -> Callable[[Any], Any]:
+        if _is_from(kind, "torch", "Tensor"):
+            # Unlike __dlpack__, this takes tensors that require gradients, and does not touch the stream.
+            self[kind] = sys.modules["torch"].utils.dlpack.to_dlpack
+        elif _is_from(kind, "numpy", "ndarray"):
+            self[kind] = _describe_array
+        elif _is_from(kind, "numpy", "generic"):
+            self[kind] = lambda number: number.item()
+        elif hasattr(kind, "__dlpack__"):
+            self[kind] = kind.__dlpack__
+        else:
+            raise TypeError(f"a {kind.__name__} is neither a tensor nor a number")
+        return self[kind]
+
+
+EXPORTERS = _Exporters({DeviceArray: _describe_device_array})
+
+
+def stream_of(tensor: Any, index: int) -> int:
+    if not is_torch(tensor):
+        return 0
+    torch = sys.modules["torch"]
+    stream: int = (
+        torch._C._cuda_getCurrentRawStream(index) if tensor.is_cuda else torch.npu.current_stream(index).npu_stream
+    )
+    return stream
+
+
+def is_on_npu(tensor: Any) -> bool:
+    return is_torch(tensor) and tensor.device.type == "npu"
+
+
+def default_model(target: str) -> Any:
+    """A tensor for outputs to resemble, when a kernel is given none."""
+    torch = sys.modules.get("torch")
+    if torch is None:
+        return None
+    return torch.empty(0, device="cuda" if target == "cuda" and torch.cuda.is_available() else "cpu")
+
+
+def allocate_like(models: Sequence[Any], shape: Extents, strides: Extents, dtype: str) -> Any:
+    """In the framework of the first model, and on the device of the first that is not on the host."""
+    if is_torch(models[0]):
+        torch = sys.modules["torch"]
+        model = (
+            models[0] if not models[0].is_cpu else next((x for x in models if is_torch(x) and not x.is_cpu), models[0])
+        )
+        return torch.empty_strided(shape, strides, dtype=getattr(torch, dtype), device=model.device)
+    element = numpy_dtype(dtype)
+    host = _host_array(shape, tuple(stride * element.itemsize for stride in strides), element)
+    return DeviceArray(host, models[0].device) if isinstance(models[0], DeviceArray) else host

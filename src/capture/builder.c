@@ -1,0 +1,183 @@
+/* The table of actions, and those that concern the function as a whole. A function may hold several kernels, which
+ * run one after another and share its parameters. */
+#include "capture/builder.h"
+
+#include "ir/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static tw_operand scalar_parameter(tw_builder *builder, const tw_operand *in) {
+    const char *name = tw_format(&builder->context, "%s", tw_text_of(builder, in[0], "a name"));
+    tw_var *var = tw_new_var(builder->ir, name, tw_dtype_of(builder, in[1]));
+    if (tw_flag_of(builder, in[2], "is_size")) {
+        if (var->dtype != TW_I32 && var->dtype != TW_I64)
+            TW_REFUSE(builder, "the size `%s` is a %s\tMake it an int32 or an int64.", name,
+                      tw_dtypes[var->dtype].long_name);
+        var->min = 0;
+        TW_PUSH(&builder->context, builder->sizes, var);
+    }
+    tw_operand result = tw_give_value(builder, tw_use(builder->ir, var), NULL);
+    tw_value *value = tw_look_up(builder, result);
+    while (value->scope->parent)
+        value->scope = value->scope->parent;
+    return result;
+}
+
+static tw_operand finish(tw_builder *builder, const tw_operand *in) {
+    tw_ir *ir = builder->ir;
+    if (builder->scope->parent)
+        TW_REFUSE(builder, "a block is still open");
+    if (!builder->kernels.count)
+        TW_REFUSE(builder, "this function launches no kernel\tPut its body in `with T.Kernel(...):`.");
+    const char *name = tw_text_of(builder, in[0], "a name");
+    const tw_operand *parameters = tw_items_of(builder, in[1], 0, INT32_MAX, "the parameters");
+    ir->parameters.count = 0;
+    for (int i = 0; i < in[1].count; i++) {
+        const tw_value *value = tw_look_up(builder, parameters[i]);
+        if (value->tile)
+            TW_PUSH(ir->context, ir->parameters, (tw_parameter){.buffer = value->tile->view->buffer});
+        else if (value->scalar->op == TW_VAR)
+            TW_PUSH(ir->context, ir->parameters, (tw_parameter){.var = value->scalar->var});
+        else
+            TW_REFUSE(builder, "an expression cannot be a parameter");
+    }
+    TW_EACH (size, builder->sizes) {
+        bool is_given = false;
+        TW_EACH (parameter, ir->parameters)
+            is_given |= parameter->var == *size;
+        if (!is_given)
+            TW_PUSH(ir->context, ir->parameters, (tw_parameter){.var = *size, .is_size = true});
+    }
+
+    tw_operand *texts = TW_NEW_ARRAY(ir->context, tw_operand, builder->kernels.count);
+    for (int i = 0; i < builder->kernels.count; i++) {
+        tw_ir kernel = builder->kernels.items[i];
+        kernel.name = i ? tw_format(ir->context, "%s_%d", name, i) : name;
+        kernel.parameters = ir->parameters;
+        kernel.vars = ir->vars;
+        kernel.buffers = ir->buffers;
+        texts[i] = tw_give_text(tw_print_ir(&kernel, true));
+    }
+    return tw_give_list(builder, builder->kernels.count, texts);
+}
+
+static tw_operand effects(tw_builder *builder, const tw_operand *in) {
+    (void)in;
+    return (tw_operand){.kind = TW_OPERAND_INTEGER, .integer = builder->effects};
+}
+
+typedef enum { ANYWHERE, IN_KERNEL, BY_ALL_THREADS } site;
+
+static const struct {
+    const char *name;
+    tw_performer *perform;
+    int count;
+    site site;
+} actions[TW_BUILD_ACTION_COUNT] = {
+    [TW_BUILD_TENSOR] = {"tensor", tw_build_tensor, 4},
+    [TW_BUILD_SCALAR] = {"scalar", scalar_parameter, 3},
+    [TW_BUILD_FINISH] = {"finish", finish, 2},
+    [TW_BUILD_UNARY] = {"unary", tw_build_unary, 2},
+    [TW_BUILD_BINARY] = {"binary", tw_build_binary, 3},
+    [TW_BUILD_SELECT] = {"select", tw_build_select, 3},
+    [TW_BUILD_CAST] = {"cast", tw_build_cast, 2},
+    [TW_BUILD_BITCAST] = {"bitcast", tw_build_bitcast, 2},
+    [TW_BUILD_EXTREME] = {"extreme", tw_build_extreme, 2},
+    [TW_BUILD_NAME] = {"name", tw_build_name, 2},
+    [TW_BUILD_DTYPE] = {"dtype", tw_build_dtype, 1},
+    [TW_BUILD_SHAPE] = {"shape", tw_build_shape, 1},
+    [TW_BUILD_STRIDES] = {"strides", tw_build_strides, 1},
+    [TW_BUILD_SHOW] = {"show", tw_build_show, 1},
+    [TW_BUILD_ALLOCATE] = {"allocate", tw_build_allocate, 3, IN_KERNEL},
+    [TW_BUILD_RESHAPE] = {"reshape", tw_build_reshape, 2},
+    [TW_BUILD_INDEX] = {"index", tw_build_index, 2, IN_KERNEL},
+    [TW_BUILD_STORE] = {"store", tw_build_store, 2, IN_KERNEL},
+    [TW_BUILD_ATOMIC] = {"atomic", tw_build_atomic, 4, IN_KERNEL},
+    [TW_BUILD_COPY] = {"copy", tw_build_copy, 4, IN_KERNEL},
+    [TW_BUILD_FILL] = {"fill", tw_build_fill, 2, IN_KERNEL},
+    [TW_BUILD_GEMM] = {"gemm", tw_build_gemm, 7, BY_ALL_THREADS},
+    [TW_BUILD_REDUCE] = {"reduce", tw_build_reduce, 6, BY_ALL_THREADS},
+    [TW_BUILD_SCAN] = {"scan", tw_build_scan, 5, BY_ALL_THREADS},
+    [TW_BUILD_KERNEL] = {"kernel", tw_build_kernel, 2},
+    [TW_BUILD_FOR] = {"for", tw_build_for, 5, IN_KERNEL},
+    [TW_BUILD_PARALLEL] = {"parallel", tw_build_parallel, 3, IN_KERNEL},
+    [TW_BUILD_WHILE] = {"while", tw_build_while, 0, IN_KERNEL},
+    [TW_BUILD_IF] = {"if", tw_build_if, 1, IN_KERNEL},
+    [TW_BUILD_TEST] = {"test", tw_build_test, 1, IN_KERNEL},
+    [TW_BUILD_ELSE] = {"else", tw_build_else, 0, IN_KERNEL},
+    [TW_BUILD_END] = {"end", tw_build_end, 0, IN_KERNEL},
+    [TW_BUILD_BREAK] = {"break", tw_build_break, 0, IN_KERNEL},
+    [TW_BUILD_CONTINUE] = {"continue", tw_build_continue, 0, IN_KERNEL},
+    [TW_BUILD_ASSERT] = {"assert", tw_build_assert, 2},
+    [TW_BUILD_BARRIER] = {"barrier", tw_build_barrier, 0, BY_ALL_THREADS},
+    [TW_BUILD_EFFECTS] = {"effects", effects, 0},
+    [TW_BUILD_REDUCER] = {"reducer", tw_build_reducer, 2, IN_KERNEL},
+    [TW_BUILD_RESET] = {"reset", tw_build_reset, 1, BY_ALL_THREADS},
+    [TW_BUILD_CONTRIBUTE] = {"contribute", tw_build_contribute, 2, IN_KERNEL},
+    [TW_BUILD_COORDINATE] = {"coordinate", tw_build_coordinate, 1},
+    [TW_BUILD_LAY_OUT] = {"lay_out", tw_build_lay_out, 2, IN_KERNEL},
+    [TW_BUILD_BLOCK_ORDER] = {"block_order", tw_build_block_order, 2, IN_KERNEL},
+};
+
+const char *tw_action_name(tw_action action) {
+    return (unsigned)action < TW_BUILD_ACTION_COUNT ? actions[action].name : NULL;
+}
+
+static void start(void *data) {
+    tw_builder *builder = data;
+    builder->ir = tw_new_ir(&builder->context, "");
+    builder->scope = TW_NEW(&builder->context, tw_scope);
+    builder->scope->tail = &builder->preamble;
+}
+
+tw_builder *tw_builder_create(void) {
+    tw_builder *builder = calloc(1, sizeof *builder);
+    if (builder && !tw_try(&builder->context, start, builder)) {
+        tw_builder_destroy(builder);
+        return NULL;
+    }
+    return builder;
+}
+
+void tw_builder_destroy(tw_builder *builder) {
+    if (builder)
+        tw_context_free(&builder->context);
+    free(builder);
+}
+
+typedef struct {
+    tw_builder *builder;
+    tw_action action;
+    tw_position position;
+    const tw_operand *operands;
+    int count;
+    tw_operand *result;
+} request;
+
+static void perform(void *data) {
+    const request *asked = data;
+    tw_builder *builder = asked->builder;
+    tw_position *here = &builder->ir->here;
+    here->line = asked->position.line;
+    if (!here->file || strcmp(here->file, asked->position.file) != 0)
+        here->file = tw_format(&builder->context, "%s", asked->position.file);
+
+    if (!tw_action_name(asked->action) || asked->count != actions[asked->action].count)
+        TW_REFUSE(builder, "no action %d takes %d operands", (int)asked->action, asked->count);
+    const char *name = actions[asked->action].name;
+    if (actions[asked->action].site != ANYWHERE && !builder->scope->parent)
+        TW_REFUSE(builder, "this run-time `%s` is outside any kernel\tMove it into `with T.Kernel(...):`.", name);
+    if (actions[asked->action].site == BY_ALL_THREADS && tw_parallel_scope(builder))
+        TW_REFUSE(builder, "a %s needs all threads, so it cannot be inside T.Parallel\tMove it out of the loop.", name);
+    *asked->result = actions[asked->action].perform(builder, asked->operands);
+}
+
+bool tw_build(tw_builder *builder, tw_action action, const char *file, int line, const tw_operand *operands, int count,
+              tw_operand *result, tw_diagnostic *error) {
+    request asked = {builder, action, {file ? file : "", line}, operands, count, result};
+    if (tw_try(&builder->context, perform, &asked))
+        return true;
+    *error = builder->context.error;
+    return false;
+}

@@ -1,0 +1,149 @@
+/* What the builder's files share. Each action is one function from operands to a result; builder.c has the table. */
+#ifndef TW_CAPTURE_BUILDER_H
+#define TW_CAPTURE_BUILDER_H
+
+#include "analysis/index.h"
+#include "base/text.h"
+#include "tilewright_builder.h"
+
+/* A block that is open, or once was. The outermost is the function, and the next a kernel. */
+typedef struct tw_scope {
+    struct tw_scope *parent;
+    tw_stmt *owner;   /* NULL for those two */
+    tw_stmt **before; /* a link that precedes the owner */
+    tw_stmt **tail;
+    bool closed;
+    bool in_order;  /* a parallel loop whose iterations must run one after another */
+    tw_block after; /* what follows the owner */
+} tw_scope;
+
+/* A buffer as the user sees it. If `indices` is set, element `coordinates` of the view is that element of the buffer.
+ */
+typedef struct {
+    tw_buffer *buffer;
+    int rank;
+    tw_expr *shape[TW_MAX_RANK];
+    tw_var *coordinates[TW_MAX_RANK];
+    tw_expr **indices;
+    bool is_named, is_used, is_reducer;
+    tw_combine combine; /* of a reducer */
+} tw_view;
+
+/* A box within a view. An axis that was given an index, not a slice, has no length. */
+typedef struct {
+    tw_view *view;
+    tw_expr *start[TW_MAX_RANK], *length[TW_MAX_RANK];
+    bool is_whole;
+} tw_tile;
+
+typedef struct {
+    tw_expr *scalar;
+    tw_tile *tile; /* both, for an element */
+    const char *name;
+    /* Where and when it was made. */
+    tw_scope *scope;
+    tw_stmt **link;
+    tw_position position;
+    int epoch;
+} tw_value;
+
+struct tw_builder {
+    tw_context context;
+    tw_ir *ir;
+    tw_scope *scope;
+    tw_stmt *preamble; /* the function's statements outside any kernel */
+    int depth;
+    int epoch; /* advances whenever a load may come to give another value */
+    int effects;
+    TW_LIST(tw_value *) values;
+    TW_LIST(tw_view *) views;
+    TW_LIST(tw_var *) sizes;
+    TW_LIST(tw_var *) unnamed;
+    TW_LIST(tw_ir) kernels;
+};
+
+#define TW_REFUSE(builder, ...) tw_fail(&(builder)->context, (builder)->ir->here, __VA_ARGS__)
+#define TW_NOTHING ((tw_operand){.kind = TW_OPERAND_NONE})
+
+/* ---- Operands (value.c). `what` names one in a message. ---- */
+
+const char *tw_text_of(tw_builder *builder, tw_operand operand, const char *what);
+int tw_choice_of(tw_builder *builder, tw_operand operand, const char *const *names, const char *what);
+tw_dtype tw_dtype_of(tw_builder *builder, tw_operand operand);
+bool tw_flag_of(tw_builder *builder, tw_operand operand, const char *what);
+int64_t tw_number_of(tw_builder *builder, tw_operand operand, int64_t least, int64_t most, const char *what);
+const tw_operand *tw_items_of(tw_builder *builder, tw_operand operand, int least, int most, const char *what);
+tw_value *tw_look_up(tw_builder *builder, tw_operand operand);
+tw_expr *tw_scalar_of(tw_builder *builder, tw_operand operand);
+/* Also takes an element. */
+tw_tile tw_tile_of(tw_builder *builder, tw_operand operand, const char *what);
+tw_view *tw_view_of(tw_builder *builder, tw_operand operand, const char *what);
+
+/* A variable that keeps `name` only until the user gives it one. */
+tw_var *tw_unnamed_var(tw_builder *builder, const char *name, tw_dtype dtype);
+
+tw_operand tw_give_value(tw_builder *builder, tw_expr *scalar, const tw_tile *tile);
+tw_operand tw_give_scalar(tw_builder *builder, tw_expr *scalar);
+tw_operand tw_give_scalars(tw_builder *builder, int count, tw_expr *const *scalars);
+tw_operand tw_give_list(tw_builder *builder, int count, const tw_operand *items);
+/* None for NULL. */
+tw_operand tw_give_text(const char *text);
+
+/* ---- Types (scalar.c) ---- */
+
+/* A literal goes straight to `dtype`, without rounding on the way. */
+tw_expr *tw_scalar_as(tw_builder *builder, tw_operand operand, tw_dtype dtype);
+tw_expr *tw_index_of(tw_builder *builder, tw_operand operand, const char *what);
+
+/* ---- Blocks (block.c) ---- */
+
+void tw_append_stmts(tw_builder *builder, tw_stmt *stmts);
+/* The value as it is now, however often it is used. */
+tw_expr *tw_hold(tw_builder *builder, tw_expr *value);
+/* The outermost parallel loop that is open, or NULL. */
+tw_scope *tw_parallel_scope(const tw_builder *builder);
+/* Opens loops over a box, which are parallel where that is allowed, and returns how many blocks tw_close must end. */
+int tw_open_loops(tw_builder *builder, int rank, tw_expr *const *extents, bool in_order, tw_expr **indices);
+void tw_open_if(tw_builder *builder, tw_expr *condition);
+void tw_close(tw_builder *builder, int count);
+
+/* ---- Buffers (buffer.c) ---- */
+
+tw_tile tw_whole_tile(tw_builder *builder, tw_view *view);
+tw_tile tw_temporary(tw_builder *builder, const char *name, tw_space space, tw_dtype dtype, int rank,
+                     tw_expr *const *shape);
+/* Makes `view` the elements of `base`, where `offset`, an expression of its coordinates, counts in row-major order. */
+void tw_map_view(tw_builder *builder, tw_view *view, const tw_view *base, tw_expr *offset);
+tw_expr *tw_read(tw_builder *builder, tw_view *view, tw_expr *const *indices);
+/* A store, or an atomic if `combine` is not negative. Returns the statement. */
+tw_stmt *tw_write(tw_builder *builder, tw_view *view, tw_expr *const *indices, tw_expr *value, int combine);
+const char *tw_show_shape(tw_builder *builder, int rank, tw_expr *const *lengths);
+
+/* ---- The rest ---- */
+
+/* A copy by TileLang's rules, or an atomic for each element if `combine` is not negative (copy.c). */
+void tw_copy_tile(tw_builder *builder, tw_tile to, tw_tile from, int combine);
+void tw_fill_tile(tw_builder *builder, tw_tile to, tw_expr *value, int combine);
+/* False if the tile has a length that is not constant, or is part of a mapped view. */
+bool tw_region_of(tw_builder *builder, const tw_tile *tile, tw_region *region);
+/* Turns `element = element combine x` on a reducer into a contribution; false if the store is no such thing. */
+bool tw_store_to_reducer(tw_builder *builder, const tw_tile *element, tw_expr *value);
+/* Gives a parallel loop the user's layout and access width. Returns the remark (annotate.c). */
+const char *tw_annotate_loop(tw_builder *builder, tw_stmt *loop, tw_operand layout, tw_operand width);
+
+typedef tw_operand tw_performer(tw_builder *builder, const tw_operand *in);
+tw_performer tw_build_name, tw_build_dtype, tw_build_show;
+tw_performer tw_build_unary, tw_build_binary, tw_build_select, tw_build_cast, tw_build_bitcast, tw_build_extreme;
+tw_performer tw_build_tensor, tw_build_allocate, tw_build_reshape, tw_build_shape, tw_build_strides, tw_build_index,
+    tw_build_store;
+tw_performer tw_build_copy, tw_build_fill, tw_build_atomic;
+tw_performer tw_build_gemm, tw_build_reduce, tw_build_scan;
+tw_performer tw_build_kernel, tw_build_for, tw_build_parallel, tw_build_while, tw_build_if, tw_build_test,
+    tw_build_else, tw_build_end, tw_build_break, tw_build_continue, tw_build_assert, tw_build_barrier;
+tw_performer tw_build_reducer, tw_build_reset, tw_build_contribute;
+tw_performer tw_build_coordinate, tw_build_lay_out, tw_build_block_order;
+
+/* The names of tw_combine's values. */
+static inline const char *const *tw_combine_names(void) { return tw_ops[TW_ATOMIC].attributes[0].values; }
+
+#endif

@@ -1,0 +1,260 @@
+/* Copies, fills and atomics over tiles. TileLang leaves much of a copy unsaid, and these rules say it:
+ *
+ * 1. A point opposite a tile starts a box with that tile's extents, on its last axes.
+ * 2. Axes of extent 1 are dropped, and the rest are paired in order.
+ * 3. The more local side gives the extents, or the source on a tie. A source slice that is shorter reads on; a
+ *    destination slice that is shorter is a mask.
+ * 4. Nothing is read or written beyond an on-chip buffer's shape.
+ *
+ * What a region of the IR cannot describe becomes a loop over the elements. */
+#include "capture/builder.h"
+
+#include "base/integer.h"
+
+/* One side of a transfer. */
+typedef struct {
+    tw_tile tile;
+    int count, axes[TW_MAX_RANK]; /* those longer than 1 */
+    tw_expr *valid[TW_MAX_RANK];  /* by position in `axes`: NULL, or how much of the extent exists */
+} side;
+
+static side side_of(tw_tile tile) {
+    side made = {.tile = tile};
+    for (int axis = 0; axis < tile.view->rank; axis++)
+        if (tile.length[axis] && !tw_is_constant(tile.length[axis], 1))
+            made.axes[made.count++] = axis;
+    return made;
+}
+
+static bool is_point(const tw_tile *tile) {
+    for (int axis = 0; axis < tile->view->rank; axis++)
+        if (tile->length[axis])
+            return false;
+    return true;
+}
+
+static void widen_point(tw_tile *point, const tw_tile *other) {
+    int axis = point->view->rank - 1, spare = other->view->rank - point->view->rank;
+    for (int i = 0; i < other->view->rank && spare > 0; i++, spare--)
+        if (other->length[i] && !tw_is_constant(other->length[i], 1))
+            break;
+    /* If the tile's leading axes cannot be dropped to fit, its other short ones are. */
+    for (int i = other->view->rank - 1; i >= 0 && axis >= 0; i--)
+        if (spare <= 0 || (other->length[i] && !tw_is_constant(other->length[i], 1)))
+            point->length[axis--] = other->length[i];
+}
+
+static int locality(const side *of) {
+    tw_space space = of->tile.view->buffer->space;
+    return space == TW_GLOBAL ? 0 : space == TW_SHARED ? 1 : 2;
+}
+
+static void limit(tw_ir *ir, side *of, int i, tw_expr *extent, tw_expr *valid) {
+    if (!tw_prove(ir, tw_binary(ir, TW_LE, extent, valid)))
+        of->valid[i] = of->valid[i] ? tw_binary(ir, TW_MIN, of->valid[i], valid) : valid;
+}
+
+static void clip_to_buffer(tw_ir *ir, side *of, int i, tw_expr *extent) {
+    int axis = of->axes[i];
+    if (locality(of))
+        limit(ir, of, i, extent, tw_simplify(ir, tw_sub(ir, of->tile.view->shape[axis], of->tile.start[axis])));
+}
+
+/* A run-time length is made a constant one, with a mask, if it has a bound that an on-chip buffer could hold. */
+static tw_expr *bounded(tw_ir *ir, tw_expr *length, const side *to, const side *from, int i) {
+    int64_t most = TW_INFINITE;
+    if (locality(to))
+        most = to->tile.view->shape[to->axes[i]]->integer;
+    if (locality(from))
+        most = tw_smaller(most, from->tile.view->shape[from->axes[i]]->integer);
+    if (length->op == TW_INT || most == TW_INFINITE)
+        return length;
+    return tw_index(ir, tw_larger(1, tw_smaller(most, tw_bounds(length).max)));
+}
+
+static void pair(tw_builder *builder, side *to, side *from, tw_expr **extents) {
+    tw_ir *ir = builder->ir;
+    const tw_view *target = to->tile.view, *source = from->tile.view;
+    bool fits = to->count == from->count;
+    for (int i = 0; fits && i < to->count; i++) {
+        tw_expr *room = to->tile.length[to->axes[i]], *given = from->tile.length[from->axes[i]];
+        tw_expr *length = locality(to) > locality(from) ? room : given;
+        bool both_constant = room->op == TW_INT && given->op == TW_INT;
+        if (both_constant && to->tile.is_whole && from->tile.is_whole)
+            fits = room->integer == given->integer;
+        else if (both_constant && locality(to))
+            fits = room->integer >= given->integer;
+        extents[i] = bounded(ir, length, to, from, i);
+        limit(ir, to, i, extents[i], length);
+        if (length != room)
+            limit(ir, to, i, extents[i], room);
+        clip_to_buffer(ir, to, i, extents[i]);
+        clip_to_buffer(ir, from, i, extents[i]);
+    }
+    if (!fits)
+        TW_REFUSE(builder,
+                  "%s of `%s` does not fit %s of `%s`\tOnce axes of extent 1 are dropped, the two must match. A point "
+                  "spans its buffer's last axes; use slices to span others.",
+                  tw_show_shape(builder, source->rank, from->tile.length), source->buffer->name,
+                  tw_show_shape(builder, target->rank, to->tile.length), target->buffer->name);
+}
+
+bool tw_region_of(tw_builder *builder, const tw_tile *tile, tw_region *region) {
+    int64_t extent[TW_MAX_RANK];
+    for (int axis = 0; axis < tile->view->rank; axis++) {
+        if (tile->length[axis] && tile->length[axis]->op != TW_INT)
+            return false;
+        extent[axis] = tile->length[axis] ? tile->length[axis]->integer : 1;
+    }
+    if (tile->view->indices)
+        return false;
+    tile->view->is_used = true;
+    *region = tw_box(builder->ir, tile->view->buffer, tile->start, extent);
+    return true;
+}
+
+static bool is_private(const side *of) { return of->tile.view->buffer->space == TW_LOCAL; }
+
+/* False unless the block as a whole can move this side as one region. */
+static bool region_of_side(tw_builder *builder, const side *of, tw_expr *const *extents, tw_region *region) {
+    tw_tile tile = of->tile;
+    for (int i = 0; i < of->count; i++)
+        tile.length[of->axes[i]] = extents[i];
+    if (is_private(of) || tw_parallel_scope(builder) || !tw_region_of(builder, &tile, region))
+        return false;
+    for (int i = 0; i < of->count; i++) {
+        if (of->valid[i] && !region->valid)
+            region->valid = TW_NEW_ARRAY(&builder->context, tw_expr *, tile.view->rank);
+        if (of->valid[i])
+            region->valid[of->axes[i]] = of->valid[i];
+    }
+    return true;
+}
+
+static void hold_bounds(tw_builder *builder, side *of) {
+    for (int axis = 0; axis < of->tile.view->rank; axis++)
+        of->tile.start[axis] = tw_hold(builder, of->tile.start[axis]);
+    for (int i = 0; i < of->count; i++)
+        of->valid[i] = of->valid[i] ? tw_hold(builder, of->valid[i]) : NULL;
+}
+
+/* Moves a side's start to the element in hand, and returns whether that exists. */
+static tw_expr *step_to(tw_ir *ir, side *of, tw_expr *const *indices) {
+    tw_expr *exists = tw_bool(ir, true);
+    for (int i = 0; i < of->count; i++) {
+        of->tile.start[of->axes[i]] = tw_add(ir, of->tile.start[of->axes[i]], indices[i]);
+        if (of->valid[i])
+            exists = tw_and(ir, exists, tw_binary(ir, TW_LT, indices[i], of->valid[i]));
+    }
+    return exists;
+}
+
+/* Writes `from`, or else `value`, element by element. The loop is left open; returns how many blocks that takes. */
+static int open_transfer(tw_builder *builder, side to, side *from, tw_expr *value, tw_expr *const *extents,
+                         int combine) {
+    tw_ir *ir = builder->ir;
+    tw_expr *indices[TW_MAX_RANK];
+    hold_bounds(builder, &to);
+    if (from)
+        hold_bounds(builder, from);
+    else
+        value = tw_hold(builder, value);
+    int opened = tw_open_loops(builder, to.count, extents, is_private(&to) || (from && is_private(from)), indices);
+    if (from) {
+        tw_expr *exists = step_to(ir, from, indices);
+        value = tw_read(builder, from->tile.view, from->tile.start);
+        value = tw_select(ir, exists, value, tw_constant(ir, value->dtype, 0));
+    }
+    tw_expr *exists = step_to(ir, &to, indices);
+    bool is_masked = !tw_is_constant(exists, 1);
+    if (is_masked)
+        tw_open_if(builder, exists);
+    tw_write(builder, to.tile.view, to.tile.start, value, combine);
+    tw_close(builder, is_masked);
+    return opened;
+}
+
+static const char *transfer(tw_builder *builder, tw_tile target, tw_tile source, int combine, tw_operand layout,
+                            tw_operand width) {
+    if (is_point(&target))
+        widen_point(&target, &source);
+    else if (is_point(&source))
+        widen_point(&source, &target);
+    side to = side_of(target), from = side_of(source);
+    tw_expr *extents[TW_MAX_RANK];
+    tw_region regions[2];
+    pair(builder, &to, &from, extents);
+    bool is_plain = combine < 0 && layout.kind == TW_OPERAND_NONE && !(is_point(&target) && is_point(&source));
+    if (is_plain && region_of_side(builder, &to, extents, &regions[0]) &&
+        region_of_side(builder, &from, extents, &regions[1])) {
+        tw_append_stmts(builder, tw_copy(builder->ir, regions[0], regions[1]));
+        return NULL;
+    }
+    int opened = open_transfer(builder, to, &from, NULL, extents, combine);
+    const char *remark = opened ? tw_annotate_loop(builder, builder->scope->owner, layout, width) : NULL;
+    tw_close(builder, opened);
+    return remark;
+}
+
+void tw_copy_tile(tw_builder *builder, tw_tile to, tw_tile from, int combine) {
+    transfer(builder, to, from, combine, TW_NOTHING, TW_NOTHING);
+}
+
+tw_operand tw_build_copy(tw_builder *builder, const tw_operand *in) {
+    tw_tile from = tw_tile_of(builder, in[0], "a copy's source"),
+            to = tw_tile_of(builder, in[1], "a copy's destination");
+    return tw_give_text(transfer(builder, to, from, -1, in[2], in[3]));
+}
+
+void tw_fill_tile(tw_builder *builder, tw_tile target, tw_expr *value, int combine) {
+    side to = side_of(target);
+    tw_expr *extents[TW_MAX_RANK];
+    tw_region region;
+    for (int i = 0; i < to.count; i++) {
+        tw_expr *length = target.length[to.axes[i]];
+        extents[i] = bounded(builder->ir, length, &to, &to, i);
+        limit(builder->ir, &to, i, extents[i], length);
+        clip_to_buffer(builder->ir, &to, i, extents[i]);
+    }
+    if (combine < 0 && !is_point(&target) && region_of_side(builder, &to, extents, &region))
+        tw_append_stmts(builder, tw_fill(builder->ir, region, value));
+    else
+        tw_close(builder, open_transfer(builder, to, NULL, value, extents, combine));
+}
+
+tw_operand tw_build_fill(tw_builder *builder, const tw_operand *in) {
+    tw_tile to = tw_tile_of(builder, in[0], "what is filled");
+    tw_fill_tile(builder, to, tw_scalar_as(builder, in[1], to.view->buffer->dtype), -1);
+    return TW_NOTHING;
+}
+
+tw_operand tw_build_atomic(tw_builder *builder, const tw_operand *in) {
+    tw_ir *ir = builder->ir;
+    int combine = tw_choice_of(builder, in[0], tw_combine_names(), "an atomic operation");
+    tw_tile to = tw_tile_of(builder, in[1], "an atomic's destination");
+    const tw_buffer *buffer = to.view->buffer;
+    if (buffer->space != TW_GLOBAL && buffer->space != TW_SHARED)
+        TW_REFUSE(builder, "an atomic needs global or shared memory, and `%s` is a %s buffer\tUse an ordinary update.",
+                  buffer->name, tw_space_names[buffer->space]);
+    if (buffer->dtype == TW_BOOL || (combine >= TW_BIT_AND && tw_is_float(buffer->dtype)))
+        TW_REFUSE(builder, "there is no atomic %s on %s", in[0].text, tw_dtypes[buffer->dtype].long_name);
+    bool wants_old = tw_flag_of(builder, in[3], "`return_prev`");
+    if (wants_old && (in[1].kind == TW_OPERAND_TILE || in[2].kind == TW_OPERAND_TILE || to.view->indices))
+        TW_REFUSE(builder,
+                  "`return_prev` needs one element of a plain buffer\tIndex every axis, in a T.Parallel loop.");
+    if (in[2].kind == TW_OPERAND_TILE) {
+        tw_copy_tile(builder, to, tw_tile_of(builder, in[2], "an atomic's value"), combine);
+        return TW_NOTHING;
+    }
+    tw_expr *value = tw_scalar_as(builder, in[2], buffer->dtype);
+    if (in[1].kind == TW_OPERAND_TILE) {
+        tw_fill_tile(builder, to, value, combine);
+        return TW_NOTHING;
+    }
+    tw_stmt *atomic = tw_write(builder, to.view, to.start, value, combine);
+    if (!wants_old)
+        return TW_NOTHING;
+    atomic->vars = TW_NEW(ir->context, tw_var *);
+    atomic->vars[atomic->var_count++] = tw_unnamed_var(builder, "old", buffer->dtype);
+    return tw_give_scalar(builder, tw_use(ir, atomic->vars[0]));
+}
