@@ -34,9 +34,13 @@ static bool test_stmt(tw_stmt *stmt, void *data) {
     return !((search *)data)->found;
 }
 
-static tw_taint thread_indices(tw_ir *ir) {
-    tw_taint taint = {TW_NEW_ARRAY(ir->context, bool, ir->vars.count),
+tw_taint tw_no_taint(tw_ir *ir) {
+    return (tw_taint){TW_NEW_ARRAY(ir->context, bool, ir->vars.count),
                       TW_NEW_ARRAY(ir->context, bool, ir->buffers.count), ir->vars.count, ir->buffers.count};
+}
+
+static tw_taint thread_indices(tw_ir *ir) {
+    tw_taint taint = tw_no_taint(ir);
     for (int axis = 0; axis < 3; axis++)
         if (ir->threads[axis].var)
             taint.vars[ir->threads[axis].var->id] = true;

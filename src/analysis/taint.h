@@ -10,6 +10,7 @@ typedef struct {
     int var_count, buffer_count;
 } tw_taint;
 
+tw_taint tw_no_taint(tw_ir *ir);
 /* The scalars that differ from thread to thread: the thread indices, the indices of parallel loops, the results of
  * atomics in a kernel that uses its thread index, and the lets and local buffers that follow from them. */
 tw_taint tw_find_varying(tw_ir *ir);

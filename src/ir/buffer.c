@@ -42,6 +42,22 @@ int64_t tw_element_count(const tw_buffer *buffer) {
     return count;
 }
 
+int64_t tw_layout_size(const tw_layout *layout, tw_place place) {
+    int64_t size = 1;
+    for (const tw_digit *digit = layout->digits; digit < layout->digits + layout->count; digit++)
+        if (digit->place == place)
+            size = tw_saturating_add(size, tw_saturating_multiply(digit->radix - 1, digit->stride));
+    return size;
+}
+
+int64_t tw_version_bytes(const tw_buffer *buffer) {
+    int64_t count = buffer->layout ? tw_layout_size(buffer->layout, TW_IN_OFFSET) : tw_element_count(buffer);
+    if (buffer->layout && buffer->layout->swizzle.bits)
+        count = tw_round_up(count, INT64_C(1) << (buffer->layout->swizzle.base + buffer->layout->swizzle.bits));
+    int64_t bytes = tw_smaller(tw_saturating_multiply(count, tw_bytes(buffer->dtype)), INT64_C(1) << 48);
+    return tw_round_up(bytes, tw_larger(buffer->alignment, tw_bytes(buffer->dtype)));
+}
+
 tw_region tw_element(tw_ir *ir, tw_buffer *buffer, tw_expr *const *indices) {
     tw_region region = {.buffer = buffer, .start = TW_NEW_ARRAY(ir->context, tw_expr *, buffer->rank + 1)};
     for (int i = 0; i < tw_index_count(buffer); i++)

@@ -99,6 +99,13 @@ tw_stmt *tw_fill(tw_ir *ir, tw_region to, tw_expr *value) {
     return stmt;
 }
 
+tw_stmt *tw_new_clock(tw_ir *ir, int period) {
+    tw_stmt *stmt = tw_new_stmt(ir, TW_CLOCK, 0, 0, 1);
+    stmt->vars[0] = tw_new_var(ir, "tick", TW_I32);
+    stmt->clock.period = period;
+    return stmt;
+}
+
 tw_stmt *tw_call(tw_ir *ir, const char *name, int count, tw_expr *const *args) {
     tw_stmt *stmt = tw_new_stmt(ir, TW_CALL, 0, count, 0);
     stmt->text = name;

@@ -25,6 +25,10 @@ static inline int tw_index_count(const tw_buffer *buffer) { return buffer->rank 
 /* Not for global buffers. */
 static inline int64_t tw_extent(const tw_buffer *buffer, int axis) { return buffer->shape[axis]->integer; }
 int64_t tw_element_count(const tw_buffer *buffer);
+/* One more than the largest thread number, or offset. */
+int64_t tw_layout_size(const tw_layout *layout, tw_place place);
+/* The bytes from one version of an on-chip buffer to the next: its layout's size, rounded up to its alignment. */
+int64_t tw_version_bytes(const tw_buffer *buffer);
 
 /* These copy their arrays. */
 tw_region tw_box(tw_ir *ir, tw_buffer *buffer, tw_expr *const *start, const int64_t *extent);
@@ -59,6 +63,7 @@ tw_stmt *tw_when(tw_ir *ir, tw_expr *condition, tw_stmt *body);
 tw_stmt *tw_parallel(tw_ir *ir, int rank, const int64_t *extents);
 tw_stmt *tw_copy(tw_ir *ir, tw_region to, tw_region from);
 tw_stmt *tw_fill(tw_ir *ir, tw_region to, tw_expr *value);
+tw_stmt *tw_new_clock(tw_ir *ir, int period);
 tw_stmt *tw_call(tw_ir *ir, const char *name, int count, tw_expr *const *args);
 #define TW_ARGS(...) TW_COUNT(((tw_expr *[]){__VA_ARGS__})), ((tw_expr *[]){__VA_ARGS__})
 

@@ -58,14 +58,6 @@ int64_t tw_layout_span(const tw_layout *layout, int axis) {
     return span;
 }
 
-int64_t tw_layout_size(const tw_layout *layout, tw_place place) {
-    int64_t size = 1;
-    for (const tw_digit *digit = layout->digits; digit < layout->digits + layout->count; digit++)
-        if (digit->place == place)
-            size = tw_saturating_add(size, tw_saturating_multiply(digit->radix - 1, digit->stride));
-    return size;
-}
-
 bool tw_layout_equal(const tw_layout *a, const tw_layout *b) {
     return a->count == b->count && !memcmp(a->digits, b->digits, (size_t)a->count * sizeof(tw_digit)) &&
            !memcmp(&a->swizzle, &b->swizzle, sizeof a->swizzle);
@@ -129,14 +121,6 @@ tw_expr *tw_layout_is_first_replica(tw_ir *ir, const tw_layout *layout, tw_expr 
         if (digit->axis == TW_REPLICA)
             first = tw_and(ir, first, tw_equals(ir, digit_of_place(ir, digit, thread), 0));
     return tw_simplify(ir, first);
-}
-
-int64_t tw_version_bytes(const tw_buffer *buffer) {
-    int64_t count = buffer->layout ? tw_layout_size(buffer->layout, TW_IN_OFFSET) : tw_element_count(buffer);
-    if (buffer->layout && buffer->layout->swizzle.bits)
-        count = tw_round_up(count, INT64_C(1) << (buffer->layout->swizzle.base + buffer->layout->swizzle.bits));
-    int64_t bytes = tw_smaller(tw_saturating_multiply(count, tw_bytes(buffer->dtype)), INT64_C(1) << 48);
-    return tw_round_up(bytes, tw_larger(buffer->alignment, tw_bytes(buffer->dtype)));
 }
 
 static bool offsets_fit_i32(const tw_buffer *buffer) {

@@ -29,8 +29,6 @@ const tw_layout *tw_row_major(tw_ir *ir, int rank, const int64_t *shape, int64_t
 
 /* How many coordinates the digits of an axis cover; for TW_REPLICA, how many copies there are. */
 int64_t tw_layout_span(const tw_layout *layout, int axis);
-/* One more than the largest thread number, or offset. */
-int64_t tw_layout_size(const tw_layout *layout, tw_place place);
 bool tw_layout_equal(const tw_layout *a, const tw_layout *b);
 
 /* ---- Applying ---- */
@@ -46,8 +44,6 @@ tw_expr *tw_layout_is_first_replica(tw_ir *ir, const tw_layout *layout, tw_expr 
 
 /* ---- Buffers ---- */
 
-/* The bytes from one version of an on-chip buffer to the next: its layout's size, rounded up to its alignment. */
-int64_t tw_version_bytes(const tw_buffer *buffer);
 /* The offset of an element from the buffer's start, through strides or layout and version. It is an i64 unless every
  * element's offset is proved to fit an i32. */
 tw_expr *tw_buffer_offset(tw_ir *ir, const tw_buffer *buffer, tw_expr *const *indices);

@@ -10,6 +10,7 @@ typedef struct {
     int alignment;
     int max_versions;
     bool limits_occupancy; /* using less lets more blocks run at once */
+    bool is_mailbox;       /* its buffers only hand values on within an iteration, and must not share bytes */
 } tw_memory;
 
 /* How others learn that an engine's work is done. */

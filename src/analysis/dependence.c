@@ -1,0 +1,184 @@
+/* Two boxes miss each other if they do on some axis. On an axis, a start splits into a part that both accesses see
+ * alike and a part that may differ between them, of which only the bounds are used. */
+#include "analysis/dependence.h"
+
+#include "analysis/taint.h"
+#include "base/integer.h"
+
+static void record_depths(tw_stmt *block, int depth, int *depths) {
+    TW_EACH_STMT (stmt, block) {
+        for (int i = 0; i < stmt->var_count; i++)
+            depths[stmt->vars[i]->id] = depth + (tw_ops[stmt->op].bodies > 0);
+        record_depths(stmt->body, depth + 1, depths);
+        record_depths(stmt->otherwise, depth + 1, depths);
+    }
+}
+
+tw_scope tw_top_scope(tw_ir *ir) {
+    int *depths = TW_NEW_ARRAY(ir->context, int, ir->vars.count);
+    record_depths(ir->body, 0, depths);
+    /* What differs between threads never has one value. */
+    tw_taint varying = tw_find_varying(ir);
+    for (int id = 0; id < ir->vars.count; id++)
+        if (varying.vars[id])
+            depths[id] = INT32_MAX;
+    return (tw_scope){.binding_depths = depths, .var_count = ir->vars.count};
+}
+
+tw_scope tw_inner_scope(const tw_scope *outer, const tw_stmt *owner) {
+    return (tw_scope){
+        outer, owner, outer->depth + 1, outer->repeats || tw_is_loop(owner), outer->binding_depths, outer->var_count};
+}
+
+tw_expr *tw_version_at(tw_ir *ir, tw_var *clock, int lag, int versions) {
+    return tw_modulo(ir, tw_plus(ir, tw_use(ir, clock), tw_floor_remainder(-lag, versions)), versions);
+}
+
+static bool is_fixed(const tw_scope *scope, const tw_expr *expr, int depth) {
+    if (expr->op == TW_VAR)
+        return expr->var->id < scope->var_count && scope->binding_depths[expr->var->id] <= depth;
+    for (int i = 0; i < expr->count; i++)
+        if (!is_fixed(scope, expr->args[i], depth))
+            return false;
+    return !expr->reads_memory;
+}
+
+typedef struct {
+    tw_affine fixed;
+    tw_interval reach; /* of the rest of the start, and the extent */
+    int64_t step;      /* the factor of the loop index */
+} span;
+
+static span span_of(tw_ir *ir, const tw_scope *scope, const tw_region *region, int axis, int depth,
+                    const tw_var *index) {
+    tw_affine start = tw_affine_of(ir, region->start[axis]), rest = {.constant = start.constant};
+    span result = {0};
+    TW_EACH (term, start.terms) {
+        if (index && tw_is_var(term->atom, index))
+            result.step = term->factor;
+        else
+            tw_add_term(ir, is_fixed(scope, term->atom, depth) ? &result.fixed : &rest, term->atom, term->factor);
+    }
+    result.reach = tw_affine_bounds(&rest);
+    result.reach.max = tw_saturating_add(result.reach.max, region->extent ? region->extent[axis] - 1 : 0);
+    return result;
+}
+
+/* With the variables bound down to `depth` equal for both, and `index`, if there is one, different. */
+static bool always_miss(tw_ir *ir, const tw_scope *scope, const tw_region *a, const tw_region *b, int depth,
+                        const tw_var *index) {
+    if (a->buffer != b->buffer || tw_is_whole(a) || tw_is_whole(b))
+        return false;
+    for (int axis = 0; axis < a->buffer->rank; axis++) {
+        span x = span_of(ir, scope, a, axis, depth, index), y = span_of(ir, scope, b, axis, depth, index);
+        if (x.step != y.step)
+            continue;
+        tw_add_affine(ir, &x.fixed, &y.fixed, -1);
+        tw_interval apart = tw_affine_bounds(&x.fixed);
+        int64_t least = tw_saturating_add(apart.min, tw_saturating_add(x.reach.min, -y.reach.max));
+        int64_t most = tw_saturating_add(apart.max, tw_saturating_add(x.reach.max, -y.reach.min));
+        int64_t step = x.step < 0 ? -x.step : x.step;
+        if (step ? least > -step && most < step : least > 0 || most < 0)
+            return true;
+    }
+    return false;
+}
+
+static bool meet_in_different_runs(tw_ir *ir, const tw_scope *scope, const tw_region *a, const tw_region *b) {
+    for (const tw_scope *level = scope; level->owner; level = level->outer) {
+        const tw_stmt *loop = level->owner;
+        if (!tw_is_loop(loop) || (loop->op == TW_FOR && loop->loop.independent && a->buffer->space == TW_GLOBAL))
+            continue;
+        if (!always_miss(ir, scope, a, b, level->depth - 1, loop->op == TW_FOR ? loop->vars[0] : NULL))
+            return true;
+    }
+    return false;
+}
+
+static bool share_bytes(const tw_buffer *a, const tw_buffer *b) {
+    if (a == b || (a->may_overlap && b->may_overlap))
+        return true;
+    return a->space == b->space && a->address >= 0 && b->address >= 0 &&
+           a->address < b->address + tw_version_bytes(b) * b->versions &&
+           b->address < a->address + tw_version_bytes(a) * a->versions;
+}
+
+/* c in (clock + c) % versions, if the clock is this block's; else -1. */
+static int64_t version_offset(const tw_scope *scope, const tw_region *region) {
+    const tw_expr *version = region->start[region->buffer->rank];
+    if (version->op != TW_FLOOR_MOD || !tw_is_constant(version->args[1], region->buffer->versions))
+        return -1;
+    const tw_expr *sum = version->args[0], *clock = sum->op == TW_ADD ? sum->args[0] : sum;
+    const tw_stmt *first = scope->owner ? scope->owner->body : NULL;
+    if (!first || first->op != TW_CLOCK || !tw_is_var(clock, first->vars[0]))
+        return -1;
+    return sum == clock ? 0 : sum->args[1]->op == TW_INT ? sum->args[1]->integer : -1;
+}
+
+typedef struct {
+    tw_ir *ir;
+    const tw_scope *scope;
+    tw_dependences found;
+    int first_of_pair; /* where the dependences between the two nodes in hand begin */
+} finder;
+
+static bool is_known(const finder *f, const tw_dependence *d) {
+    for (const tw_dependence *known = f->found.items + f->first_of_pair; known < f->found.items + f->found.count;
+         known++)
+        if (known->from == d->from && known->distance <= d->distance && known->from_engine == d->from_engine &&
+            known->to_engine == d->to_engine && known->from_mode == d->from_mode && known->buffer == d->buffer)
+            return true;
+    return false;
+}
+
+static void find_from(finder *f, int from, const tw_access *a, int to, const tw_access *b) {
+    tw_buffer *buffer = a->region.buffer;
+    int period = 1, distance = from < to ? 0 : 1;
+    if (buffer == b->region.buffer && buffer->versions > 1) {
+        int64_t first = version_offset(f->scope, &a->region), second = version_offset(f->scope, &b->region);
+        if (first >= 0 && second >= 0) {
+            period = buffer->versions;
+            distance += (int)tw_floor_remainder(first - second - distance, period);
+        }
+    }
+    tw_dependence found = {from, to, distance, a->engine, b->engine, a->mode, buffer};
+    if (f->found.count && is_known(f, &found))
+        return;
+    if (distance == 0 && always_miss(f->ir, f->scope, &a->region, &b->region, f->scope->depth, NULL))
+        found.distance = period;
+    if (found.distance == 0 || meet_in_different_runs(f->ir, f->scope, &a->region, &b->region))
+        TW_PUSH(f->ir->context, f->found, found);
+}
+
+static bool commute(const tw_stmt *a, const tw_stmt *b) {
+    return a->op == TW_ATOMIC && b->op == TW_ATOMIC && a->fold.combine == b->fold.combine && !a->var_count &&
+           !b->var_count;
+}
+
+static void find_between(finder *f, int first, tw_accesses first_accesses, int second, tw_accesses second_accesses) {
+    f->first_of_pair = f->found.count;
+    TW_EACH (a, first_accesses)
+        TW_EACH (b, second_accesses) {
+            bool both_atomic = a->mode == TW_UPDATES && b->mode == TW_UPDATES && commute(a->stmt, b->stmt);
+            if (!((a->mode | b->mode) & TW_WRITES) || both_atomic || !share_bytes(a->region.buffer, b->region.buffer))
+                continue;
+            find_from(f, first, a, second, b);
+            find_from(f, second, b, first, a);
+        }
+}
+
+tw_dependences tw_find_dependences(tw_ir *ir, const tw_scope *scope, tw_stmt *const *nodes, int count) {
+    finder f = {ir, scope};
+    tw_accesses *accesses = TW_NEW_ARRAY(ir->context, tw_accesses, count);
+    for (int second = 0; second < count; second++) {
+        tw_stmt *node = nodes[second];
+        accesses[second] = tw_accesses_of(ir, node);
+        for (int first = 0; first < second; first++)
+            find_between(&f, first, accesses[first], second, accesses[second]);
+        if (scope->repeats && tw_is_task(node))
+            find_between(&f, second, accesses[second], second, accesses[second]);
+        else if (scope->repeats && node->otherwise)
+            find_between(&f, second, tw_block_accesses(ir, node->body), second, tw_block_accesses(ir, node->otherwise));
+    }
+    return f.found;
+}

@@ -1,0 +1,42 @@
+/* Dependences between the statements of one block.
+ *
+ * A pair of accesses belongs to the innermost block that holds both, where each lies in one statement, its node. A
+ * distance counts runs of that block, through all the loops around it: 0 is the same run, 1 the next. So a ring of
+ * buffer versions keeps turning from one iteration of an outer loop to the next, and outer blocks need not know. */
+#ifndef TW_ANALYSIS_DEPENDENCE_H
+#define TW_ANALYSIS_DEPENDENCE_H
+
+#include "analysis/access.h"
+
+/* A block, and what surrounds it. */
+typedef struct tw_scope tw_scope;
+struct tw_scope {
+    const tw_scope *outer;
+    const tw_stmt *owner; /* the loop or branch whose body it is; NULL at the top */
+    int depth;
+    bool repeats;
+    const int *binding_depths; /* by variable id: the depth of the block for which it has one value */
+    int var_count;
+};
+
+tw_scope tw_top_scope(tw_ir *ir);
+tw_scope tw_inner_scope(const tw_scope *outer, const tw_stmt *owner);
+
+typedef struct {
+    int from, to; /* nodes */
+    int distance;
+    tw_engine from_engine, to_engine;
+    tw_mode from_mode;
+    const tw_buffer *buffer; /* that `from` touches */
+} tw_dependence;
+
+typedef TW_LIST(tw_dependence) tw_dependences;
+
+/* For each pair of accesses that may touch the same bytes, one of them writing, the nearest meeting in each direction.
+ */
+tw_dependences tw_find_dependences(tw_ir *ir, const tw_scope *scope, tw_stmt *const *nodes, int count);
+
+/* The version that a task uses when it runs `lag` steps behind the clock. The analysis recognises this form. */
+tw_expr *tw_version_at(tw_ir *ir, tw_var *clock, int lag, int versions);
+
+#endif

@@ -1,0 +1,57 @@
+#include "schedule/cost.h"
+
+#include "analysis/index.h"
+#include "base/integer.h"
+
+/* Estimates are capped, so that sums of them cannot overflow. */
+#define MOST_CYCLES (INT64_C(1) << 40)
+enum { GUESSED_TRIPS = 8, MOST_TRIPS = 1024 };
+
+static int64_t capped_product(int64_t a, int64_t b) { return tw_smaller(tw_saturating_multiply(a, b), MOST_CYCLES); }
+
+static int64_t trips_of(tw_ir *ir, const tw_stmt *stmt) {
+    int64_t trips = 1;
+    for (int i = 0; stmt->op == TW_PARALLEL && i < stmt->arg_count; i++)
+        trips = capped_product(trips, stmt->args[i]->integer);
+    if (tw_is_loop(stmt))
+        trips = stmt->op == TW_FOR ? tw_bounds(tw_trip_count(ir, stmt)).max : TW_INFINITE;
+    return tw_is_loop(stmt) && trips > MOST_TRIPS ? GUESSED_TRIPS : trips;
+}
+
+static int64_t operations_in(tw_ir *ir, const tw_stmt *stmt) {
+    int64_t count = stmt->op == TW_STORE || stmt->op == TW_LET ? tw_larger(stmt->args[0]->depth, 1) : 0;
+    TW_EACH_STMT (inner, stmt->body)
+        count += operations_in(ir, inner);
+    for (int r = 0; r < stmt->region_count; r++)
+        count = tw_larger(count, tw_region_size(&stmt->regions[r]));
+    return capped_product(count, trips_of(ir, stmt));
+}
+
+static int64_t cycles_of_task(tw_ir *ir, const tw_chip *chip, const tw_stmt *task) {
+    if (task->op == TW_GEMM) {
+        tw_gemm_shape shape = tw_shape_of_gemm(task);
+        return 1 + capped_product(capped_product(shape.m, shape.n), shape.k) / chip->multiply_adds_per_cycle;
+    }
+    int64_t work = operations_in(ir, task) * (task->op == TW_COPY ? tw_bytes(task->regions[0].buffer->dtype) : 1);
+    return 1 + work / tw_larger(chip->engines[task->engine].work_per_cycle, 1);
+}
+
+tw_task_cost tw_estimate_cost(tw_ir *ir, const tw_chip *chip, tw_stmt *stmt) {
+    tw_task_cost cost = {0};
+    if (stmt->engine != TW_CONTROL) {
+        cost.duration = cost.busy[stmt->engine] = cycles_of_task(ir, chip, stmt);
+        cost.latency = chip->engines[stmt->engine].latency;
+        return cost;
+    }
+    /* Inside a loop the engines overlap, and only one pass of latency shows. */
+    int64_t trips = trips_of(ir, stmt);
+    TW_EACH_STMT (inner, stmt->body) {
+        tw_task_cost part = tw_estimate_cost(ir, chip, inner);
+        cost.latency += part.latency;
+        for (int e = 0; e < TW_ENGINE_COUNT; e++) {
+            cost.busy[e] = tw_smaller(cost.busy[e] + capped_product(part.busy[e], trips), MOST_CYCLES);
+            cost.duration = tw_larger(cost.duration, cost.busy[e]);
+        }
+    }
+    return cost;
+}

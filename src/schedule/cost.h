@@ -1,0 +1,10 @@
+#ifndef TW_SCHEDULE_COST_H
+#define TW_SCHEDULE_COST_H
+
+#include "ir/stmt.h"
+#include "schedule/modulo.h"
+
+/* A rough cost of a statement with its bodies, from the chip's rates. */
+tw_task_cost tw_estimate_cost(tw_ir *ir, const tw_chip *chip, tw_stmt *stmt);
+
+#endif

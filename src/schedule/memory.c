@@ -1,0 +1,136 @@
+/* See passes.h. A buffer is live from its first access to its last in program order, and through the whole of any loop
+ * that its value enters, leaves or goes round. Whether an engine is still reading it does not matter here: sharing
+ * bytes makes a dependence like any other. That costs overlap, so bytes are shared only where something is gained. */
+#include "analysis/access.h"
+#include "base/integer.h"
+#include "base/text.h"
+#include "lower/passes.h"
+#include "schedule/passes.h"
+
+typedef struct {
+    tw_buffer *buffer;
+    int first, last; /* statement numbers; 0 if never accessed */
+    int64_t bytes;
+} lifetime;
+
+typedef struct {
+    tw_compilation *compilation;
+    lifetime *lives; /* by buffer id */
+    const int *all_counts;
+    int now;
+} planner;
+
+static void touch(lifetime *life, int first, int last) {
+    life->first = life->first ? (int)tw_smaller(life->first, first) : first;
+    life->last = (int)tw_larger(life->last, last);
+}
+
+static void find_lifetimes(planner *p, tw_stmt *block) {
+    tw_ir *ir = p->compilation->ir;
+    TW_EACH_STMT (stmt, block) {
+        int first = ++p->now;
+        tw_accesses accesses = tw_is_task(stmt) ? tw_accesses_of(ir, stmt) : tw_own_accesses(ir, stmt);
+        TW_EACH (access, accesses)
+            touch(&p->lives[access->region.buffer->id], first, first);
+        if (tw_is_task(stmt))
+            continue;
+        find_lifetimes(p, stmt->body);
+        find_lifetimes(p, stmt->otherwise);
+        if (!tw_is_loop(stmt))
+            continue;
+        const int *counts = tw_count_accesses(ir, stmt->body);
+        for (int id = 0; id < ir->buffers.count; id++) {
+            const tw_buffer *buffer = ir->buffers.items[id];
+            if (counts[id] && p->compilation->chip->memories[buffer->space].name &&
+                (counts[id] != p->all_counts[id] || tw_reads_old_value(ir, stmt->body, buffer)))
+                touch(&p->lives[id], first, p->now);
+        }
+    }
+}
+
+typedef TW_LIST(lifetime) lifetimes;
+
+/* First fit, in the order given. Returns the bytes used. */
+static int64_t assign_addresses(lifetimes lives, int least_alignment, bool may_share) {
+    int64_t top = 0;
+    TW_EACH (life, lives) {
+        int64_t alignment = tw_larger(least_alignment, life->buffer->alignment), address = 0;
+        for (const lifetime *other = lives.items; other < life;) {
+            int64_t end = other->buffer->address + other->bytes;
+            bool coexist = !may_share || (other->first <= life->last && life->first <= other->last);
+            if (coexist && address < end && other->buffer->address < address + life->bytes) {
+                address = tw_round_up(end, alignment);
+                other = lives.items;
+            } else {
+                other++;
+            }
+        }
+        life->buffer->address = address;
+        top = tw_larger(top, address + life->bytes);
+    }
+    return top;
+}
+
+_Noreturn static void report_overflow(tw_compilation *compilation, tw_space space, lifetimes lives, int64_t needed,
+                                      int64_t capacity) {
+    tw_text list = {compilation->ir->context};
+    TW_EACH (life, lives) {
+        const tw_buffer *buffer = life->buffer;
+        tw_appendf(&list, "\n  %s (line %d): %lld bytes", buffer->name, buffer->position.line, (long long)life->bytes);
+        if (buffer->versions > 1)
+            tw_appendf(&list, " in %d versions", buffer->versions);
+        compilation->most_versions_used = (int)tw_larger(compilation->most_versions_used, buffer->versions);
+    }
+    compilation->overflowed = space;
+    tw_fail(compilation->ir->context, lives.items[0].buffer->position,
+            "the kernel needs %lld bytes of %s, and %s has %lld:%s\tuse smaller tiles", (long long)needed,
+            compilation->chip->memories[space].name, compilation->chip->name, (long long)capacity, tw_string(&list));
+}
+
+static int64_t plan_space(planner *p, tw_space space) {
+    tw_compilation *compilation = p->compilation;
+    tw_ir *ir = compilation->ir;
+    const tw_memory *memory = &compilation->chip->memories[space];
+    lifetimes lives = {0};
+    TW_EACH (buffer, ir->buffers) {
+        lifetime life = p->lives[(*buffer)->id];
+        if ((*buffer)->space != space || !life.first)
+            continue;
+        (*buffer)->alignment = (int)tw_larger((*buffer)->alignment, memory->alignment);
+        life.buffer = *buffer;
+        life.bytes = tw_version_bytes(*buffer) * (*buffer)->versions;
+        TW_PUSH(ir->context, lives, life);
+        for (lifetime *at = &lives.items[lives.count - 1]; at > lives.items && at[-1].bytes < life.bytes; at--) {
+            at[0] = at[-1];
+            at[-1] = life;
+        }
+    }
+    const tw_event_info *events = &compilation->chip->between_streams;
+    int64_t capacity = memory->capacity - (space == TW_SHARED ? events->ids * events->bytes : 0);
+    int64_t used = assign_addresses(lives, memory->alignment, memory->limits_occupancy && !ir->block_count);
+    /* A loop over the grid is there to overlap one block's end with the next one's start, which sharing would undo. */
+    bool is_last_resort = !(memory->limits_occupancy && ir->block_count);
+    if (used > capacity && is_last_resort && !memory->is_mailbox)
+        used = assign_addresses(lives, memory->alignment, true);
+    if (used > capacity)
+        report_overflow(compilation, space, lives, used, capacity);
+    TW_EACH (life, lives)
+        TW_PUSH(ir->context, compilation->program->placements,
+                (tw_placement){life->buffer->name, space, life->buffer->address, life->bytes});
+    return used;
+}
+
+void tw_plan_memory(tw_compilation *compilation) {
+    tw_ir *ir = compilation->ir;
+    planner p = {compilation, TW_NEW_ARRAY(ir->context, lifetime, ir->buffers.count), tw_count_accesses(ir, ir->body)};
+    find_lifetimes(&p, ir->body);
+    for (tw_space space = 0; space < TW_SPACE_COUNT; space++) {
+        int64_t used = compilation->chip->memories[space].name ? plan_space(&p, space) : 0;
+        if (space == TW_SHARED)
+            compilation->program->shared_bytes = used;
+        if (space == TW_WORKSPACE)
+            compilation->program->workspace_bytes =
+                tw_round_up(used, tw_larger(compilation->chip->memories[space].alignment, 1));
+    }
+    tw_hoist_allocations(ir);
+}

@@ -1,0 +1,294 @@
+/* See passes.h. A buffer may have versions if one loop holds all its accesses and no value in it outlives an iteration.
+ * The steps that fill and drain the pipeline are ordinary steps in which some guards are false, so versions and events
+ * need no special case for a start, an end, or a loop that runs once or never. */
+#include "analysis/dependence.h"
+#include "base/integer.h"
+#include "schedule/cost.h"
+#include "schedule/passes.h"
+
+typedef struct {
+    tw_compilation *compilation;
+    tw_ir *ir;
+    const int *all_counts; /* accesses to each buffer in the whole kernel */
+    int buffer_count;
+
+    tw_stmt *loop;
+    TW_LIST(tw_stmt *) tasks;
+    tw_block lets;        /* that any stage can work out for its own iteration */
+    tw_block allocations; /* of local buffers */
+    tw_block on_chip;     /* the other allocations */
+    int *limits;          /* by buffer: the versions that it may have here */
+    int *stages;
+} pipeliner;
+
+/* ---- The problem ---- */
+
+static void find_limits(pipeliner *p) {
+    const int *counts = tw_count_accesses(p->ir, p->loop->body);
+    p->limits = TW_NEW_ARRAY(p->ir->context, int, p->buffer_count);
+    for (int id = 0; id < p->buffer_count; id++) {
+        const tw_buffer *buffer = p->ir->buffers.items[id];
+        int limit = (int)tw_smaller(p->loop->loop.stages, p->compilation->plan.max_versions[buffer->space]);
+        bool is_private = counts[id] && counts[id] == p->all_counts[id] && buffer->versions == 1 && limit > 1;
+        bool is_mailbox = p->compilation->chip->memories[buffer->space].is_mailbox;
+        p->limits[id] = is_private && (is_mailbox || !tw_reads_old_value(p->ir, p->loop->body, buffer)) ? limit : 1;
+    }
+}
+
+typedef struct {
+    const tw_var *var;
+    bool found;
+} var_search;
+
+static void look_in_operand(tw_expr **operand, void *data) {
+    var_search *search = data;
+    search->found |= tw_mentions(*operand, search->var);
+}
+
+static bool look_in_stmt(tw_stmt *stmt, void *search) {
+    tw_each_operand(stmt, look_in_operand, search);
+    return true;
+}
+
+static bool uses_result_of(tw_stmt *stmt, const tw_stmt *task) {
+    if (!task->var_count || tw_ops[task->op].bodies)
+        return false;
+    var_search search = {task->vars[0], false};
+    look_in_stmt(stmt, &search);
+    tw_walk(stmt->body, look_in_stmt, &search);
+    tw_walk(stmt->otherwise, look_in_stmt, &search);
+    return search.found;
+}
+
+static bool is_free_let(pipeliner *p, tw_stmt *stmt) {
+    if (stmt->op != TW_LET || stmt->engine != TW_CONTROL || stmt->guard)
+        return false;
+    tw_accesses reads = tw_own_accesses(p->ir, stmt);
+    TW_EACH (read, reads)
+        if (read->region.buffer->space == TW_LOCAL)
+            return false;
+    TW_EACH (task, p->tasks)
+        if (uses_result_of(stmt, *task))
+            return false;
+    return true;
+}
+
+static tw_engine blocked_by(const tw_chip *chip, const tw_dependence *d) {
+    if (d->from_engine == TW_CONTROL || d->to_engine == TW_CONTROL || d->from_engine == d->to_engine)
+        return TW_CONTROL;
+    const tw_event_info *events = tw_events_between(chip, d->from_engine, d->to_engine);
+    return !events || events->blocks_stream ? d->to_engine : TW_CONTROL;
+}
+
+static tw_loop_problem state_problem(pipeliner *p, const tw_scope *scope) {
+    tw_context *context = p->ir->context;
+    const tw_chip *chip = p->compilation->chip;
+    tw_task_cost *costs = TW_NEW_ARRAY(context, tw_task_cost, p->tasks.count);
+    tw_loop_problem problem = {chip, p->tasks.count, p->loop->loop.stages, costs};
+    for (int to = 0; to < p->tasks.count; to++) {
+        costs[to] = tw_estimate_cost(p->ir, chip, p->tasks.items[to]);
+        for (int from = 0; from < to; from++)
+            if (uses_result_of(p->tasks.items[to], p->tasks.items[from]))
+                TW_PUSH(context, problem.precedences, (tw_precedence){from, to, .same_stage = true});
+    }
+    tw_dependences dependences = tw_find_dependences(p->ir, scope, p->tasks.items, p->tasks.count);
+    TW_EACH (d, dependences) {
+        bool in_registers = d->buffer->space == TW_FRAGMENT || d->buffer->space == TW_LOCAL;
+        int distance = d->distance ? (int)tw_larger(d->distance, p->limits[d->buffer->id]) : 0;
+        if (d->from != d->to)
+            TW_PUSH(context, problem.precedences,
+                    (tw_precedence){d->from, d->to, distance, blocked_by(chip, d), in_registers});
+    }
+    return problem;
+}
+
+/* ---- Versions ---- */
+
+/* All that it may have if an engine can fill it while another still reads it; else what the stages need. */
+static int versions_for(pipeliner *p, const tw_accesses *accesses, const tw_buffer *buffer) {
+    tw_engine writer = TW_CONTROL;
+    int first_stage = -1, needed = 1;
+    for (int task = 0; task < p->tasks.count; task++)
+        TW_EACH (access, accesses[task]) {
+            if (access->region.buffer != buffer)
+                continue;
+            if (first_stage < 0) {
+                writer = access->engine;
+                first_stage = p->stages[task];
+            }
+            if (access->engine != writer && !p->compilation->chip->engines[writer].is_synchronous)
+                return p->limits[buffer->id];
+            int apart = p->stages[task] - first_stage;
+            if (apart)
+                needed = apart > 0 ? (int)tw_larger(needed, apart + 1) : p->limits[buffer->id];
+        }
+    return (int)tw_smaller(needed, p->limits[buffer->id]);
+}
+
+typedef struct {
+    const int *versions; /* by buffer: those being given now, or 0 */
+    tw_var *clock;
+    int lag;
+    tw_ir *ir;
+} versioner;
+
+static tw_expr *add_version(tw_ir *ir, tw_expr *expr, void *data) {
+    const versioner *v = data;
+    if (expr->op != TW_LOAD || !v->versions[expr->buffer->id])
+        return expr;
+    tw_expr *indices[TW_MAX_RANK + 1];
+    for (int axis = 0; axis < expr->buffer->rank; axis++)
+        indices[axis] = expr->args[axis];
+    indices[expr->buffer->rank] = tw_version_at(ir, v->clock, v->lag, expr->buffer->versions);
+    return tw_load(ir, expr->buffer, indices);
+}
+
+static void add_versions(versioner *v, tw_stmt *stmt) {
+    for (int r = 0; r < stmt->region_count; r++) {
+        tw_region *region = &stmt->regions[r];
+        if (v->versions[region->buffer->id])
+            region->start[region->buffer->rank] = tw_version_at(v->ir, v->clock, v->lag, region->buffer->versions);
+    }
+    tw_rewrite_operands(v->ir, stmt, add_version, v);
+    TW_EACH_STMT (inner, stmt->body)
+        add_versions(v, inner);
+    TW_EACH_STMT (inner, stmt->otherwise)
+        add_versions(v, inner);
+}
+
+/* Returns the clock's statement, or NULL if nothing needs one. */
+static tw_stmt *give_versions(pipeliner *p) {
+    tw_ir *ir = p->ir;
+    tw_accesses *accesses = TW_NEW_ARRAY(ir->context, tw_accesses, p->tasks.count);
+    for (int task = 0; task < p->tasks.count; task++)
+        accesses[task] = tw_accesses_of(ir, p->tasks.items[task]);
+    int *versions = TW_NEW_ARRAY(ir->context, int, ir->buffers.count), period = 1;
+    for (int id = 0; id < p->buffer_count; id++) {
+        int count = p->limits[id] > 1 ? versions_for(p, accesses, ir->buffers.items[id]) : 1;
+        if (count > 1)
+            versions[id] = ir->buffers.items[id]->versions = count;
+        period *= count / (int)tw_gcd(period, count);
+    }
+    if (period == 1)
+        return NULL;
+    tw_stmt *clock = tw_new_clock(ir, period);
+    for (int task = 0; task < p->tasks.count; task++)
+        add_versions(&(versioner){versions, clock->vars[0], p->stages[task], ir}, p->tasks.items[task]);
+    return clock;
+}
+
+/* ---- Stages ---- */
+
+/* Binds the index and the free lets for one stage, and moves that stage's tasks onto them. A step in which the stage
+ * is idle gets the nearest real iteration, so that the lets stay within what is known of them. */
+static void bind_stage(pipeliner *p, tw_block *body, int stage, tw_expr *step, tw_expr *trips) {
+    tw_ir *ir = p->ir;
+    tw_var *index = p->loop->vars[0];
+    tw_expr *iteration = tw_plus(ir, step, -stage), *zero = tw_integer(ir, step->dtype, 0);
+    tw_expr *is_real =
+        tw_simplify(ir, tw_and(ir, tw_binary(ir, TW_LE, zero, iteration), tw_binary(ir, TW_LT, iteration, trips)));
+    tw_expr *nearest = tw_binary(ir, TW_MAX, tw_binary(ir, TW_MIN, iteration, tw_plus(ir, trips, -1)), zero);
+
+    TW_LIST(tw_var *) vars = {0};
+    TW_LIST(tw_expr *) values = {0};
+    TW_PUSH(ir->context, vars, index);
+    TW_PUSH(ir->context, values, tw_emit_index(ir, body, index->name, tw_add(ir, p->loop->args[0], nearest)));
+    TW_EACH_STMT (let, p->lets.first) {
+        tw_expr *value = tw_rewrite(ir, let->args[0], tw_substitution_rule,
+                                    &(tw_substitution){vars.count, vars.items, values.items});
+        TW_PUSH(ir->context, vars, let->vars[0]);
+        TW_PUSH(ir->context, values, tw_emit_let(ir, body, let->vars[0]->name, value));
+    }
+    for (int i = 0; i < p->tasks.count; i++) {
+        tw_stmt *task = p->tasks.items[i];
+        if (p->stages[i] != stage)
+            continue;
+        tw_rewrite_stmt(ir, task, tw_substitution_rule, &(tw_substitution){vars.count, vars.items, values.items});
+        task->guard = task->guard ? tw_and(ir, is_real, task->guard) : is_real;
+    }
+}
+
+static void skew(pipeliner *p, tw_block *body, int last_stage) {
+    tw_ir *ir = p->ir;
+    tw_stmt *loop = p->loop;
+    tw_expr *trips = tw_trip_count(ir, loop), *zero = tw_integer(ir, trips->dtype, 0);
+    tw_expr *stop =
+        tw_select(ir, tw_simplify(ir, tw_binary(ir, TW_LT, zero, trips)), tw_plus(ir, trips, last_stage), zero);
+    tw_stmt *steps = tw_for(ir, tw_new_var(ir, "step", trips->dtype), zero, tw_simplify(ir, stop), NULL);
+    tw_learn(ir, steps);
+    for (int stage = 0; stage <= last_stage; stage++)
+        bind_stage(p, body, stage, tw_use(ir, steps->vars[0]), trips);
+    loop->vars = steps->vars;
+    loop->args = steps->args;
+    /* One step now holds parts of several blocks, whose stages may meet in global memory from step to step. */
+    loop->loop.independent = false;
+    tw_emit(body, p->allocations.first);
+    for (int i = 0; i < p->tasks.count; i++) {
+        p->tasks.items[i]->next = NULL;
+        tw_emit(body, p->tasks.items[i]);
+    }
+}
+
+static void pipeline(pipeliner *p, const tw_scope *scope, tw_block *lifted) {
+    tw_ir *ir = p->ir;
+    ir->here = p->loop->position;
+    find_limits(p);
+    TW_EACH_STMT (stmt, p->loop->body) {
+        if (is_free_let(p, stmt))
+            tw_emit(&p->lets, tw_let(ir, stmt->vars[0], stmt->args[0]));
+        else if (stmt->op != TW_ALLOC)
+            TW_PUSH(ir->context, p->tasks, stmt);
+        else
+            tw_emit(stmt->regions[0].buffer->space == TW_LOCAL ? &p->allocations : &p->on_chip,
+                    tw_alloc(ir, stmt->regions[0].buffer));
+    }
+    tw_loop_problem problem = state_problem(p, scope);
+    problem.stage_limit = (int)tw_smaller(problem.stage_limit, tw_bounds(tw_trip_count(ir, p->loop)).max);
+    p->stages = tw_modulo_schedule(ir->context, &problem);
+    int last_stage = 0;
+    for (int i = 0; i < p->tasks.count; i++)
+        last_stage = (int)tw_larger(last_stage, p->stages[i]);
+
+    tw_block body = {0};
+    tw_emit(&body, give_versions(p));
+    if (last_stage) {
+        skew(p, &body, last_stage);
+        /* Their values now pass from step to step. */
+        tw_emit(lifted, p->on_chip.first);
+    } else {
+        tw_emit(&body, p->loop->body);
+    }
+    p->loop->body = body.first;
+}
+
+static void pipeline_in(const pipeliner *shared, const tw_scope *scope, tw_stmt *block, tw_block *lifted) {
+    TW_EACH_STMT (stmt, block) {
+        if (tw_is_task(stmt) || !tw_ops[stmt->op].bodies)
+            continue;
+        tw_scope inner = tw_inner_scope(scope, stmt);
+        pipeline_in(shared, &inner, stmt->body, lifted);
+        pipeline_in(shared, &inner, stmt->otherwise, lifted);
+        if (stmt->op != TW_FOR || stmt->loop.stages < 2 ||
+            (!scope->repeats && tw_bounds(tw_trip_count(shared->ir, stmt)).max < 2))
+            continue;
+        pipeliner p = *shared;
+        p.loop = stmt;
+        pipeline(&p, &inner, lifted);
+    }
+}
+
+/* An allocation names the whole buffer, which may now have one more index. */
+static tw_stmt *restate_allocation(tw_ir *ir, tw_stmt *stmt, void *unused) {
+    (void)unused;
+    return stmt->op == TW_ALLOC ? tw_alloc(ir, stmt->regions[0].buffer) : stmt;
+}
+
+void tw_pipeline_loops(tw_compilation *compilation) {
+    tw_ir *ir = compilation->ir;
+    tw_scope top = tw_top_scope(ir);
+    tw_block lifted = {0};
+    pipeline_in(&(pipeliner){compilation, ir, tw_count_accesses(ir, ir->body), ir->buffers.count}, &top, ir->body,
+                &lifted);
+    tw_insert(&ir->body, lifted.first);
+    tw_expand_all(ir, &ir->body, restate_allocation, NULL);
+}
