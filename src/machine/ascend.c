@@ -21,7 +21,7 @@ const tw_chip tw_chip_a2 = {
     .cores = 24,
     .memories =
         {
-            [TW_WORKSPACE] = {"the workspace", KIB *KIB *KIB, 512, 4},
+            [TW_WORKSPACE] = {"the workspace", KIB *KIB *KIB, 512, 4, .is_mailbox = true},
             [TW_UB] = {"UB", 192 * KIB - 256, 32, 3},
             [TW_L1] = {"L1", 512 * KIB - 256, 512, 4},
             [TW_L0A] = {"L0A", 64 * KIB, 512, 2},
