@@ -1,10 +1,11 @@
 """Compiled kernels."""
 
 import json
+import threading
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from . import _core
 from .capture.function import PrimFunc
@@ -12,6 +13,18 @@ from .capture.values import TensorType
 from .errors import ArgumentError, TilewrightError
 from .targets import NAMES, Target, choose_target, kernel_options
 from .tensors import EXPORTERS, allocate_like, default_model, is_on_npu, stream_of
+
+if TYPE_CHECKING:
+    from .profiler import Profiler, TensorSupplyType
+
+
+class _SimulatedClock(threading.local):
+    """The simulated time of this thread's launches so far."""
+
+    microseconds = 0.0
+
+
+simulated_clock = _SimulatedClock()
 
 
 def _output_indices(function: PrimFunc, out_idx: int | Iterable[int] | None) -> list[int]:
@@ -89,7 +102,8 @@ class JITKernel:
             self._compile(Target("ascend-a2"))
         arguments = self._with_outputs(args) if self._allocated else list(args)
         for kernel in self._kernels:
-            kernel.launch(arguments, EXPORTERS, stream_of)
+            if simulated := kernel.launch(arguments, EXPORTERS, stream_of):
+                simulated_clock.microseconds += simulated
         if not self._has_run:
             self._has_run = True
             self._notify()
@@ -145,6 +159,11 @@ class JITKernel:
     def get_cubins(self) -> list[bytes]:
         """Compiles each CUDA kernel with NVRTC. Needs no GPU."""
         return [kernel.cubin() for kernel in self._kernels]
+
+    def get_profiler(self, tensor_supply_type: "TensorSupplyType | None" = None) -> "Profiler":
+        from .profiler import Profiler, TensorSupplyType
+
+        return Profiler(self, tensor_supply_type or TensorSupplyType.Auto)
 
     def report(self) -> dict[str, Any]:
         """What the compiler decided, and what the launches so far took: one entry for each T.Kernel."""

@@ -19,7 +19,13 @@ _UPSTREAM = "tilelang"
 # Upstream's modules whose names are in a module of ours that is called something else.
 _MOVED = {
     "tilelang.autotuner.tuner": "tilewright.autotuner",
+    "tilelang.carver": "tilewright.chip",
+    "tilelang.carver.arch": "tilewright.chip",
+    "tilelang.carver.arch.driver": "tilewright.chip",
+    "tilelang.contrib": "tilewright.chip",
+    "tilelang.contrib.nvcc": "tilewright.chip",
     "tilelang.engine": "tilewright.kernel",
+    "tilelang.language.fp8": "tilewright.language.dtypes",
     "tilelang.profiler.bench": "tilewright.profiler",
     "tilelang.tileop": "tilewright.language",
     "tilelang.tileop.base": "tilewright.language",

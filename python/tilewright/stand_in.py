@@ -15,6 +15,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from .chip import SIMULATED_SM_COUNT, simulated_capability
 from .targets import choose_target
 from .tensors import gpu_count
 
@@ -83,10 +84,12 @@ class _Stream(contextlib.nullcontext[None]):
     wait = wait_event = wait_stream = synchronize
 
 
-def _device_functions(arch: str | None) -> dict[str, Callable[..., Any]]:
-    major, minor = divmod(int((arch or "sm_90").removeprefix("sm_")), 10)
+def _device_functions() -> dict[str, Callable[..., Any]]:
+    major, minor = simulated_capability()
     name = "Tilewright simulator"
-    properties = SimpleNamespace(name=name, major=major, minor=minor, multi_processor_count=4, total_memory=1 << 34)
+    properties = SimpleNamespace(
+        name=name, major=major, minor=minor, multi_processor_count=SIMULATED_SM_COUNT, total_memory=1 << 34
+    )
     answers = {
         "is_available": True,
         "is_bf16_supported": True,
@@ -122,7 +125,7 @@ def start() -> None:
         runner = "the reference evaluator" if target.name == "reference" else "the simulator"
         print(f"tilewright: host memory and {runner} stand in for the script's device", file=sys.stderr)
 
-    functions = _device_functions(target.arch)
+    functions = _device_functions()
     vars(torch.cuda).update(functions)
     torch.npu = sys.modules["torch.npu"] = sys.modules["torch_npu"] = ModuleType("torch.npu")
     vars(torch.npu).update(functions)

@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import _core
+from .capture.values import DType
+from .targets import choose_target
 
 Extents = tuple[int, ...]
 
@@ -121,12 +123,34 @@ def is_on_npu(tensor: Any) -> bool:
     return is_torch(tensor) and tensor.device.type == "npu"
 
 
-def default_model(target: str) -> Any:
-    """A tensor for outputs to resemble, when a kernel is given none."""
+def torch_has_gpu() -> bool:
+    """Whether PyTorch is in use, with a real GPU that nothing stands in for."""
     torch = sys.modules.get("torch")
-    if torch is None:
-        return None
-    return torch.empty(0, device="cuda" if target == "cuda" and torch.cuda.is_available() else "cpu")
+    return torch is not None and choose_target(None).name in ("auto", "cuda") and torch.cuda.is_available()
+
+
+def default_model(target: str) -> Any:
+    """A tensor for others to resemble, when a kernel is given none."""
+    torch = sys.modules.get("torch")
+    return torch and torch.empty(0, device="cuda" if target == "cuda" and torch_has_gpu() else "cpu")
+
+
+def to_numpy(tensor: Any) -> Any:
+    if not is_torch(tensor):
+        return tensor.numpy() if isinstance(tensor, DeviceArray) else tensor
+    tensor = tensor.detach().cpu()
+    return (tensor.double() if tensor.is_floating_point() else tensor).numpy()
+
+
+def duplicate(argument: Any) -> Any:
+    """A copy with the same strides, or a number as it is."""
+    if not hasattr(argument, "shape") or not argument.shape:
+        return argument
+    if isinstance(argument, DeviceArray):
+        return DeviceArray(argument.numpy(), argument.device)
+    copy = allocate_like([argument], tuple(argument.shape), strides_of(argument), DType(argument.dtype))
+    copy[...] = argument.detach() if is_torch(argument) else argument
+    return copy
 
 
 def allocate_like(models: Sequence[Any], shape: Extents, strides: Extents, dtype: str) -> Any:

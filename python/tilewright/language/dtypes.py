@@ -12,3 +12,11 @@ float16, bfloat16, float32, float64 = DType("float16"), DType("bfloat16"), DType
 
 short, int, long, uint = int16, int32, int64, uint32
 float8_e4m3, half, float, tfloat32, double = float8_e4m3fn, float16, float32, float32, float64
+
+
+def determine_fp8_type(fp8_format: str = "e4m3") -> DType:
+    return DType(f"float8_{fp8_format}")
+
+
+def determine_torch_fp8_type(fp8_format: str = "e4m3") -> object:
+    return determine_fp8_type(fp8_format).as_torch()

@@ -1,0 +1,33 @@
+"""What upstream's `carver.arch.driver` and `contrib.nvcc` tell a script about the GPU, real or simulated."""
+
+from typing import Any
+
+from .targets import choose_target
+from .tensors import torch_has_gpu
+
+SIMULATED_SM_COUNT = 4  # few, so that a persistent kernel takes several turns on a small problem
+
+
+def simulated_capability() -> tuple[int, int]:
+    return divmod(int((choose_target(None).arch or "sm_90").removeprefix("sm_")), 10)
+
+
+def _properties(device_id: int) -> Any:
+    import torch
+
+    return torch.cuda.get_device_properties(device_id) if torch_has_gpu() else None
+
+
+def get_num_sms(device_id: int = 0) -> int:
+    real = _properties(device_id)
+    return real.multi_processor_count if real else SIMULATED_SM_COUNT
+
+
+def get_target_compute_version(target: Any = None) -> str:
+    real = _properties(0)
+    return "{}.{}".format(*((real.major, real.minor) if real else simulated_capability()))
+
+
+def parse_compute_version(version: str) -> tuple[int, int]:
+    major, minor = version.split(".")
+    return int(major), int(minor)

@@ -1,0 +1,178 @@
+"""Timing and checking a kernel.
+
+There are three clocks. Launches on a simulator that has a timing model give simulated time. On a GPU, PyTorch's events
+time the current stream. What is left is the host's clock, which for a kernel says nothing about any chip.
+"""
+
+import enum
+import statistics
+import sys
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .capture.values import Expr, Formula, Size, TensorType, apply
+from .errors import ArgumentError
+from .kernel import JITKernel, simulated_clock
+from .tensors import allocate_like, default_model, duplicate, is_torch, torch_has_gpu
+from .testing import assert_close
+
+_SUMMARIES: dict[str, Callable[[list[float]], float]] = {
+    "mean": statistics.fmean,
+    "median": statistics.median,
+    "min": min,
+    "max": max,
+}
+
+
+class HostTimeWarning(UserWarning):
+    """A time was taken on the host's clock."""
+
+
+def _gpu_times(fn: Callable[[], Any], count: int, flush: Any) -> list[float]:
+    cuda = sys.modules["torch"].cuda
+    events = [(cuda.Event(enable_timing=True), cuda.Event(enable_timing=True)) for _ in range(count)]
+    for start, end in events:
+        flush.zero_()
+        start.record()
+        fn()
+        end.record()
+    cuda.synchronize()
+    return [start.elapsed_time(end) for start, end in events]
+
+
+def _times(fn: Callable[[], Any], warmup: float, rep: float, warmups: int, repeats: int, flush_mb: int) -> list[float]:
+    simulated, started = simulated_clock.microseconds, time.perf_counter()
+    fn()
+    if simulated_clock.microseconds > simulated:
+        return [(simulated_clock.microseconds - simulated) / 1e3]
+    if not torch_has_gpu():
+        warnings.warn("this is the host's time, not a chip's", HostTimeWarning, stacklevel=3)
+        return [(time.perf_counter() - started) * 1e3]
+    torch = sys.modules["torch"]
+    flush = torch.empty(flush_mb << 18, dtype=torch.int32, device="cuda")
+    _gpu_times(fn, 1, flush)
+    started = time.perf_counter()
+    _gpu_times(fn, 5, flush)
+    estimate = (time.perf_counter() - started) * 1e3 / 5
+    _gpu_times(fn, warmups or int(warmup / estimate) + 1, flush)
+    return _gpu_times(fn, repeats or int(rep / estimate) + 1, flush)
+
+
+def do_bench(
+    fn: Callable[[], Any],
+    warmup: float = 25,
+    rep: float = 100,
+    _n_warmup: int = 0,
+    _n_repeat: int = 0,
+    quantiles: Sequence[float] | None = None,
+    fast_flush: bool = True,
+    backend: str = "event",
+    return_mode: str = "mean",
+    cache_size: int = 256,
+) -> Any:
+    """Milliseconds for one call. `warmup` and `rep` are milliseconds too; `cache_size` MiB is written between calls."""
+    if return_mode not in _SUMMARIES:
+        raise ArgumentError(f'`return_mode` cannot be "{return_mode}"', f"Choose from {', '.join(_SUMMARIES)}.")
+    times = _times(fn, warmup, rep, _n_warmup, _n_repeat, cache_size)
+    if quantiles is None:
+        return _SUMMARIES[return_mode](times)
+    import numpy
+
+    found = numpy.quantile(times, quantiles).tolist()
+    return found[0] if len(found) == 1 else found
+
+
+class TensorSupplyType(enum.Enum):
+    Integer = 1
+    Uniform = 2
+    Normal = 3
+    Randn = 4
+    Zero = 5
+    One = 6
+    Auto = 7
+
+
+def _evaluate(size: Any, sizes: dict[str, int]) -> Any:
+    if isinstance(size, Formula):
+        return apply(size.action, *[_evaluate(operand, sizes) for operand in size.operands])
+    if isinstance(size, Size) and size.name in sizes:
+        return sizes[size.name]
+    if isinstance(size, Expr):
+        raise ArgumentError(f"inputs cannot be made up, as `{size}` is not known", "Pass `input_tensors`.")
+    return size
+
+
+def _random_values(supply: TensorSupplyType, shape: tuple[int, ...], dtype: str) -> Any:
+    from numpy import full, random
+
+    if supply in (TensorSupplyType.Zero, TensorSupplyType.One):
+        return full(shape, int(supply is TensorSupplyType.One))
+    if supply is TensorSupplyType.Integer or "float" not in dtype:
+        return random.randint(0 if dtype.startswith(("u", "bool")) else -2, 2 if dtype == "bool" else 3, shape)
+    if supply in (TensorSupplyType.Normal, TensorSupplyType.Randn):
+        return random.normal(-1 if supply is TensorSupplyType.Normal else 0, 1, shape)
+    return random.uniform(-1, 1, shape)
+
+
+class Profiler:
+    """Runs a kernel on inputs that it makes up: PyTorch's if that has been imported, or else NumPy's."""
+
+    def __init__(self, kernel: JITKernel, supply_type: TensorSupplyType) -> None:
+        self.func, self.supply_type = kernel, supply_type
+
+    def _get_inputs(self, sizes: dict[str, int] | None = None) -> list[Any]:
+        inputs = []
+        for name, type in self.func.inputs:
+            if not isinstance(type, TensorType):
+                raise ArgumentError(f"a value for the scalar `{name}` cannot be made up", "Pass `input_tensors`.")
+            shape = tuple(_evaluate(size, sizes or {}) for size in type.shape)
+            values = _random_values(self.supply_type, shape, type.dtype)
+            dense = [stride // values.itemsize for stride in values.strides]
+            strides = tuple(_evaluate(size, sizes or {}) for size in type.strides or dense)
+            tensor = allocate_like([default_model(self.func.target.name)], shape, strides, type.dtype)
+            tensor[...] = sys.modules["torch"].from_numpy(values) if is_torch(tensor) else values
+            inputs.append(tensor)
+        return inputs
+
+    def _both(self, reference_program: Callable[..., Any], inputs: Sequence[Any] | None) -> list[list[Any]]:
+        inputs = self._get_inputs() if inputs is None else inputs
+        results = [program(*map(duplicate, inputs)) for program in (self.func, reference_program)]
+        return [list(result) if isinstance(result, (tuple, list)) else [result] for result in results]
+
+    def assert_allclose(
+        self,
+        reference_program: Callable[..., Any],
+        input_tensors: Sequence[Any] | None = None,
+        atol: float = 1e-2,
+        rtol: float = 1e-2,
+        max_mismatched_ratio: float = 0.01,
+    ) -> None:
+        if not self.func.out_idx:
+            raise ArgumentError("the kernel returns nothing to compare", "Name its outputs with `out_idx`.")
+        for actual, expected in zip(*self._both(reference_program, input_tensors), strict=True):
+            if expected is not None:
+                assert_close(actual, expected, rtol, atol, max_mismatched_ratio)
+
+    def manual_assert_close(
+        self, reference_program: Callable[..., Any], input_tensors: Any = None, manual_check_prog: Any = None
+    ) -> None:
+        manual_check_prog(*self._both(reference_program, input_tensors))
+
+    def run_once(self, func: Callable[..., Any] | None = None) -> Any:
+        return (func or self.func)(*self._get_inputs())
+
+    def do_bench(
+        self,
+        func: Callable[..., Any] | None = None,
+        warmup: float = 25,
+        rep: float = 100,
+        n_warmup: int = 0,
+        n_repeat: int = 0,
+        input_tensors: Sequence[Any] | None = None,
+        dynamic_symbolic_constraints: dict[str, int] | None = None,
+        **options: Any,
+    ) -> Any:
+        inputs = self._get_inputs(dynamic_symbolic_constraints) if input_tensors is None else input_tensors
+        return do_bench(lambda: (func or self.func)(*inputs), warmup, rep, n_warmup, n_repeat, **options)
