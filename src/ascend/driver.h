@@ -1,5 +1,5 @@
 /* Running programs on an Ascend NPU, through the vendor's compiler and ACL. This has not been run on a chip; see
- * docs/ascend-hardware.md. */
+ * docs/c-api.md. */
 #ifndef TW_ASCEND_DRIVER_H
 #define TW_ASCEND_DRIVER_H
 

@@ -1,5 +1,6 @@
 /* The facts that a variant may rely on. They are few and coarse, so that most launches meet the best case: a changing
  * batch size, for one, is no fact at all. */
+#include "base/integer.h"
 #include "ir/stmt.h"
 #include "runtime/kernel.h"
 
@@ -37,8 +38,9 @@ void tw_find_facts(const tw_kernel *kernel, const tw_bound_call *call, tw_fact *
         const tw_argument *argument = &call->arguments[i];
         facts[i] = kernel->best[i];
         if (!info->is_tensor) {
-            if (facts[i].multiple && (!argument->integer || argument->integer % TW_BEST_ALIGNMENT))
-                facts[i].multiple = argument->integer && argument->integer % 8 == 0 ? 8 : 1;
+            int64_t multiple = argument->integer ? tw_gcd(argument->integer, TW_BEST_ALIGNMENT) : 1;
+            if (facts[i].multiple)
+                facts[i].multiple = (uint8_t)(multiple >= 4 ? multiple : 1);
             continue;
         }
         if (!call->bytes[i] || (uintptr_t)argument->tensor.data % TW_BEST_ALIGNMENT)

@@ -1,13 +1,27 @@
 # Each test_*.c is a program, and each ../ir/*.tir a run of twc.
 file(GLOB programs CONFIGURE_DEPENDS test_*.c)
+
+# The stand-in takes the real library's name, so a program that links it finds it already open.
+find_path(CUDA_HEADERS cuda.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
+find_library(NVRTC nvrtc HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES lib64 lib)
+if(CUDA_HEADERS AND NVRTC)
+  add_library(cuda SHARED stand_ins/libcuda.c)
+  target_include_directories(cuda SYSTEM PRIVATE ${CUDA_HEADERS})
+  set_target_properties(cuda PROPERTIES SOVERSION 1)
+  list(APPEND programs cuda_driver.c)
+endif()
+
 foreach(program ${programs})
   get_filename_component(name ${program} NAME_WE)
   add_executable(${name} ${program})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(${name} PRIVATE tilewright)
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300)
 endforeach()
+if(TARGET cuda)
+  target_link_libraries(cuda_driver PRIVATE cuda)
+endif()
 
 file(GLOB cases CONFIGURE_DEPENDS ../ir/*.tir)
 foreach(case ${cases})

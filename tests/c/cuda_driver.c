@@ -1,0 +1,126 @@
+/* The CUDA driver, with the real NVRTC and a stand-in for libcuda. */
+#include "check.h"
+
+#include "cuda/driver.h"
+#include "stand_ins/libcuda.h"
+
+#include <dlfcn.h>
+
+#define CHECK_CALLS(expected)                                                                                          \
+    do {                                                                                                               \
+        const char *calls = stand_in_take_calls();                                                                     \
+        check_at(__FILE__, __LINE__, strcmp(calls, expected) == 0, expected, calls);                                   \
+    } while (0)
+
+static const tw_options defaults;
+static _Alignas(16) char memory[64];
+
+static tw_entry_argument entries[] = {
+    {TW_PASS_TENSOR_MAP, 1, {1, 128, 64}, 128}, {TW_PASS_PARAMETER, 0}, {TW_PASS_PARAMETER, 1}};
+
+static tw_program small_program(const tw_chip *chip) {
+    return (tw_program){.chip = chip,
+                        .entry = "entry",
+                        .source =
+                            "struct __align__(64) map { char bytes[128]; };\n"
+                            "extern \"C\" __global__ void entry(const __grid_constant__ map m, int n, float *x) {\n"
+                            "    if constexpr (true) *x = *x / n;\n"
+                            "}\n",
+                        .arguments = {entries, TW_COUNT(entries)},
+                        .threads = 384,
+                        .shared_bytes = 200000};
+}
+
+static void test_chips(void) {
+    CHECK(tw_gpu_count() == 4);
+    CHECK(tw_cuda_chip(0, &last_error) == &tw_chip_sm90 && tw_cuda_chip(1, &last_error) == &tw_chip_sm86);
+    CHECK(tw_cuda_chip(3, &last_error) == &tw_chip_sm86 && tw_cuda_chip(0, &last_error) == &tw_chip_sm90);
+    CHECK_FAILS(tw_cuda_chip(2, &last_error), "cuda:2 has compute capability 7.5");
+    CHECK_FAILS(tw_cuda_chip(4, &last_error), "there is no device cuda:4");
+    CHECK_CALLS("retain 0\nretain 1\nretain 3\nretain 2\n");
+}
+
+static void test_launches(void) {
+    tw_program program = small_program(&tw_chip_sm90);
+    program.is_persistent = true;
+    tw_cuda_module *module = tw_cuda_load(&program, 0, &defaults, &last_error);
+    if (!CHECK(module))
+        return;
+    CHECK_CALLS("push\nload sm_90a on 0\nallow 200000\npop\n");
+
+    tw_argument arguments[] = {INTEGER(-3), TENSOR(memory, TW_BF16, 1, 300, 72)};
+    arguments[1].tensor.strides[0] = 1;
+    stand_in.argument_count = 3;
+    stand_in_set_device(1);
+    CHECK(tw_cuda_launch(module, (int64_t[]){1000, 1, 1}, arguments, &program, &last_error));
+    CHECK_CALLS("push\nencode bf16 swizzle 128, 64 of 72 step 2, 128 of 300 step 144, 1 of 1 step 16\n"
+                "launch 10x1x1 of 384x1x1 with 200000 on 0\npop\n");
+    CHECK(stand_in.arguments[0] == (uintptr_t)memory && (int32_t)stand_in.arguments[1] == -3);
+    CHECK(stand_in.arguments[2] == (uintptr_t)memory && stand_in.stream == &program && stand_in_current_device() == 1);
+
+    stand_in_set_device(0);
+    CHECK(tw_cuda_launch(module, (int64_t[]){7, 1, 1}, arguments, NULL, &last_error));
+    CHECK_CALLS("launch 7x1x1 of 384x1x1 with 200000 on 0\n");
+    arguments[1].tensor.data = memory + 16;
+    CHECK(tw_cuda_launch(module, (int64_t[]){7, 1, 1}, arguments, NULL, &last_error));
+    CHECK(stand_in.arguments[0] == (uintptr_t)memory + 16);
+    arguments[1].tensor.shape[1] = 299;
+    CHECK(tw_cuda_launch(module, (int64_t[]){7, 1, 1}, arguments, NULL, &last_error));
+    CHECK_HAS(stand_in_take_calls(), "128 of 299");
+
+    program.is_persistent = false;
+    CHECK(tw_cuda_launch(module, (int64_t[]){INT32_MAX, 65535, 2}, arguments, NULL, &last_error));
+    CHECK_CALLS("launch 2147483647x65535x2 of 384x1x1 with 200000 on 0\n");
+    CHECK_FAILS(tw_cuda_launch(module, (int64_t[]){1, 65536, 1}, arguments, NULL, &last_error), "more than a GPU can");
+
+    stand_in_set_device(-1);
+    stand_in.refuses_launches = true;
+    CHECK_FAILS(tw_cuda_launch(module, (int64_t[]){1, 1, 1}, arguments, NULL, &last_error), "cuLaunchKernel failed");
+    CHECK_CALLS("push\npop\n");
+    stand_in = (stand_in_state){0};
+    tw_cuda_free(module);
+}
+
+static void test_loading(void) {
+    tw_program program = small_program(&tw_chip_sm86);
+    program.threads = 2048;
+    CHECK_FAILS(tw_cuda_load(&program, 3, &defaults, &last_error), "does not fit this GPU");
+    CHECK_HAS(stand_in_take_calls(), "load sm_120 on 3");
+
+    size_t exact_size = 0, fast_size = 0;
+    void *exact = tw_compile_cubin(&program, NULL, &defaults, &exact_size, &last_error);
+    void *fast = tw_compile_cubin(&program, NULL, &(tw_options){.fast_math = true}, &fast_size, &last_error);
+    CHECK(exact && fast && fast_size < exact_size);
+    free(exact);
+    free(fast);
+
+    void *for_old_driver = tw_compile_cubin(&program, &(tw_gpu_model){8, 6, 12040}, &defaults, &fast_size, &last_error);
+    CHECK(for_old_driver ? dlopen("libnvrtc.so.12", RTLD_NOW | RTLD_NOLOAD) != NULL
+                         : strstr(last_error.remedy, "pip install nvidia-cuda-nvrtc-cu12") != NULL);
+    free(for_old_driver);
+
+    program.source = "int broken = missing;";
+    CHECK_FAILS(tw_cuda_load(&program, 1, &defaults, &last_error), "\"missing\" is undefined");
+    CHECK(last_error.kind == TW_ERROR_INTERNAL);
+}
+
+static void test_memory(void) {
+    int in[] = {1, 2, 3}, out[3] = {0};
+    void *device = tw_gpu_allocate(1, sizeof in, &last_error), *empty = tw_gpu_allocate(1, 0, &last_error);
+    CHECK(tw_gpu_copy(1, device, in, sizeof in, &last_error) && tw_gpu_copy(1, out, device, sizeof in, &last_error));
+    CHECK_ARRAY(out, 1, 2, 3);
+    CHECK(empty);
+    tw_gpu_free(1, device);
+    tw_gpu_free(1, empty);
+    CHECK_HAS(stand_in_take_calls(), "push\nfree on 1\npop\n");
+    CHECK_FAILS(tw_gpu_allocate(1, 1 << 30, &last_error), "cuMemAlloc_v2 failed");
+    CHECK(stand_in_current_device() == -1);
+}
+
+int main(void) {
+    test_chips();
+    test_launches();
+    test_loading();
+    test_memory();
+    return failures != 0;
+}

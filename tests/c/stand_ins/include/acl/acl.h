@@ -1,0 +1,45 @@
+// A stand-in for the few ACL calls that a launch makes. Each appends a line to the file that $ACL_CALLS names.
+#pragma once
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+
+using aclError = int;
+using aclrtStream = void *;
+constexpr aclError ACL_SUCCESS = 0;
+enum aclrtDevAttr { ACL_DEV_ATTR_AICORE_CORE_NUM, ACL_DEV_ATTR_VECTOR_CORE_NUM };
+enum aclrtMemMallocPolicy { ACL_MEM_MALLOC_HUGE_FIRST };
+enum aclrtLastErrLevel { ACL_RT_THREAD_LEVEL };
+
+static int32_t current_device = 5;
+static uintptr_t allocations;
+static aclError last_error;
+
+template <class... Values> aclError record(const char *format, Values... values) {
+    FILE *file = std::fopen(std::getenv("ACL_CALLS"), "a");
+    std::fprintf(file, format, values..., current_device);
+    return std::fclose(file);
+}
+
+inline void record_launch(uint32_t blocks, int, aclrtStream stream) {
+    record("launch %u in %p on %d\n", blocks, stream);
+}
+
+inline const char *aclGetRecentErrMsg() { return "The stand-in refused."; }
+inline aclError aclrtGetLastError(aclrtLastErrLevel) { return last_error; }
+inline aclError aclrtGetDevice(int32_t *device) { return *device = current_device, ACL_SUCCESS; }
+inline aclError aclrtSetDevice(int32_t device) { return current_device = device, record("set %d\n"); }
+inline aclError aclrtSynchronizeDevice() { return record("synchronise %d\n"); }
+inline aclError aclrtFree(void *address) { return record("free %p on %d\n", address); }
+
+inline aclError aclrtGetDeviceInfo(uint32_t, aclrtDevAttr attribute, int64_t *value) {
+    return *value = attribute == ACL_DEV_ATTR_VECTOR_CORE_NUM ? 40 : 20, ACL_SUCCESS;
+}
+
+inline aclError aclrtGetHardwareSyncAddr(void **address) {
+    return *address = reinterpret_cast<void *>(0xff75), record("sync address of %d\n");
+}
+
+inline aclError aclrtMalloc(void **address, size_t bytes, aclrtMemMallocPolicy) {
+    return *address = reinterpret_cast<void *>(allocations += 0x1000), record("allocate %zu on %d\n", bytes);
+}
