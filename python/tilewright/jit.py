@@ -19,11 +19,11 @@ MISSING: Any = object()
 _PLAIN = {int, str, type(None)}
 
 
-def freeze(value: Any) -> Hashable:
+def freeze(value: Any) -> Any:
     """A key that tells apart what Python calls equal but a kernel does not: 1, 1.0 and True, or 0.0 and -0.0."""
     kind = type(value)
     if kind in _PLAIN:
-        return value  # type: ignore[no-any-return]
+        return value
     if isinstance(value, (tuple, list)):
         return kind, *[item if type(item) in _PLAIN else freeze(item) for item in value]
     if isinstance(value, float):

@@ -136,7 +136,8 @@ class JITKernel:
             self._described = described
         models = [args[i] for i in self._tensors] or [default_model(self.target.name)]
         for i in self._allocated:
-            arguments[i] = allocate_like(models, *described[i], self.params[i].type.dtype)  # type: ignore[union-attr]
+            shape, strides = described[i]
+            arguments[i] = allocate_like(models, shape, strides, self.params[i].type.dtype)  # type: ignore[union-attr]
         return arguments
 
     def written_inputs(self) -> list[int]:

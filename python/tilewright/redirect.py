@@ -93,8 +93,12 @@ def _record_reports(folder: str) -> None:
             json.dump(kernel.report(), file)
         os.replace(file.name, path)
 
+    @atexit.register
+    def save_all() -> None:
+        for kernel in list(paths):
+            save(kernel)
+
     JITKernel.observers.append(save)
-    atexit.register(lambda: [save(kernel) for kernel in list(paths)])
 
 
 def _show_error(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> Any:

@@ -23,7 +23,7 @@ _SCOPE = "scope·"  # a name that users do not write
 _LOAD, _STORE = ast.Load(), ast.Store()
 
 
-def _at(node: Any, model: ast.AST | Any) -> Any:
+def _at(node: Any, model: Any) -> Any:
     node.lineno = node.end_lineno = model.lineno
     node.col_offset = model.col_offset
     node.end_col_offset = model.end_col_offset if model.end_lineno == model.lineno else model.col_offset

@@ -110,7 +110,7 @@ class Expr(Value):
     __rshift__, __rrshift__ = _operator("shift_right"), _operator("shift_right", True)
     __lt__, __gt__ = _operator("lt"), _operator("lt", True)
     __le__, __ge__ = _operator("le"), _operator("le", True)
-    __eq__, __ne__ = _operator("eq"), _operator("ne")  # type: ignore[assignment]
+    __eq__, __ne__ = _operator("eq"), _operator("ne")
     __pow__, __rpow__ = power, _operator("pow", True)
 
     def __neg__(self) -> Any:

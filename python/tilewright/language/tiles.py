@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 from ..capture.trace import build, current
-from ..capture.values import Buffer
 from ..errors import KernelError
 from .layouts import layout_operand
 from .memory import alloc_fragment
@@ -112,8 +111,8 @@ def _atomic(combine: str) -> Callable[..., Any]:
 atomic_add, atomic_max, atomic_min, atomic_or = _atomic("sum"), _atomic("max"), _atomic("min"), _atomic("or")
 
 
-def alloc_reducer(shape: Any, dtype: Any, op: str = "sum", replication: str | None = None) -> Buffer:
-    reducer: Buffer = alloc_fragment(shape, dtype)
+def alloc_reducer(shape: Any, dtype: Any, op: str = "sum", replication: str | None = None) -> Any:
+    reducer = alloc_fragment(shape, dtype)
     build("reducer", reducer, _COMBINES.get(op, op))
     return reducer
 

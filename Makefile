@@ -1,0 +1,72 @@
+# Each target sets up what it needs, in .venv and build. Only Python 3.11 or later and a C/C++ compiler are assumed.
+#
+#   make demo     a fused matmul on the simulated Ascend A2 and on CUDA
+#   make test     the C and Python tests; SANITIZE=ON runs them under ASan and UBSan
+#   make lint     clang-format, clang-tidy, ruff and mypy
+#   make format   rewrites the sources in the project's style
+#   make wheel    a wheel, in dist
+
+PYTHON ?= python3
+SANITIZE ?= OFF
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+EXTRAS ?= dev$(if $(shell command -v nvidia-smi),$(comma)nvrtc)
+
+comma := ,
+BIN := $(CURDIR)/.venv/bin
+BUILD := build/$(if $(filter ON,$(SANITIZE)),sanitize,release)
+C_FILES := $(shell find include src tools python tests bench -type f 2>/dev/null | grep -E '\.(c|h|hpp|cuh)$$')
+export PATH := $(BIN):$(PATH)
+
+ifeq ($(SANITIZE),ON)
+# Python is not built with ASan, whose library must be loaded first; and Python keeps memory at exit by design.
+TEST_ENV := LD_PRELOAD="$(shell $(CC) -print-file-name=libasan.so)" ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc
+endif
+
+.PHONY: build demo test lint format wheel clean
+
+build: $(BUILD)/build.ninja
+	"$(BIN)/cmake" --build $(BUILD)
+	"$(BIN)/cmake" -E rm -f python/tilewright/_core.abi3.so
+	"$(BIN)/cmake" --install $(BUILD) --prefix python --component python
+
+demo: build
+	"$(BIN)/python" examples/demo.py
+
+test: build
+	"$(BIN)/ctest" --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure
+	$(TEST_ENV) "$(BIN)/pytest" -q --numprocesses $(JOBS) --dist worksteal $(PYTEST_FLAGS)
+
+lint: $(BUILD)/build.ninja .venv/clang-tools
+	"$(BIN)/ruff" format --check
+	"$(BIN)/ruff" check
+	"$(BIN)/mypy"
+	@echo $(C_FILES) | xargs clang-format --dry-run --Werror
+	@echo $(filter %.c,$(C_FILES)) | xargs -n 4 -P $(JOBS) clang-tidy --quiet -p $(BUILD) --extra-arg=-fno-caret-diagnostics
+
+format: .venv/clang-tools
+	"$(BIN)/ruff" format
+	@echo $(C_FILES) | xargs clang-format -i
+
+wheel: .venv/installed
+	"$(BIN)/pip" wheel --no-deps --wheel-dir dist .
+
+clean:
+	rm -rf .venv build dist python/tilewright/_core.abi3.so
+
+# The package is installed in place and without its extension, which `build` makes beside the C tests.
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	"$(BIN)/pip" install --quiet -C wheel.cmake=false -C wheel.platlib=true --editable ".[$(EXTRAS)]"
+	touch $@
+
+# Each major version of these formats and warns differently.
+.venv/clang-tools: .venv/installed
+	for tool in clang-format clang-tidy; do \
+	    $$tool --version 2>&1 | grep -q 'version 14\.' || "$(BIN)/pip" install --quiet "$$tool==14.*" || exit; \
+	done
+	touch $@
+
+$(BUILD)/build.ninja: .venv/installed
+	"$(BIN)/cmake" -S . -B $(BUILD) -G Ninja -DPython_EXECUTABLE="$(BIN)/python" -DTILEWRIGHT_PYTHON=ON \
+	    -DTILEWRIGHT_SANITIZE=$(SANITIZE)
+	touch $@
