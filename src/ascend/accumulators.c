@@ -1,0 +1,195 @@
+/* Only the Cube can change L0C, and nothing can load it. So an accumulator lives there for a run of neighbouring
+ * statements in which nothing but products and clears touch it. If the run does not depend on what the accumulator
+ * held, its result is copied over; otherwise it starts from zero and the Vector cores add it. */
+#include "analysis/access.h"
+#include "ascend/passes.h"
+#include "ascend/tiles.h"
+#include "base/integer.h"
+#include "base/text.h"
+
+typedef struct {
+    tw_ir *ir;
+    tw_stmt *kernel; /* the loop over the grid */
+} placer;
+
+/* How some statements use one accumulator. */
+typedef struct {
+    int products, clears, writes;
+    bool otherwise; /* in any way that L0C does not allow */
+    tw_dtype dtype; /* of the sums */
+} usage;
+
+static tw_dtype sum_dtype(const tw_stmt *gemm) { return tw_is_float(gemm->regions[1].buffer->dtype) ? TW_F32 : TW_I32; }
+
+static void add_usage(tw_ir *ir, usage *use, tw_stmt *stmt, const tw_buffer *buffer) {
+    tw_accesses accesses = tw_accesses_of(ir, stmt);
+    TW_EACH (access, accesses) {
+        if (access->region.buffer != buffer)
+            continue;
+        const tw_stmt *user = access->stmt;
+        bool writes_all = access->mode & TW_WRITES && access->region.extent && tw_is_whole(&access->region);
+        use->writes += (access->mode & TW_WRITES) != 0;
+        if (writes_all && user->op == TW_GEMM && (!use->products || use->dtype == sum_dtype(user))) {
+            use->products++;
+            use->clears += !tw_is_constant(user->args[0], 0);
+            use->dtype = sum_dtype(user);
+        } else if (writes_all && user->op == TW_FILL && tw_is_zero(user->args[0])) {
+            use->clears++;
+        } else {
+            use->otherwise = true;
+        }
+    }
+}
+
+/* A tile of L0C for the sums of a region, and the part of it that is not padding. */
+static tw_region declare_sums(tw_ir *ir, const tw_region *region, tw_dtype dtype) {
+    int axes[2];
+    tw_matrix_axes(region, axes);
+    int64_t shape[2];
+    for (int i = 0; i < 2; i++)
+        shape[i] = tw_round_up(region->extent[axes[i]], tw_square(dtype));
+    const char *name = tw_format(ir->context, "%s_l0c", region->buffer->name);
+    tw_region sums = tw_whole(ir, tw_declare(ir, name, TW_L0C, dtype, 2, shape));
+    tw_lay_out_fractals(ir, sums.buffer, 1, 0);
+    for (int i = 0; i < 2; i++)
+        sums.extent[i] = region->extent[axes[i]];
+    return sums;
+}
+
+typedef struct {
+    tw_ir *ir;
+    const tw_buffer *from;
+    const tw_region *to;
+} move;
+
+static bool move_to_sums(tw_stmt *stmt, void *data) {
+    const move *m = data;
+    if (stmt->region_count && stmt->regions[0].buffer == m->from) {
+        stmt->regions[0] = tw_whole(m->ir, m->to->buffer);
+        if (stmt->op == TW_FILL)
+            stmt->args[0] = tw_constant(m->ir, m->to->buffer->dtype, 0);
+    }
+    return true;
+}
+
+static tw_stmt *add_sums(tw_ir *ir, const tw_region *to, const tw_region *sums) {
+    const char *name = tw_format(ir->context, "%s_product", to->buffer->name);
+    tw_buffer *product = tw_declare(ir, name, TW_FRAGMENT, sums->buffer->dtype, 2, sums->extent);
+    tw_stmt *add = tw_parallel(ir, 2, sums->extent);
+    tw_expr *indices[2], *element[TW_MAX_RANK];
+    int axes[2];
+    tw_matrix_axes(to, axes);
+    for (int axis = 0; axis < to->buffer->rank; axis++)
+        element[axis] = to->start[axis];
+    for (int i = 0; i < 2; i++) {
+        indices[i] = tw_use(ir, add->vars[i]);
+        element[axes[i]] = tw_add(ir, element[axes[i]], indices[i]);
+    }
+    tw_expr *old = tw_cast(ir, product->dtype, tw_load(ir, to->buffer, element));
+    add->body = tw_store(ir, to->buffer, element, tw_add(ir, old, tw_load(ir, product, indices)));
+    tw_stmt *copy = tw_copy(ir, tw_whole(ir, product), *sums);
+    copy->next = add;
+    return copy;
+}
+
+/* A tile that only passes the sums on to one later copy is left out, unless it rounds them. */
+static void forward(const placer *p, tw_stmt **link) {
+    tw_stmt *copy = *link;
+    const tw_buffer *tile = copy->regions[0].buffer;
+    if (tile->space == TW_GLOBAL || !tw_is_whole(&copy->regions[0]) ||
+        tw_count_accesses(p->ir, p->kernel->body)[tile->id] != 2)
+        return;
+    for (tw_stmt **later = &copy->next; *later; later = &(*later)->next) {
+        tw_stmt *reader = *later;
+        if (reader->op != TW_COPY || reader->regions[1].buffer != tile || !tw_is_whole(&reader->regions[1]))
+            continue;
+        if (tile->dtype != copy->regions[1].buffer->dtype && tile->dtype != reader->regions[0].buffer->dtype)
+            return;
+        reader->regions[1] = copy->regions[1];
+        *link = copy->next;
+        forward(p, later == &copy->next ? link : later);
+        return;
+    }
+}
+
+static void place_run(const placer *p, tw_stmt **link, tw_stmt *last, tw_region region, tw_dtype dtype, bool afresh) {
+    tw_ir *ir = p->ir;
+    ir->here = last->position;
+    tw_region sums = declare_sums(ir, &region, dtype);
+    tw_stmt *rest = last->next;
+    last->next = NULL;
+    tw_walk(*link, move_to_sums, &(move){ir, region.buffer, &sums});
+    last->next = rest;
+    if (afresh) {
+        tw_insert(&last->next, tw_copy(ir, region, sums));
+        forward(p, &last->next);
+    } else {
+        tw_insert(&last->next, add_sums(ir, &region, &sums));
+        tw_insert(link, tw_fill(ir, tw_whole(ir, sums.buffer), tw_constant(ir, dtype, 0)));
+    }
+}
+
+/* Places the longest run that starts here, if there is one. */
+static void try_run(const placer *p, tw_stmt **link, tw_buffer *buffer) {
+    usage run = {0}, ahead = {0}, kernel = {0};
+    tw_stmt *last = NULL;
+    TW_EACH_STMT (stmt, *link) {
+        add_usage(p->ir, &ahead, stmt, buffer);
+        if (ahead.otherwise)
+            break;
+        if (ahead.products > run.products) {
+            run = ahead;
+            last = stmt;
+        }
+    }
+    if (!last)
+        return;
+    add_usage(p->ir, &kernel, p->kernel, buffer);
+    /* If nothing else writes the accumulator, L0C still holds it when the run comes round again. */
+    bool afresh = kernel.writes == run.writes || tw_overwrites(p->ir, *link, buffer);
+    if (afresh || !run.clears)
+        place_run(p, link, last, tw_whole(p->ir, buffer), run.dtype, afresh);
+}
+
+/* A product that belongs to no run: on part of a tile, or one that may or may not clear. */
+static void place_alone(const placer *p, tw_stmt **link) {
+    tw_ir *ir = p->ir;
+    tw_stmt *gemm = *link;
+    tw_region region = gemm->regions[0];
+    bool afresh = tw_is_constant(gemm->args[0], 1);
+    ir->here = gemm->position;
+    if (!afresh) {
+        tw_stmt *clear = tw_fill(ir, region, tw_constant(ir, region.buffer->dtype, 0));
+        link = tw_insert(link, tw_when(ir, gemm->args[0], clear));
+        gemm->args[0] = tw_bool(ir, false);
+    }
+    place_run(p, link, gemm, region, sum_dtype(gemm), afresh);
+}
+
+static bool is_unplaced(const tw_buffer *buffer) { return buffer->space == TW_SHARED || buffer->space == TW_FRAGMENT; }
+
+static void place_block(const placer *p, tw_stmt **link) {
+    for (; *link; link = &(*link)->next) {
+        tw_stmt *stmt = *link;
+        tw_accesses accesses = tw_accesses_of(p->ir, stmt);
+        TW_EACH (access, accesses) {
+            bool may_start = access->stmt->op == TW_GEMM || access->stmt->op == TW_FILL;
+            if (may_start && access->mode & TW_WRITES && is_unplaced(access->stmt->regions[0].buffer)) {
+                try_run(p, link, access->region.buffer);
+                while (*link != stmt)
+                    link = &(*link)->next;
+            }
+        }
+        if (stmt->op == TW_GEMM && stmt->regions[0].buffer->space != TW_L0C)
+            place_alone(p, link);
+        if (stmt->op != TW_PARALLEL) {
+            place_block(p, &stmt->body);
+            place_block(p, &stmt->otherwise);
+        }
+    }
+}
+
+void tw_place_accumulators(tw_compilation *compilation) {
+    TW_EACH_STMT (stmt, compilation->ir->body)
+        place_block(&(placer){compilation->ir, stmt}, &stmt->body);
+}

@@ -1,0 +1,246 @@
+/* One rule takes every parallel loop down to what the chip has: move out what all iterations share, stage what can be
+ * staged, and try to vectorise; failing that, make the first axis serial and start again. A loop that runs out of axes
+ * is scalar code. */
+#include "analysis/access.h"
+#include "ascend/passes.h"
+#include "ascend/vector.h"
+#include "base/integer.h"
+#include "base/text.h"
+#include "lower/passes.h"
+
+enum { RAMP_SEED = 64 }; /* elements that the scalar unit writes, before the Vector unit doubles them */
+
+typedef struct {
+    tw_compilation *compilation;
+    tw_ramp ramp;
+} lowerer;
+
+static tw_stmt *lower_loop(lowerer *l, tw_stmt *loop, const tw_staging *outer);
+
+static void substitute(tw_ir *ir, tw_stmt *block, tw_var *var, tw_expr *value) {
+    tw_rewrite_block(ir, block, tw_substitution_rule, &(tw_substitution){1, &var, &value});
+}
+
+static void remove_axis(tw_stmt *loop, int axis) {
+    loop->arg_count = --loop->var_count;
+    for (; axis < loop->var_count; axis++) {
+        loop->vars[axis] = loop->vars[axis + 1];
+        loop->args[axis] = loop->args[axis + 1];
+    }
+}
+
+/* ---- Tidying ---- */
+
+typedef struct {
+    tw_stmt *loop;
+    tw_accesses accesses;
+    tw_block *ahead;
+} hoister;
+
+static tw_expr *hoist_load(tw_ir *ir, tw_expr *expr, void *data) {
+    const hoister *h = data;
+    if (expr->op != TW_LOAD || tw_varies_in(h->loop, expr) || !tw_is_harmless(ir, expr))
+        return expr;
+    for (int i = 0; i < expr->count; i++)
+        if (expr->args[i]->reads_memory)
+            return expr;
+    TW_EACH (access, h->accesses)
+        if (access->mode & TW_WRITES && tw_may_alias(access->region.buffer, expr->buffer))
+            return expr;
+    return tw_emit_index(ir, h->ahead, tw_format(ir->context, "%s_value", expr->buffer->name), expr);
+}
+
+static bool stores_same_element(const tw_stmt *a, const tw_stmt *b) {
+    if (!a || !b || a->next || b->next || a->op != TW_STORE || b->op != TW_STORE ||
+        a->regions[0].buffer != b->regions[0].buffer)
+        return false;
+    for (int axis = 0; axis < a->regions[0].buffer->rank; axis++)
+        if (!tw_same(a->regions[0].start[axis], b->regions[0].start[axis]))
+            return false;
+    return true;
+}
+
+/* Hoists shared loads, writes out the lets of indices, and joins the two sides of a branch that store one element. */
+static void tidy(tw_ir *ir, hoister *h, tw_stmt **link) {
+    while (*link) {
+        tw_stmt *stmt = *link;
+        ir->here = stmt->position;
+        tw_rewrite_operands(ir, stmt, hoist_load, h);
+        tw_learn(ir, stmt);
+        tidy(ir, h, &stmt->body);
+        tidy(ir, h, &stmt->otherwise);
+        if (stmt->op == TW_LET && !stmt->args[0]->reads_memory && !tw_is_float(stmt->args[0]->dtype) &&
+            stmt->args[0]->depth < 8) {
+            substitute(ir, stmt->next, stmt->vars[0], stmt->args[0]);
+            *link = stmt->next;
+            continue;
+        }
+        if (stmt->op == TW_IF && stores_same_element(stmt->body, stmt->otherwise)) {
+            stmt->body->args[0] = tw_select(ir, stmt->args[0], stmt->body->args[0], stmt->otherwise->args[0]);
+            tw_replace(link, stmt->body);
+        }
+        link = &(*link)->next;
+    }
+}
+
+/* Whether the body is just a branch or a serial loop that is the same for every iteration. */
+static bool has_shared_control(const tw_stmt *loop) {
+    const tw_stmt *only = loop->body;
+    if (only->next || (only->op != TW_IF && only->op != TW_FOR))
+        return false;
+    for (int i = 0; i < only->arg_count; i++)
+        if (only->args[i]->reads_memory || tw_varies_in(loop, only->args[i]))
+            return false;
+    return true;
+}
+
+static tw_stmt *lower_inside(lowerer *l, tw_stmt *loop, tw_stmt *body, const tw_staging *outer) {
+    loop->body = body;
+    return body ? lower_loop(l, tw_clone_stmt(l->compilation->ir, loop), outer) : NULL;
+}
+
+/* Puts last the axis that the first store's lanes follow. */
+static void choose_lanes(tw_ir *ir, tw_stmt *loop) {
+    tw_accesses accesses = tw_accesses_of(ir, loop);
+    TW_EACH (access, accesses) {
+        const tw_buffer *buffer = access->region.buffer;
+        if (!(access->mode & TW_WRITES) || buffer->space != TW_UB || !buffer->rank)
+            continue;
+        for (int axis = loop->var_count - 1; axis >= 0; axis--) {
+            tw_var *var = loop->vars[axis];
+            tw_expr *extent = loop->args[axis];
+            if (tw_mentions(access->region.start[tw_lane_axis(buffer)], var)) {
+                remove_axis(loop, axis);
+                loop->vars[loop->var_count++] = var;
+                loop->args[loop->arg_count++] = extent;
+                return;
+            }
+        }
+    }
+}
+
+/* ---- Scalar code ---- */
+
+static tw_stmt *lower_scalar(tw_ir *ir, tw_stmt *stmt) {
+    if (stmt->op != TW_STORE && stmt->op != TW_ATOMIC)
+        return stmt;
+    const tw_region *element = &stmt->regions[0];
+    if (tw_is_off_chip(element->buffer))
+        return tw_transfer_element(ir, stmt);
+    if (stmt->op == TW_STORE)
+        return stmt;
+    /* The scalar unit does one thing at a time. */
+    tw_block block = {0};
+    tw_expr *old = tw_load(ir, element->buffer, element->start),
+            *operand = tw_emit_let(ir, &block, "operand", stmt->args[0]);
+    if (stmt->var_count)
+        tw_emit(&block, tw_let(ir, stmt->vars[0], old));
+    tw_emit(&block, tw_store(ir, element->buffer, element->start, tw_combined(ir, stmt->fold.combine, old, operand)));
+    return block.first;
+}
+
+static tw_stmt *lower_stmt(tw_ir *ir, tw_stmt *stmt, void *data) {
+    if (stmt->engine != TW_CONTROL)
+        return stmt;
+    if (stmt->op == TW_COPY && tw_is_transfer(ir, &stmt->regions[0], &stmt->regions[1]))
+        return tw_transfer(ir, stmt->regions[0], stmt->regions[1], NULL);
+    if (stmt->op == TW_COPY || stmt->op == TW_FILL)
+        stmt = tw_as_parallel(ir, stmt);
+    return stmt->op == TW_PARALLEL ? lower_loop(data, stmt, NULL) : lower_scalar(ir, stmt);
+}
+
+static bool is_self_contained(tw_ir *ir, tw_stmt *stmt) {
+    tw_accesses accesses = tw_accesses_of(ir, stmt);
+    TW_EACH (access, accesses)
+        if (access->engine != TW_CONTROL)
+            return false;
+    return true;
+}
+
+/* ---- Loops ---- */
+
+static tw_stmt *peel(lowerer *l, tw_stmt *loop, const tw_staging *staging) {
+    tw_ir *ir = l->compilation->ir;
+    tw_stmt *serial = tw_for(ir, loop->vars[0], tw_index(ir, 0), loop->args[0], NULL);
+    serial->position = loop->position;
+    remove_axis(loop, 0);
+    serial->body = lower_loop(l, loop, staging);
+    if (is_self_contained(ir, serial))
+        serial->engine = TW_VECTOR_S;
+    return serial;
+}
+
+static tw_stmt *lower_loop(lowerer *l, tw_stmt *loop, const tw_staging *outer) {
+    tw_ir *ir = l->compilation->ir;
+    for (int axis = loop->var_count - 1; axis >= 0; axis--) {
+        if (loop->args[axis]->integer < 1)
+            return NULL;
+        if (loop->args[axis]->integer == 1) {
+            substitute(ir, loop->body, loop->vars[axis], tw_index(ir, 0));
+            remove_axis(loop, axis);
+        }
+    }
+    if (!loop->var_count) {
+        tw_expand(ir, &loop->body, lower_stmt, l);
+        return loop->body;
+    }
+    tw_block out = {0};
+    tidy(ir, &(hoister){loop, tw_accesses_of(ir, loop), &out}, &loop->body);
+    if (!loop->body)
+        return NULL;
+    if (has_shared_control(loop)) {
+        tw_stmt *control = loop->body;
+        control->loop.stages = 0;
+        control->body = lower_inside(l, loop, control->body, outer);
+        control->otherwise = lower_inside(l, loop, control->otherwise, outer);
+        tw_emit(&out, control);
+        return out.first;
+    }
+    tw_staging staging = {0};
+    for (int i = 0; outer && i < outer->outputs.count; i++)
+        TW_PUSH(ir->context, staging.outputs, outer->outputs.items[i]);
+    tw_stage(ir, loop, &staging);
+    choose_lanes(ir, loop);
+    tw_emit(&out, staging.before.first);
+    const char *reason = NULL;
+    if (loop->var_count > 2 || !tw_vectorise(ir, loop, &staging, &l->ramp, &out, &reason)) {
+        bool is_last = loop->var_count == 1;
+        int noted = l->compilation->program->fallbacks.count;
+        tw_emit(&out, peel(l, loop, &staging));
+        if (reason && noted == l->compilation->program->fallbacks.count)
+            tw_note_fallback(l->compilation, loop->position,
+                             tw_format(ir->context, "this runs %s, as %s",
+                                       is_last ? "on the scalar unit" : "a row at a time", reason));
+    }
+    tw_emit(&out, staging.after.first);
+    return out.first;
+}
+
+static tw_stmt *write_ramp(lowerer *l) {
+    tw_ir *ir = l->compilation->ir;
+    tw_buffer *ramp = l->ramp.buffer;
+    int64_t length = l->ramp.length, done = tw_smaller(length, RAMP_SEED);
+    ramp->shape[0] = tw_index(ir, length);
+    tw_lay_out_rows(ir, ramp);
+    ir->here = ramp->position;
+    tw_block block = {0};
+    tw_emit(&block, tw_alloc(ir, ramp));
+    tw_expr *index = tw_use(ir, tw_new_index(ir, "i", done));
+    tw_emit(&block, tw_on(TW_VECTOR_S, tw_for(ir, index->var, tw_index(ir, 0), tw_index(ir, done),
+                                              tw_store(ir, ramp, &index, index))));
+    for (; done < length; done *= 2) {
+        tw_stmt *loop = tw_parallel(ir, 1, (int64_t[]){tw_smaller(done, length - done)});
+        index = tw_use(ir, loop->vars[0]);
+        loop->body =
+            tw_store(ir, ramp, (tw_expr *[]){tw_plus(ir, index, done)}, tw_plus(ir, tw_load(ir, ramp, &index), done));
+        tw_emit(&block, lower_loop(l, loop, NULL));
+    }
+    return block.first;
+}
+
+void tw_lower_vector_work(tw_compilation *compilation) {
+    lowerer l = {compilation};
+    tw_expand(compilation->ir, &compilation->ir->body, lower_stmt, &l);
+    if (l.ramp.length)
+        tw_insert(&compilation->ir->body, write_ramp(&l));
+}

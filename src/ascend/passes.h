@@ -1,0 +1,58 @@
+/* The passes that only Ascend needs, in the order in which they run. */
+#ifndef TW_ASCEND_PASSES_H
+#define TW_ASCEND_PASSES_H
+
+#include "ir/stmt.h"
+#include "machine/compilation.h"
+
+/* Refuses what the chip cannot do at all. */
+void tw_check_for_ascend(tw_compilation *compilation);
+
+/* Moves each run of products on one accumulator into L0C, and hands the result over once, after the run.
+ *
+ *     fill c, 0.0; for k { gemm c, a, b }    =>    fill p, 0.0; for k { gemm p, a, b }; copy c, p
+ *     gemm c, a, b                           =>    fill p, 0.0; gemm p, a, b; copy t, p; parallel { c += t } */
+void tw_place_accumulators(tw_compilation *compilation);
+
+/* Puts the operands of products in L1, gives every Cube task its engine, and takes a copy for which the chip has no
+ * route through a workspace. What has no engine afterwards is Vector work, and its tiles are in UB.
+ *
+ *     copy c, p; ...; gemm q, c, b    =>    copy w, p; copy c, w; ...; copy v, c; copy c_l1, v; gemm q, c_l1, b */
+void tw_route_cube_data(tw_compilation *compilation);
+
+/* Cuts each product along K into steps whose operands fit twice in L0A and L0B.
+ *
+ *     gemm p, a, b, clear    =>    for s stages=2 { copy x, a[:, s]; copy y, b[s, :]; gemm p, x, y, clear & s == 0 } */
+void tw_cut_products(tw_compilation *compilation);
+
+/* In a kernel that uses the Cube, gives each of a group's two Vector cores half of every tile that can be halved. Both
+ * work out the rest, and the first alone writes it to global memory. If nothing is split, one core is enough.
+ *
+ *     copy t, w[0 +: 128]; copy Y[r +: 128], t    =>    copy t, w[64 core +: 64]; copy Y[r + 64 core +: 64], t */
+void tw_split_vector_work(tw_compilation *compilation);
+
+/* Turns a run of Vector work whose tiles would crowd UB into a loop over sub-tiles. */
+void tw_cut_vector_work(tw_compilation *compilation);
+
+/* Writes the functions that the chip lacks in terms of those that it has.
+ *
+ *     exp2(x)    =>    exp(x * 0.693147) */
+void tw_compose_functions(tw_compilation *compilation);
+
+/* Turns reductions and scans into parallel loops, and the instruction that reduces one repeat.
+ *
+ *     reduce r, x[:, 128]    =>    parallel { t[i, j] = x[i, j] + x[i, j + 64] }; r[i] = asc_repeat_reduce_sum(t[i, j])
+ */
+void tw_expand_folds(tw_compilation *compilation);
+
+/* Turns all Vector work into transfers, single vector instructions and, where nothing else serves, scalar loops. An
+ * instruction is a parallel loop of one store, whose value is a primitive that names it. */
+void tw_lower_vector_work(tw_compilation *compilation);
+
+/* After scheduling: turns each task and event into calls of the vendor's API. */
+void tw_select_ascend_calls(tw_compilation *compilation);
+
+/* Prints the source, and fills in how to launch it. */
+void tw_emit_ascend(tw_compilation *compilation);
+
+#endif

@@ -1,0 +1,87 @@
+/* An operand in L0 keeps the orientation that it has in L1, and the product keeps its transpose flags. Only the layout
+ * says that blocks run along K; where they did not in L1, the load between the two will transpose. */
+#include "ascend/passes.h"
+#include "ascend/tiles.h"
+#include "base/integer.h"
+#include "base/text.h"
+
+enum { MAX_DEPTH = 4095 }; /* of one asc_mmad */
+
+static tw_buffer *declare_operand(tw_ir *ir, const char *name, tw_space space, tw_dtype dtype, int64_t side,
+                                  int64_t depth, int k_axis) {
+    int64_t shape[2] = {side, side};
+    shape[k_axis] = depth;
+    tw_buffer *buffer =
+        tw_declare(ir, tw_format(ir->context, "%s_%s", name, tw_space_names[space]), space, dtype, 2, shape);
+    tw_lay_out_fractals(ir, buffer, k_axis, space == TW_L0A ? k_axis : 1 - k_axis);
+    return buffer;
+}
+
+static int64_t choose_depth(const tw_chip *chip, tw_gemm_shape shape, tw_dtype dtype) {
+    int64_t room = tw_smaller(chip->memories[TW_L0A].capacity / shape.m, chip->memories[TW_L0B].capacity / shape.n);
+    int64_t square = tw_square(dtype), most = tw_smaller(room / 2 / tw_bytes(dtype), MAX_DEPTH);
+    int64_t depth = tw_larger(tw_smaller(shape.k, most / square * square), square);
+    while (shape.k % depth)
+        depth -= square;
+    return depth;
+}
+
+static tw_stmt *cut_product(tw_compilation *compilation, tw_stmt *gemm) {
+    tw_ir *ir = compilation->ir;
+    tw_gemm_shape shape = tw_shape_of_gemm(gemm);
+    tw_dtype dtype = gemm->regions[1].buffer->dtype;
+    int64_t depth = choose_depth(compilation->chip, shape, dtype), steps = shape.k / depth;
+    tw_var *index = tw_new_index(ir, "k_step", steps);
+    tw_expr *step = steps > 1 ? tw_use(ir, index) : tw_index(ir, 0);
+    tw_block block = {0};
+    for (int i = 1; i < 3; i++) {
+        tw_region from = gemm->regions[i];
+        tw_buffer *source = from.buffer;
+        tw_space space = i == 1 ? TW_L0A : TW_L0B;
+        int k_axis = i == 1 ? !gemm->gemm.transpose_a : gemm->gemm.transpose_b, last = source->rank - 1;
+        /* A square of 32-bit elements is two fractals side by side, which a transposing load wants as neighbours. */
+        if (k_axis == 0 && tw_bytes(dtype) == 4)
+            tw_lay_out_fractals(ir, source, last, last);
+        tw_slice_region(ir, &from, last - 1 + k_axis, tw_times(ir, step, depth), depth);
+        tw_buffer *operand = declare_operand(ir, source->name, space, dtype, i == 1 ? shape.m : shape.n, depth, k_axis);
+        tw_emit(&block,
+                tw_on(tw_route_engine(compilation->chip, TW_L1, space), tw_copy(ir, tw_whole(ir, operand), from)));
+        gemm->regions[i] = tw_whole(ir, operand);
+    }
+    gemm->args[0] = tw_and(ir, gemm->args[0], tw_equals(ir, step, 0));
+    tw_emit(&block, gemm);
+    if (steps == 1)
+        return block.first;
+    tw_stmt *loop = tw_for(ir, index, tw_index(ir, 0), tw_index(ir, steps), block.first);
+    loop->loop.stages = 2;
+    return loop;
+}
+
+/* Nothing writes L0C but a product, so a clear that could not be folded is a product of zeros. */
+static tw_stmt *multiply_zeros(tw_ir *ir, const tw_stmt *fill) {
+    tw_buffer *sums = fill->regions[0].buffer;
+    tw_dtype dtype = sums->dtype == TW_I32 ? TW_I8 : TW_F16;
+    tw_stmt *gemm = tw_on(TW_CUBE_M, tw_new_stmt(ir, TW_GEMM, 3, 1, 0));
+    gemm->regions[0] = tw_whole(ir, sums);
+    gemm->args[0] = tw_bool(ir, true);
+    gemm->gemm.transpose_b = true;
+    tw_block block = {0};
+    for (int i = 1; i < 3; i++) {
+        tw_space space = i == 1 ? TW_L0A : TW_L0B;
+        tw_buffer *zeros = declare_operand(ir, "zeros", space, dtype, tw_extent(sums, i - 1), tw_square(dtype), 1);
+        tw_emit(&block, tw_on(TW_CUBE_MTE1, tw_fill(ir, tw_whole(ir, zeros), tw_constant(ir, dtype, 0))));
+        gemm->regions[i] = tw_whole(ir, zeros);
+    }
+    tw_emit(&block, gemm);
+    return block.first;
+}
+
+static tw_stmt *cut(tw_ir *ir, tw_stmt *stmt, void *compilation) {
+    if (stmt->op == TW_GEMM)
+        return cut_product(compilation, stmt);
+    return stmt->op == TW_FILL && stmt->engine == TW_CUBE_M ? multiply_zeros(ir, stmt) : stmt;
+}
+
+void tw_cut_products(tw_compilation *compilation) {
+    tw_expand(compilation->ir, &compilation->ir->body, cut, compilation);
+}

@@ -1,0 +1,124 @@
+/* Events become flags and barriers here; tasks go to the file for their kind. */
+#include "ascend/select.h"
+
+#include "analysis/access.h"
+#include "ascend/passes.h"
+#include "base/text.h"
+
+const char *const tw_ascend_types[TW_DTYPE_COUNT] = {
+    [TW_BOOL] = "bool",    [TW_I8] = "int8_t",  [TW_I16] = "int16_t",     [TW_I32] = "int32_t",
+    [TW_I64] = "int64_t",  [TW_U8] = "uint8_t", [TW_U16] = "uint16_t",    [TW_U32] = "uint32_t",
+    [TW_U64] = "uint64_t", [TW_F16] = "half",   [TW_BF16] = "bfloat16_t", [TW_F32] = "float",
+};
+
+const char *const tw_ascend_qualifiers[TW_SPACE_COUNT] = {
+    [TW_GLOBAL] = "__gm__", [TW_WORKSPACE] = "__gm__", [TW_UB] = "__ubuf__", [TW_L1] = "__cbuf__",
+    [TW_L0A] = "__ca__",    [TW_L0B] = "__cb__",       [TW_L0C] = "__cc__",
+};
+
+static const char *const pipes[TW_ENGINE_COUNT] = {
+    [TW_CONTROL] = "PIPE_ALL",      [TW_CUBE_S] = "PIPE_S",         [TW_CUBE_MTE2] = "PIPE_MTE2",
+    [TW_CUBE_MTE1] = "PIPE_MTE1",   [TW_CUBE_M] = "PIPE_M",         [TW_CUBE_FIX] = "PIPE_FIX",
+    [TW_VECTOR_S] = "PIPE_S",       [TW_VECTOR_MTE2] = "PIPE_MTE2", [TW_VECTOR_V] = "PIPE_V",
+    [TW_VECTOR_MTE3] = "PIPE_MTE3",
+};
+
+void tw_call_barrier(tw_calls *calls, const char *pipe) {
+    TW_CALL(calls, "asc_sync_pipe", tw_symbol(calls->ir, TW_I32, pipe));
+}
+
+tw_expr *tw_pointer(tw_ir *ir, tw_dtype dtype, tw_buffer *buffer, tw_expr *const *indices) {
+    tw_expr *address = tw_address(ir, buffer, indices);
+    if (dtype == buffer->dtype)
+        return address;
+    const char *cast = tw_format(ir->context, "(%s %s *)", tw_ascend_qualifiers[buffer->space], tw_ascend_types[dtype]);
+    return tw_primitive(ir, TW_U64, cast, 1, &address);
+}
+
+static tw_nest open_scope(tw_calls *calls, tw_stmt *stmt, tw_expr *index) {
+    tw_nest scope = {calls->out, stmt, index};
+    calls->out = (tw_block){0};
+    return scope;
+}
+
+tw_nest tw_nest_loop(tw_calls *calls, const char *name, tw_expr *count) {
+    tw_ir *ir = calls->ir;
+    count = tw_simplify(ir, count);
+    if (tw_bounds(count).max <= 1)
+        return tw_nest_branch(calls, tw_binary(ir, TW_LT, tw_index(ir, 0), count));
+    tw_stmt *loop = tw_for(ir, tw_new_var(ir, name, TW_I32), tw_index(ir, 0), count, NULL);
+    tw_learn(ir, loop);
+    return open_scope(calls, loop, tw_use(ir, loop->vars[0]));
+}
+
+tw_nest tw_nest_branch(tw_calls *calls, tw_expr *condition) {
+    return open_scope(calls, tw_if(calls->ir, tw_simplify(calls->ir, condition), NULL, NULL), tw_index(calls->ir, 0));
+}
+
+void tw_close_nest(tw_calls *calls, tw_nest scope) {
+    tw_stmt *body = calls->out.first;
+    calls->out = scope.outer;
+    scope.stmt->body = body;
+    tw_emit(&calls->out, scope.stmt->op == TW_IF ? tw_when(calls->ir, scope.stmt->args[0], body) : scope.stmt);
+}
+
+static void select_event(tw_calls *calls, const tw_chip *chip, const tw_stmt *event) {
+    tw_ir *ir = calls->ir;
+    tw_expr *from = tw_symbol(ir, TW_I32, pipes[event->sync.from]), *to = tw_symbol(ir, TW_I32, pipes[event->sync.to]);
+    tw_expr *id = event->args[0];
+    bool signals = event->op == TW_SIGNAL;
+    if (chip->engines[event->sync.from].role == chip->engines[event->sync.to].role) {
+        id = id->op == TW_INT ? tw_symbol(ir, TW_I32, tw_format(ir->context, "EVENT_ID%d", (int)id->integer))
+                              : tw_primitive(ir, TW_I32, "event_t", 1, &id);
+        TW_CALL(calls, signals ? "asc_sync_notify" : "asc_sync_wait", from, to, id);
+    } else if (signals) {
+        /* The scalar pipe may not arrive, but its work is done by the time that it issues anything. */
+        TW_CALL(calls, "asc_sync_block_arrive",
+                event->sync.from == TW_VECTOR_S ? tw_symbol(ir, TW_I32, "PIPE_V") : from, id);
+    } else {
+        TW_CALL(calls, "asc_sync_block_wait", to, id);
+    }
+}
+
+typedef struct {
+    const tw_chip *chip;
+    const tw_mode *modes;
+} selector;
+
+/* The scalar cache does not see what transfers write. */
+static tw_expr *read_past_cache(tw_ir *ir, tw_expr *expr, void *data) {
+    const selector *s = data;
+    if (expr->op != TW_LOAD || !tw_is_off_chip(expr->buffer) || !(s->modes[expr->buffer->id] & TW_WRITES))
+        return expr;
+    tw_expr *fresh = tw_primitive(ir, expr->dtype, "tw_load_fresh", TW_ARGS(tw_address(ir, expr->buffer, expr->args)));
+    return tw_select(ir, tw_in_bounds(ir, expr->buffer, expr->args), fresh, tw_constant(ir, expr->dtype, 0));
+}
+
+static tw_stmt *select_stmt(tw_ir *ir, tw_stmt *stmt, void *data) {
+    selector *s = data;
+    tw_calls calls = {ir};
+    switch (stmt->op) {
+    case TW_SIGNAL:
+    case TW_WAIT: select_event(&calls, s->chip, stmt); break;
+    case TW_BARRIER: tw_call_barrier(&calls, pipes[stmt->engine]); break;
+    case TW_PARALLEL: tw_select_vector(&calls, stmt); break;
+    case TW_GEMM:
+    case TW_FILL: tw_select_cube(&calls, stmt); break;
+    case TW_COPY: (stmt->regions[1].buffer->space == TW_L1 ? tw_select_cube : tw_select_transfer)(&calls, stmt); break;
+    default:
+        tw_rewrite_operands(ir, stmt, read_past_cache, s);
+        stmt->engine = TW_CONTROL;
+        return stmt;
+    }
+    if (!stmt->guard || !calls.out.first)
+        return calls.out.first;
+    /* As a guard, it can share one branch with its neighbours. */
+    tw_stmt *guarded = tw_if(ir, tw_bool(ir, true), calls.out.first, NULL);
+    guarded->guard = stmt->guard;
+    return guarded;
+}
+
+void tw_select_ascend_calls(tw_compilation *compilation) {
+    tw_ir *ir = compilation->ir;
+    tw_expand_all(ir, &ir->body, select_stmt, &(selector){compilation->chip, tw_buffer_modes(ir)});
+}

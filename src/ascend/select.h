@@ -1,0 +1,37 @@
+/* What the parts of tw_select_ascend_calls share. Each appends the calls for one task, whose guard is not its concern.
+ */
+#ifndef TW_ASCEND_SELECT_H
+#define TW_ASCEND_SELECT_H
+
+#include "ascend/tiles.h"
+
+typedef struct {
+    tw_ir *ir;
+    tw_block out;
+} tw_calls;
+
+extern const char *const tw_ascend_types[TW_DTYPE_COUNT];
+extern const char *const tw_ascend_qualifiers[TW_SPACE_COUNT];
+
+#define TW_CALL(calls, name, ...) tw_emit(&(calls)->out, tw_call((calls)->ir, name, TW_ARGS(__VA_ARGS__)))
+void tw_call_barrier(tw_calls *calls, const char *pipe);
+/* The address of an element, as a pointer to `dtype`. */
+tw_expr *tw_pointer(tw_ir *ir, tw_dtype dtype, tw_buffer *buffer, tw_expr *const *indices);
+
+/* A loop or a branch being filled: calls go inside it until it is closed. One that is decided leaves no trace. */
+typedef struct {
+    tw_block outer;
+    tw_stmt *stmt;
+    tw_expr *index;
+} tw_nest;
+tw_nest tw_nest_loop(tw_calls *calls, const char *name, tw_expr *count);
+tw_nest tw_nest_branch(tw_calls *calls, tw_expr *condition);
+void tw_close_nest(tw_calls *calls, tw_nest scope);
+
+/* A copy between global memory and the chip. */
+void tw_select_transfer(tw_calls *calls, const tw_stmt *copy);
+/* A copy from L1, a fill of L0 or a product. */
+void tw_select_cube(tw_calls *calls, const tw_stmt *stmt);
+void tw_select_vector(tw_calls *calls, const tw_stmt *task);
+
+#endif

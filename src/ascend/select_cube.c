@@ -1,0 +1,71 @@
+/* A load from L1 moves a line of fractals, or of squares if it transposes. Strides come from the two layouts. */
+#include "ascend/select.h"
+#include "base/integer.h"
+#include "base/text.h"
+
+enum { FEW_FRACTALS = 10 };
+
+static void load_operand(tw_calls *calls, const tw_stmt *copy) {
+    tw_ir *ir = calls->ir;
+    tw_region to = tw_clone_region(ir, &copy->regions[0]), from = tw_clone_region(ir, &copy->regions[1]);
+    tw_dtype dtype = to.buffer->dtype;
+    int first = from.buffer->rank - 2;
+    bool transposes = tw_distance(to.buffer, 0, 1) == 1;
+    int64_t fractal = TW_FRACTAL_BYTES / tw_bytes(dtype), square = tw_square(dtype);
+    int64_t steps[2] = {transposes ? square : TW_FRACTAL_ROWS, transposes ? square : tw_per_block(dtype)};
+    int along = to.extent[1] / steps[1] >= to.extent[0] / steps[0];
+    int64_t repeats = to.extent[along] / steps[along];
+    tw_expr *source_stride =
+        tw_index(ir, tw_distance(from.buffer, first + along, steps[along]) / (steps[0] * steps[1]));
+    tw_expr *gap = tw_index(ir, tw_larger(tw_distance(to.buffer, along, steps[along]) / fractal - 1, 0));
+
+    tw_nest lines = tw_nest_loop(calls, "line", tw_index(ir, to.extent[!along] / steps[!along]));
+    tw_expr *offset = tw_times(ir, lines.index, steps[!along]), *zero = tw_index(ir, 0);
+    to.start[!along] = tw_add(ir, to.start[!along], offset);
+    from.start[first + !along] = tw_add(ir, from.start[first + !along], offset);
+    tw_expr *target = tw_address(ir, to.buffer, to.start), *source = tw_address(ir, from.buffer, from.start);
+    const char *name =
+        tw_format(ir->context, "asc_copy_l12%s%s", tw_space_names[to.buffer->space], transposes ? "_trans" : "");
+    if (transposes) {
+        /* A turned square is two fractals, one above the other for 8 bits and side by side for 32. */
+        int64_t apart = tw_bytes(dtype) == 1   ? tw_distance(to.buffer, 1, TW_FRACTAL_ROWS)
+                        : tw_bytes(dtype) == 4 ? tw_distance(to.buffer, 0, tw_per_block(dtype))
+                                               : fractal;
+        TW_CALL(calls, name, target, source, zero, tw_index(ir, repeats), source_stride, gap, tw_bool(ir, false),
+                tw_index(ir, apart / fractal - 1));
+    } else {
+        TW_CALL(calls, name, target, source, zero, tw_index(ir, repeats), source_stride, gap);
+    }
+    tw_close_nest(calls, lines);
+}
+
+static void clear_operand(tw_calls *calls, const tw_region *region) {
+    tw_ir *ir = calls->ir;
+    int64_t fractals = tw_region_size(region) * tw_bytes(region->buffer->dtype) / TW_FRACTAL_BYTES;
+    tw_expr *config =
+        tw_primitive(ir, TW_U64, "tw_fill_config", TW_ARGS(tw_index(ir, 1), tw_index(ir, fractals), tw_index(ir, 0)));
+    TW_CALL(calls, region->buffer->space == TW_L0A ? "asc_fill_l0a" : "asc_fill_l0b",
+            tw_pointer(ir, TW_F16, region->buffer, region->start), tw_integer(ir, TW_U32, 0), config);
+}
+
+static void multiply(tw_calls *calls, const tw_stmt *gemm) {
+    tw_ir *ir = calls->ir;
+    tw_gemm_shape shape = tw_shape_of_gemm(gemm);
+    tw_expr *operands[3], *no = tw_bool(ir, false);
+    for (int i = 0; i < 3; i++)
+        operands[i] = tw_address(ir, gemm->regions[i].buffer, gemm->regions[i].start);
+    TW_CALL(calls, "asc_mmad", operands[0], operands[1], operands[2], tw_index(ir, shape.m), tw_index(ir, shape.k),
+            tw_index(ir, shape.n), tw_index(ir, 0), no, no, tw_simplify(ir, gemm->args[0]));
+    /* Products into one tile stay in order by themselves, unless they are this small. */
+    if (shape.m / TW_FRACTAL_ROWS * (shape.n / TW_FRACTAL_ROWS) < FEW_FRACTALS)
+        tw_call_barrier(calls, "PIPE_M");
+}
+
+void tw_select_cube(tw_calls *calls, const tw_stmt *stmt) {
+    if (stmt->op == TW_GEMM)
+        multiply(calls, stmt);
+    else if (stmt->op == TW_COPY)
+        load_operand(calls, stmt);
+    else
+        clear_operand(calls, &stmt->regions[0]);
+}

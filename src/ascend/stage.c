@@ -1,0 +1,262 @@
+/* Vector instructions see only UB, and transfers move boxes. An access whose indices each follow at most one of the
+ * loop's is such a box. It may be fetched more widely than the loop would have read it, but is stored only where the
+ * loop would have stored it, so the conditions around a store must each cut off the end of an axis. */
+#include "analysis/access.h"
+#include "ascend/vector.h"
+#include "base/text.h"
+#include "lower/passes.h"
+
+static bool binds(const tw_stmt *stmt, const tw_var *var) {
+    for (int i = 0; i < stmt->var_count; i++)
+        if (stmt->vars[i] == var)
+            return true;
+    for (int side = 0; side < 2; side++)
+        for (const tw_stmt *inner = side ? stmt->otherwise : stmt->body; inner; inner = inner->next)
+            if (binds(inner, var))
+                return true;
+    return false;
+}
+
+bool tw_varies_in(const tw_stmt *loop, const tw_expr *expr) {
+    for (int i = 0; i < expr->count; i++)
+        if (tw_varies_in(loop, expr->args[i]))
+            return true;
+    return expr->op == TW_VAR && binds(loop, expr->var);
+}
+
+bool tw_is_harmless(tw_ir *ir, const tw_expr *expr) {
+    if (expr->op == TW_LOAD)
+        return expr->buffer->space == TW_GLOBAL || tw_is_constant(tw_in_bounds(ir, expr->buffer, expr->args), true);
+    return expr->op < TW_FLOOR_DIV || expr->op > TW_TRUNC_MOD || tw_bounds(expr->args[1]).min > 0;
+}
+
+/* ---- Transfers ---- */
+
+bool tw_is_transfer(tw_ir *ir, const tw_region *to, const tw_region *from) {
+    bool loads = to->buffer->space == TW_UB;
+    const tw_region *near = loads ? to : from, *far = loads ? from : to;
+    if (near->buffer->space != TW_UB || !tw_is_off_chip(far->buffer) || to->buffer->dtype != from->buffer->dtype ||
+        !tw_has_aligned_rows(ir, near))
+        return false;
+    int lanes = tw_lane_axis(near->buffer), axes[TW_MAX_RANK], count = tw_long_axes(far, axes);
+    /* A load writes whole blocks. */
+    bool ends_well = near->extent[lanes] % tw_per_block(near->buffer->dtype) == 0 ||
+                     tw_is_constant(near->start[lanes], tw_extent(near->buffer, lanes) - near->extent[lanes]);
+    return (!loads || ends_well) && (!count || tw_is_contiguous(ir, far, axes[count - 1]));
+}
+
+static const char *atomic_mode(tw_ir *ir, const tw_stmt *atomic) {
+    static const char *const combines[] = {[TW_SUM] = "add", [TW_MAXIMUM] = "max", [TW_MINIMUM] = "min"};
+    static const char *const types[TW_DTYPE_COUNT] = {[TW_I8] = "int8",     [TW_I16] = "int16",   [TW_I32] = "int",
+                                                      [TW_F16] = "float16", [TW_BF16] = "bfloat", [TW_F32] = "float"};
+    return tw_format(ir->context, "asc_set_atomic_%s_%s", combines[atomic->fold.combine],
+                     types[atomic->regions[0].buffer->dtype]);
+}
+
+static tw_stmt *transfer(tw_ir *ir, tw_region to, tw_region from, const tw_stmt *atomic) {
+    tw_stmt *copy = tw_copy(ir, to, from);
+    if (!atomic || atomic->op != TW_ATOMIC)
+        return tw_on(to.buffer->space == TW_UB ? TW_VECTOR_MTE2 : TW_VECTOR_MTE3, copy);
+    /* One task, so that no other transfer comes between the changes of mode. */
+    tw_block block = {0};
+    tw_emit(&block, tw_call(ir, atomic_mode(ir, atomic), 0, NULL));
+    tw_emit(&block, copy);
+    tw_emit(&block, tw_call(ir, "asc_set_atomic_none", 0, NULL));
+    return tw_on(TW_VECTOR_MTE3, tw_if(ir, tw_bool(ir, true), block.first, NULL));
+}
+
+tw_stmt *tw_transfer_element(tw_ir *ir, const tw_stmt *effect) {
+    static const int64_t ones[TW_MAX_RANK] = {1, 1, 1, 1, 1, 1, 1, 1};
+    tw_buffer *buffer = effect->regions[0].buffer;
+    tw_block block = {0};
+    tw_buffer *cell =
+        tw_emit_tile(ir, &block, tw_format(ir->context, "%s_element", buffer->name), buffer->dtype, 1, ones);
+    tw_expr *indices[TW_MAX_RANK];
+    for (int axis = 0; axis < buffer->rank; axis++) {
+        tw_expr *index = effect->regions[0].start[axis];
+        indices[axis] = index->reads_memory ? tw_emit_let(ir, &block, "index", index) : index;
+    }
+    tw_emit(&block, tw_store(ir, cell, tw_whole(ir, cell).start, effect->args[0]));
+    tw_emit(&block, transfer(ir, tw_box(ir, buffer, indices, ones), tw_whole(ir, cell), effect));
+    return block.first;
+}
+
+tw_stmt *tw_transfer(tw_ir *ir, tw_region to, tw_region from, const tw_stmt *atomic) {
+    int axes[TW_MAX_RANK], count = tw_long_axes(&to, axes);
+    tw_stmt *whole = transfer(ir, to, from, atomic);
+    if (to.buffer->space == TW_UB || !count || tw_enters_on_a_block(ir, &to, axes[count - 1]))
+        return whole;
+    /* A row that starts before its tensor would be read from the middle of a block, so that goes by elements. */
+    tw_stmt *loop = tw_as_parallel(ir, tw_copy(ir, to, from));
+    tw_stmt **store = loop->body->op == TW_IF ? &loop->body->body : &loop->body;
+    if (atomic) {
+        (*store)->op = atomic->op;
+        (*store)->fold.combine = atomic->fold.combine;
+    }
+    *store = tw_transfer_element(ir, *store);
+    tw_stmt *elements = loop->body;
+    for (int axis = count - 1; axis >= 0; axis--)
+        elements = tw_for(ir, loop->vars[axis], tw_index(ir, 0), loop->args[axis], elements);
+    return tw_if(ir, tw_binary(ir, TW_LE, tw_index(ir, 0), to.start[axes[count - 1]]), whole, elements);
+}
+
+/* ---- Boxes ---- */
+
+/* What the branches around a statement say about the iterations that reach it. */
+typedef struct {
+    tw_expr *limits[TW_MAX_RANK]; /* by axis of the loop: NULL, or what its index is below */
+    bool is_exact;                /* every iteration within the limits does */
+} reach;
+
+typedef struct {
+    tw_expr *load, *stand_in;
+    const tw_stmt *branch;
+} fetched;
+
+typedef struct {
+    tw_ir *ir;
+    tw_stmt *loop;
+    tw_staging *staging;
+    tw_accesses accesses;
+    int seen; /* how many of them belong to earlier statements */
+    reach reach;
+    const tw_stmt *branch; /* the innermost that has set a limit */
+    TW_LIST(fetched) fetched;
+} stager;
+
+/* The one axis of the loop that an expression follows in steps of one, and its value where that starts. Returns -1 if
+ * it follows none, and -2 if it does anything else. */
+static int followed_axis(const stager *s, tw_expr *expr, tw_expr **start) {
+    int followed = -1;
+    *start = expr;
+    for (int axis = 0; axis < s->loop->var_count; axis++) {
+        int64_t factor;
+        if (!tw_mentions(expr, s->loop->vars[axis]))
+            continue;
+        if (followed >= 0 || !tw_linear_in(s->ir, expr, s->loop->vars[axis], &factor) || factor != 1)
+            return -2;
+        followed = axis;
+        *start = tw_simplify(s->ir, tw_substitute(s->ir, expr, s->loop->vars[axis], tw_index(s->ir, 0)));
+    }
+    return expr->reads_memory || tw_varies_in(s->loop, *start) ? -2 : followed;
+}
+
+static void narrow(const stager *s, reach *r, tw_expr *condition) {
+    tw_ir *ir = s->ir;
+    tw_expr *limit = NULL;
+    int axis = 0;
+    if (condition->op == TW_AND) {
+        narrow(s, r, condition->args[0]);
+        narrow(s, r, condition->args[1]);
+        return;
+    }
+    if (!condition->reads_memory && !tw_varies_in(s->loop, condition)) {
+        limit = tw_select(ir, condition, s->loop->args[0], tw_index(ir, 0));
+    } else if ((condition->op == TW_LT || condition->op == TW_LE) && tw_is_signed(condition->args[0]->dtype)) {
+        tw_expr *start;
+        axis = followed_axis(s, tw_sub(ir, condition->args[0], condition->args[1]), &start);
+        if (axis >= 0)
+            limit = tw_simplify(ir, tw_sub(ir, tw_constant(ir, start->dtype, condition->op == TW_LE), start));
+    }
+    if (limit)
+        r->limits[axis] = r->limits[axis] ? tw_binary(ir, TW_MIN, r->limits[axis], limit) : limit;
+    r->is_exact &= limit != NULL;
+}
+
+/* Stages the box that an element walks, if it walks one, and returns the element of the tile that stands for it. */
+static tw_expr *stage_box(stager *s, const tw_region *element, const tw_stmt *effect) {
+    tw_ir *ir = s->ir;
+    tw_buffer *buffer = element->buffer;
+    tw_region box = tw_box(ir, buffer, element->start, (int64_t[TW_MAX_RANK]){1, 1, 1, 1, 1, 1, 1, 1});
+    int64_t shape[TW_MAX_RANK];
+    tw_expr *indices[TW_MAX_RANK];
+    int rank = 0, last = -1;
+    unsigned used = 0;
+    for (int axis = 0; axis < buffer->rank; axis++) {
+        int followed = followed_axis(s, element->start[axis], &box.start[axis]);
+        if (followed == -1)
+            continue;
+        if (followed < 0 || used >> followed & 1)
+            return NULL;
+        used |= 1u << followed;
+        last = axis;
+        box.extent[axis] = shape[rank] = s->loop->args[followed]->integer;
+        indices[rank++] = tw_use(ir, s->loop->vars[followed]);
+        if (s->reach.limits[followed])
+            tw_limit_region(ir, &box, axis, s->reach.limits[followed]);
+    }
+    if (!rank || !tw_is_contiguous(ir, &box, last) || (effect && rank < s->loop->var_count))
+        return NULL;
+    const char *name = tw_format(ir->context, "%s_tile", buffer->name);
+    tw_buffer *tile = tw_emit_tile(ir, &s->staging->before, name, buffer->dtype, rank, shape);
+    if (effect) {
+        tw_emit(&s->staging->after, tw_transfer(ir, box, tw_whole(ir, tile), effect));
+        TW_PUSH(ir->context, s->staging->outputs, tile);
+    } else {
+        tw_emit(&s->staging->before, tw_transfer(ir, tw_whole(ir, tile), box, NULL));
+    }
+    return tw_load(ir, tile, indices);
+}
+
+/* Whether one of the loop's accesses, from `first` to before `limit`, may touch a buffer in this mode. */
+static bool touches(const stager *s, int first, int limit, const tw_buffer *buffer, tw_mode mode) {
+    for (int i = first; i < limit; i++)
+        if (s->accesses.items[i].mode & mode && tw_may_alias(s->accesses.items[i].region.buffer, buffer))
+            return true;
+    return false;
+}
+
+static tw_expr *stage_load(tw_ir *ir, tw_expr *expr, void *data) {
+    stager *s = data;
+    if (expr->op != TW_LOAD || !tw_is_off_chip(expr->buffer) || touches(s, 0, s->seen, expr->buffer, TW_WRITES))
+        return expr;
+    TW_EACH (known, s->fetched)
+        if (tw_same(known->load, expr) && (!known->branch || known->branch == s->branch))
+            return known->stand_in;
+    tw_expr *stand_in = stage_box(s, &(tw_region){.buffer = expr->buffer, .start = expr->args}, NULL);
+    if (stand_in)
+        TW_PUSH(ir->context, s->fetched, (fetched){expr, stand_in, s->branch});
+    return stand_in ? stand_in : expr;
+}
+
+static void stage_effect(stager *s, tw_stmt *stmt) {
+    const tw_buffer *buffer = stmt->regions[0].buffer;
+    if (!tw_is_off_chip(buffer) || !s->reach.is_exact || touches(s, s->seen, s->accesses.count, buffer, TW_UPDATES))
+        return;
+    tw_expr *stand_in = stage_box(s, &stmt->regions[0], stmt);
+    if (stand_in) {
+        tw_stmt *next = stmt->next;
+        *stmt = *tw_store(s->ir, stand_in->buffer, stand_in->args, stmt->args[0]);
+        stmt->next = next;
+    }
+}
+
+static void stage_block(stager *s, tw_stmt *block) {
+    TW_EACH_STMT (stmt, block) {
+        s->ir->here = stmt->position;
+        /* What an inner loop writes late, it may read early the next time round. */
+        int own = (tw_is_loop(stmt) ? tw_accesses_of : tw_own_accesses)(s->ir, stmt).count;
+        s->seen += tw_is_loop(stmt) ? own : 0;
+        (tw_is_loop(stmt) ? tw_rewrite_stmt : tw_rewrite_operands)(s->ir, stmt, stage_load, s);
+        s->seen += tw_is_loop(stmt) ? 0 : own;
+        if (stmt->op == TW_STORE || stmt->op == TW_ATOMIC)
+            stage_effect(s, stmt);
+        if (stmt->op != TW_IF)
+            continue;
+        reach outer = s->reach;
+        const tw_stmt *outer_branch = s->branch;
+        narrow(s, &s->reach, stmt->args[0]);
+        s->branch = stmt;
+        stage_block(s, stmt->body);
+        s->reach = outer;
+        s->reach.is_exact = false;
+        s->branch = outer_branch;
+        stage_block(s, stmt->otherwise);
+        s->reach = outer;
+    }
+}
+
+void tw_stage(tw_ir *ir, tw_stmt *loop, tw_staging *staging) {
+    stager s = {ir, loop, staging, tw_block_accesses(ir, loop->body), .reach.is_exact = true};
+    stage_block(&s, loop->body);
+}

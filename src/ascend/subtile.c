@@ -1,0 +1,151 @@
+/* A tile that only one run of Vector work uses need never exist whole. The run becomes a pipelined loop over pieces of
+ * one dimension, small enough that two versions of its tiles and the vectoriser's temporaries fit beside the tiles that
+ * outlast it. */
+#include "ascend/dimensions.h"
+#include "ascend/passes.h"
+#include "ascend/tiles.h"
+#include "base/integer.h"
+
+enum { TEMPORARY_BYTES = 4 }; /* for each element of the largest loop */
+
+typedef struct {
+    tw_ir *ir;
+    int64_t budget;
+    int *uses; /* by buffer id, in the whole kernel */
+} cutter;
+
+static bool can_go_ahead(const tw_stmt *stmt) {
+    return stmt->op == TW_ALLOC || (stmt->op == TW_LET && !stmt->args[0]->reads_memory);
+}
+
+static bool is_vector_work(const tw_stmt *stmt, bool is_nested) {
+    if (stmt->engine != TW_CONTROL)
+        return false;
+    if (stmt->op != TW_FOR && stmt->op != TW_IF)
+        return tw_ops[stmt->op].is_tile_op || can_go_ahead(stmt) || (is_nested && stmt->op == TW_LET);
+    for (int side = 0; side < 2; side++) {
+        TW_EACH_STMT (inner, side ? stmt->otherwise : stmt->body) {
+            if (!is_vector_work(inner, true))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* The bytes that an operation is likely to need beyond its tiles: for staged operands, and for temporaries. */
+static int64_t extra_bytes(const tw_operation *operation) {
+    const tw_stmt *stmt = operation->stmt;
+    bool is_transfer = stmt->op == TW_COPY && stmt->regions[0].buffer->dtype == stmt->regions[1].buffer->dtype &&
+                       tw_is_off_chip(stmt->regions[0].buffer) != tw_is_off_chip(stmt->regions[1].buffer);
+    int64_t bytes = TEMPORARY_BYTES;
+    TW_EACH (access, operation->accesses) {
+        if (tw_is_off_chip(access->region.buffer) &&
+            (stmt->op != TW_PARALLEL || access->region.buffer->rank >= operation->rank))
+            bytes += tw_bytes(access->region.buffer->dtype);
+    }
+    for (int axis = 0; axis < operation->rank; axis++)
+        bytes = tw_saturating_multiply(bytes, operation->extent[axis]);
+    if (stmt->op == TW_REDUCE)
+        bytes *= stmt->regions[1].extent[stmt->fold.axis];
+    return is_transfer ? 0 : bytes;
+}
+
+/* The bytes that shrink with a dimension; -1 if an operation that lies off it cannot be done once for each piece. */
+static int64_t shrinking_bytes(const tw_stretch *s, const tw_dimension *dimension) {
+    int64_t bytes = 0;
+    TW_EACH (operation, s->operations) {
+        if (tw_operation_axis(s, operation, dimension) >= 0) {
+            bytes = tw_larger(bytes, extra_bytes(operation));
+            continue;
+        }
+        TW_EACH (access, operation->accesses) {
+            if (!s->is_private[access->region.buffer->id] && tw_stretch_writes(s, access->region.buffer))
+                return -1;
+        }
+    }
+    TW_EACH (tile, s->ir->buffers) {
+        if (tw_tile_axis(s, *tile, dimension) >= 0)
+            bytes = tw_saturating_add(bytes, tw_element_count(*tile) * tw_bytes((*tile)->dtype));
+    }
+    return bytes;
+}
+
+/* The largest divisor of the extent up to `most`, preferring one that keeps pieces on blocks. */
+static int64_t choose_piece(int64_t extent, int64_t most) {
+    for (int64_t unit = TW_FRACTAL_ROWS; unit >= 1; unit /= 2)
+        for (int64_t piece = most / unit * unit; piece > 0; piece -= unit)
+            if (extent % piece == 0)
+                return piece;
+    return 1;
+}
+
+/* The run, or what stands for it. Lets go ahead of the loop, as later statements may use them. */
+static tw_stmt *cut_run(const cutter *c, tw_stmt *run, bool *was_cut) {
+    tw_ir *ir = c->ir;
+    int *uses = tw_count_accesses(ir, run);
+    bool *is_private = TW_NEW_ARRAY(ir->context, bool, ir->buffers.count);
+    TW_EACH (tile, ir->buffers) {
+        int id = (*tile)->id;
+        is_private[id] =
+            (*tile)->space == TW_UB && uses[id] && uses[id] == c->uses[id] && !tw_reads_old_value(ir, run, *tile);
+    }
+    tw_stretch s = tw_find_dimensions(ir, run, is_private);
+    TW_EACH (dimension, s.dimensions) {
+        int64_t bytes = shrinking_bytes(&s, dimension);
+        if (bytes <= c->budget || !tw_choose_dimension(&s, dimension))
+            continue;
+        int64_t piece = choose_piece(dimension->extent, dimension->extent / tw_ceil_quotient(bytes, c->budget));
+        tw_var *index = tw_new_index(ir, "piece", dimension->extent / piece);
+        tw_cut_dimension(&s, dimension, tw_times(ir, tw_use(ir, index), piece), piece);
+        tw_block ahead = {0}, body = {0};
+        for (tw_stmt *stmt = run, *next; stmt; stmt = next) {
+            next = stmt->next;
+            stmt->next = NULL;
+            tw_emit(can_go_ahead(stmt) ? &ahead : &body, stmt);
+        }
+        tw_emit(&ahead, tw_for(ir, index, tw_index(ir, 0), tw_index(ir, dimension->extent / piece), body.first));
+        ahead.last->loop.stages = 2;
+        *was_cut = true;
+        return ahead.first;
+    }
+    return run;
+}
+
+static void cut_block(const cutter *c, tw_stmt **link) {
+    while (*link) {
+        tw_stmt *last = *link;
+        bool was_cut = false, is_run = is_vector_work(last, false);
+        while (is_run && last->next && is_vector_work(last->next, false))
+            last = last->next;
+        tw_stmt *rest = last->next;
+        last->next = NULL;
+        tw_stmt *run = is_run ? cut_run(c, *link, &was_cut) : *link;
+        /* Failing that, each statement may still be cut on its own, or have runs inside. */
+        tw_block result = {0};
+        for (tw_stmt *stmt = run, *next; stmt; stmt = next) {
+            bool is_done = was_cut;
+            next = stmt->next;
+            stmt->next = NULL;
+            tw_stmt *part = is_run && !was_cut && run != last ? cut_run(c, stmt, &is_done) : stmt;
+            if (!is_done && stmt->op != TW_PARALLEL) {
+                cut_block(c, &stmt->body);
+                cut_block(c, &stmt->otherwise);
+            }
+            tw_emit(&result, part);
+        }
+        *link = result.first;
+        link = &result.last->next;
+        *link = rest;
+    }
+}
+
+void tw_cut_vector_work(tw_compilation *compilation) {
+    tw_ir *ir = compilation->ir;
+    cutter c = {ir, compilation->chip->memories[TW_UB].capacity / 2, tw_count_accesses(ir, ir->body)};
+    TW_EACH_STMT (stmt, ir->body)
+        cut_block(&c, &stmt->body);
+    TW_EACH_STMT (stmt, ir->body) {
+        if (stmt->op == TW_ALLOC && stmt->regions[0].buffer->space == TW_UB)
+            tw_lay_out_rows(ir, stmt->regions[0].buffer);
+    }
+}

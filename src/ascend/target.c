@@ -1,0 +1,38 @@
+#include "ascend/target.h"
+
+#include "ascend/passes.h"
+#include "lower/passes.h"
+#include "schedule/passes.h"
+
+static void loop_over_grid(tw_compilation *compilation) { tw_order_grid(compilation, true, 2); }
+static void assign_scalars(tw_compilation *compilation) { tw_assign_scalars(compilation, TW_VECTOR_S); }
+
+const tw_pass *tw_ascend_passes(void) {
+    static const tw_pass passes[] = {
+        {"check", tw_check_for_ascend},
+        {"normalise", tw_normalise},
+        {"split-values", tw_split_values},
+        {"order-grid", loop_over_grid},
+        {"place-accumulators", tw_place_accumulators},
+        {"fold-clears", tw_fold_clears},
+        {"route-cube-data", tw_route_cube_data},
+        {"cut-products", tw_cut_products},
+        {"split-vector-work", tw_split_vector_work},
+        {"cut-vector-work", tw_cut_vector_work},
+        {"expand-folds", tw_expand_folds},
+        {"compose-functions", tw_compose_functions},
+        {"lower-vector-work", tw_lower_vector_work},
+        {"assign-scalars", assign_scalars},
+        {"pipeline-loops", tw_pipeline_loops},
+        {"plan-memory", tw_plan_memory},
+        {"insert-sync", tw_insert_sync},
+        {"split-streams", tw_split_streams},
+        {"select-calls", tw_select_ascend_calls},
+        {"widen-floats", tw_widen_floats},
+        {"flatten", tw_flatten},
+        {"remove-dead-code", tw_remove_dead_code},
+        {"emit", tw_emit_ascend},
+        {NULL, NULL},
+    };
+    return passes;
+}
