@@ -6,6 +6,8 @@
 
 #include "base/integer.h"
 
+#include <stdlib.h>
+
 /* Factors stay this small, so that no product of two overflows. */
 #define LARGEST_FACTOR (INT64_C(1) << 61)
 enum { DEEPEST_POLYNOMIAL = 12 };
@@ -110,7 +112,7 @@ static bool divide_in_units(tw_ir *ir, const tw_affine *value, int64_t divisor, 
 /* A digit of a digit is a digit. */
 static bool divide_digit(tw_ir *ir, tw_expr *atom, int64_t divisor, bool wants_remainder, tw_affine *result) {
     tw_digit_view digit = tw_as_digit(atom);
-    if (digit.radix % divisor != 0 || digit.of == atom || (wants_remainder && !digit.radix))
+    if (digit.radix % divisor != 0 || digit.of == atom || (wants_remainder && !digit.radix) || tw_may_wrap(digit.of))
         return false;
     int64_t weight = wants_remainder ? digit.weight : checked(ir, tw_saturating_multiply(digit.weight, divisor));
     int64_t radix = wants_remainder ? divisor : digit.radix / divisor;
@@ -144,19 +146,27 @@ static tw_affine divide(tw_ir *ir, tw_affine value, int64_t divisor, tw_dtype dt
     if (is_lone ? divide_digit(ir, rest.terms.items[0].atom, divisor, wants_remainder, &result)
                 : divide_in_units(ir, &rest, divisor, dtype, wants_remainder, &result))
         return result;
-    /* A lone i32 keeps its type, so that its digits compare equal wherever they appear. */
-    tw_expr *dividend = tw_affine_expr(ir, &rest, is_lone ? type_of(&rest) : dtype);
+    /* A lone i32 keeps its type, so that its digits compare equal wherever they appear. A sum widens if it must. */
+    tw_expr *dividend = tw_affine_expr(ir, &rest, is_lone || dtype == TW_I32 ? type_of(&rest) : dtype);
     tw_add_term(ir, &result, wants_remainder ? tw_modulo(ir, dividend, divisor) : tw_over(ir, dividend, divisor), 1);
     return result;
 }
 
 static void accumulate(tw_ir *ir, tw_affine *sum, tw_expr *expr, int64_t factor);
 
+/* The factors of a hash would outgrow any type, so its products are not multiplied out. */
+static bool can_scale(const tw_affine *affine, int64_t scale, tw_dtype dtype) {
+    int64_t largest = llabs(affine->constant);
+    TW_EACH (term, affine->terms)
+        largest = tw_larger(largest, llabs(term->factor));
+    return tw_saturating_multiply(largest, llabs(scale)) <= (dtype == TW_I32 ? INT32_MAX : LARGEST_FACTOR >> 8);
+}
+
 static void accumulate_product(tw_ir *ir, tw_affine *sum, tw_expr *expr, int64_t factor) {
     tw_affine a = tw_affine_of(ir, expr->args[0]), b = tw_affine_of(ir, expr->args[1]);
-    if (!a.terms.count || !b.terms.count) {
-        int64_t constant = a.terms.count ? b.constant : a.constant;
-        tw_add_affine(ir, sum, a.terms.count ? &a : &b, checked(ir, tw_saturating_multiply(constant, factor)));
+    const tw_affine *varying = a.terms.count ? &a : &b, *scale = a.terms.count ? &b : &a;
+    if (!scale->terms.count && can_scale(varying, scale->constant, expr->dtype)) {
+        tw_add_affine(ir, sum, varying, checked(ir, tw_saturating_multiply(scale->constant, factor)));
         return;
     }
     tw_add_term(ir, sum, tw_mul(ir, tw_affine_expr(ir, &a, expr->dtype), tw_affine_expr(ir, &b, expr->dtype)), factor);
@@ -170,16 +180,14 @@ static void accumulate_atom(tw_ir *ir, tw_affine *sum, tw_expr *expr, int64_t fa
             args[i] = tw_simplify(ir, expr->args[i]);
         atom = tw_with_args(ir, expr, args);
     }
-    if (atom->op == TW_MIN || atom->op == TW_MAX)
-        for (int side = 0; side < 2 && atom->op == expr->op; side++)
-            if (tw_prove(ir, tw_binary(ir, TW_LE, atom->args[side], atom->args[!side]))) {
-                accumulate(ir, sum, atom->args[atom->op == TW_MIN ? side : !side], factor);
-                return;
-            }
+    bool is_new = atom->op != expr->op;
+    for (int side = 0; side < 2 && !is_new && (atom->op == TW_MIN || atom->op == TW_MAX); side++)
+        if ((is_new = tw_prove(ir, tw_binary(ir, TW_LE, atom->args[side], atom->args[!side]))))
+            atom = atom->args[atom->op == TW_MIN ? side : !side];
     tw_interval bounds = tw_bounds(atom);
     if (bounds.min == bounds.max && !tw_is_infinite(bounds.min))
         add_constant(ir, sum, bounds.min, factor);
-    else if (atom->op != expr->op)
+    else if (is_new && !tw_may_wrap(atom))
         accumulate(ir, sum, atom, factor);
     else
         tw_add_term(ir, sum, atom, factor);

@@ -6,6 +6,8 @@
 
 #include "base/integer.h"
 
+enum { LARGE = 1 << 28 };
+
 static tw_interval range_of(tw_dtype dtype) {
     return (tw_interval){dtype == TW_I64 ? -TW_INFINITE : tw_integer_min(dtype), tw_integer_max(dtype)};
 }
@@ -38,8 +40,21 @@ static tw_interval quotient(tw_interval a, int64_t b) {
                          tw_is_infinite(a.max) ? a.max : tw_floor_quotient(a.max, b)};
 }
 
+/* Beside loaded data or a hash's constant, an unknown i32 is no longer sure to be small enough. */
+static tw_interval beside(tw_interval a, tw_interval other, tw_dtype dtype) {
+    bool is_large =
+        (other.max >= LARGE && !tw_is_infinite(other.max)) || (other.min <= -LARGE && !tw_is_infinite(other.min));
+    return is_large && dtype == TW_I32 ? (tw_interval){tw_larger(a.min, INT32_MIN), tw_smaller(a.max, INT32_MAX)} : a;
+}
+
+static tw_interval bounds_of_choice(const tw_expr *select) {
+    tw_interval a = tw_bounds(select->args[1]), b = tw_bounds(select->args[2]);
+    return hull(beside(a, b, select->dtype), beside(b, a, select->dtype));
+}
+
 static tw_interval bounds_of_binary(const tw_expr *expr) {
-    tw_interval a = tw_bounds(expr->args[0]), b = tw_bounds(expr->args[1]), unknown = range_of(expr->dtype);
+    tw_interval left = tw_bounds(expr->args[0]), right = tw_bounds(expr->args[1]), unknown = range_of(expr->dtype);
+    tw_interval a = beside(left, right, expr->dtype), b = beside(right, left, expr->dtype);
     bool is_plain = a.min >= 0 && b.min >= 0, is_shift = b.min == b.max && b.min >= 0 && b.min < 31;
     /* A divisor that is not negative is positive, or the program has no meaning. */
     tw_interval divisor = {tw_larger(b.min, 1), tw_larger(b.max, 1)};
@@ -82,7 +97,7 @@ tw_interval tw_bounds(const tw_expr *expr) {
     else if (expr->op == TW_CAST && expr->dtype != TW_BOOL && !tw_is_float(expr->args[0]->dtype))
         value = tw_bounds(expr->args[0]);
     else if (expr->op == TW_SELECT)
-        value = hull(tw_bounds(expr->args[1]), tw_bounds(expr->args[2]));
+        value = bounds_of_choice(expr);
     else if (expr->op == TW_NEG)
         value = negated(tw_bounds(expr->args[0]));
     else if (tw_operators[expr->op].arity == 2 && expr->dtype != TW_BOOL)
@@ -93,7 +108,7 @@ tw_interval tw_bounds(const tw_expr *expr) {
 bool tw_may_wrap(const tw_expr *expr) {
     if (expr->op == TW_VAR)
         return expr->var->definition && tw_is_polynomial(expr->var->definition) && tw_may_wrap(expr->var->definition);
-    if (expr->op != TW_ADD && expr->op != TW_SUB && expr->op != TW_MUL)
+    if (expr->op != TW_ADD && expr->op != TW_SUB && expr->op != TW_MUL && expr->op != TW_NEG)
         return false;
     tw_interval bounds = tw_bounds(expr);
     return expr->dtype == TW_I32 && bounds.min == INT32_MIN && bounds.max == INT32_MAX;
@@ -106,7 +121,7 @@ tw_interval tw_affine_bounds(const tw_affine *affine) {
     return total;
 }
 
-int64_t tw_divisor(const tw_expr *expr) {
+static int64_t divisor_unless_wrapped(const tw_expr *expr) {
     if (expr->dtype != TW_I32 && expr->dtype != TW_I64)
         return 1;
     if (expr->op == TW_INT)
@@ -135,6 +150,12 @@ int64_t tw_divisor(const tw_expr *expr) {
     case TW_XOR: return common & -common;
     default: return 1;
     }
+}
+
+/* Wrapping keeps only powers of two. */
+int64_t tw_divisor(const tw_expr *expr) {
+    int64_t divisor = divisor_unless_wrapped(expr), power = divisor & -divisor;
+    return divisor != power && tw_may_wrap(expr) ? power : divisor;
 }
 
 static void learn_range(tw_var *var, tw_expr *low, tw_expr *limit) {

@@ -11,6 +11,8 @@ static bool is_not_negative(tw_ir *ir, const tw_affine *sum, int replacements);
 /* With `term` replaced by factor * bound + slack. */
 static bool holds_with(tw_ir *ir, const tw_affine *sum, tw_term term, tw_expr *bound, int64_t factor, int64_t slack,
                        int replacements) {
+    if (tw_may_wrap(bound))
+        return false;
     tw_affine relaxed = {.constant = slack}, part = tw_affine_of(ir, bound);
     tw_add_affine(ir, &relaxed, sum, 1);
     tw_add_term(ir, &relaxed, term.atom, -term.factor);

@@ -1,14 +1,31 @@
 /* See passes.h. Each rewrite keeps the sequential meaning:
  *
- *     for k = 0, 8 { if c { break }; S }   =>   run = true; for k = 0, 8 { if run { if c { run = false }; if run { S }
- * } } parallel i = n { S }                 =>   for c = 0, ceil(n / 1024) { parallel j = 1024 { i = ...; if i < n { S }
- * } } */
+ *     for k = 0, 8 { if c { break }; S }
+ *         =>  run = true; for k = 0, 8 { if run { if c { run = false }; if run { S } } }
+ *     parallel i = n { S }
+ *         =>  for c = 0, ceil(n / 1024) { parallel j = 1024 { i = ...; if i < n { S } } } */
 #include "analysis/access.h"
 #include "base/integer.h"
 #include "lower/passes.h"
 
 /* A loop that breaks keeps its counted form, and so its unrolling and stages, if idling through this many is cheap. */
 enum { MOST_IDLE_TRIPS = 256, ROW_CHUNK = 16, COLUMN_CHUNK = 1024, MOST_PADDED_EXTENT = 4096 };
+
+/* ---- Guards ---- */
+
+static tw_stmt *remove_guard(tw_ir *ir, tw_stmt *stmt, void *unused) {
+    (void)unused;
+    tw_expr *guard = stmt->guard;
+    if (!guard)
+        return stmt;
+    stmt->guard = NULL;
+    if (stmt->op == TW_LET)
+        stmt->args[0] = tw_select(ir, guard, stmt->args[0], tw_constant(ir, stmt->vars[0]->dtype, 0));
+    else if (stmt->op == TW_ALLOC || (stmt->var_count && !tw_ops[stmt->op].bodies))
+        tw_fail(ir->context, stmt->position, "this %s cannot have a guard before it is lowered\tput it in a branch",
+                tw_ops[stmt->op].name);
+    return stmt->op == TW_LET ? stmt : tw_if(ir, guard, stmt, NULL);
+}
 
 /* ---- Break and continue ---- */
 
@@ -116,8 +133,10 @@ static bool absorb_inner_loop(tw_ir *ir, tw_stmt *loop) {
         merged->vars[i] = owner->vars[at];
         merged->args[i] = owner->args[at];
     }
-    merged->body = inner->body;
-    *loop = *merged;
+    loop->var_count = loop->arg_count = merged->var_count;
+    loop->vars = merged->vars;
+    loop->args = merged->args;
+    loop->body = inner->body;
     return true;
 }
 
@@ -231,6 +250,7 @@ void tw_hoist_allocations(tw_ir *ir) {
 
 void tw_normalise(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
+    tw_expand_all(ir, &ir->body, remove_guard, NULL);
     tw_walk(ir->body, flatten_nests, ir);
     tw_expand_all(ir, &ir->body, structure_loop, compilation);
     tw_expand(ir, &ir->body, hoist_operands, NULL);

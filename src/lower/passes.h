@@ -6,7 +6,7 @@
 #include "machine/compilation.h"
 
 /* Leaves a form that later passes rely on:
- *   - no break or continue, and no parallel loop directly or deeply inside another;
+ *   - no guard, break or continue, and no parallel loop directly or deeply inside another;
  *   - every parallel loop has constant extents;
  *   - outside parallel loops, the operands of loops, branches and tile operations read no memory (a let before
  *     them does), and a while tests only a local scalar;
