@@ -183,10 +183,17 @@ static fate fate_in_stmt(tracker *t, tw_stmt *stmt) {
 }
 
 static fate fate_in_block(tracker *t, tw_stmt *block) {
-    fate result = SURVIVES;
-    for (; block && result == SURVIVES; block = block->next)
-        result = fate_in_stmt(t, block);
-    return result;
+    const tw_expr *lost_under = NULL; /* statements with this guard see a new value */
+    TW_EACH_STMT (stmt, block) {
+        if (lost_under && stmt->guard && tw_same(stmt->guard, lost_under))
+            continue;
+        fate result = fate_if_run(t, stmt);
+        if (result == IS_READ || (result == IS_LOST && !stmt->guard))
+            return result;
+        if (result == IS_LOST && !stmt->guard->reads_memory)
+            lost_under = stmt->guard;
+    }
+    return SURVIVES;
 }
 
 bool tw_overwrites(tw_ir *ir, tw_stmt *stmt, const tw_buffer *buffer) {

@@ -84,15 +84,22 @@ static bool always_miss(tw_ir *ir, const tw_scope *scope, const tw_region *a, co
     return false;
 }
 
-static bool meet_in_different_runs(tw_ir *ir, const tw_scope *scope, const tw_region *a, const tw_region *b) {
+/* The body of the innermost loop in two of whose iterations they may meet; NULL if there is none. */
+static const tw_scope *carrier_of(tw_ir *ir, const tw_scope *scope, const tw_region *a, const tw_region *b) {
     for (const tw_scope *level = scope; level->owner; level = level->outer) {
         const tw_stmt *loop = level->owner;
-        if (!tw_is_loop(loop) || (loop->op == TW_FOR && loop->loop.independent && a->buffer->space == TW_GLOBAL))
+        const tw_var *index = loop->op == TW_FOR ? loop->vars[0] : NULL;
+        if (!tw_is_loop(loop) ||
+            (index && (index->min == index->max || (loop->loop.independent && a->buffer->space == TW_GLOBAL))))
             continue;
-        if (!always_miss(ir, scope, a, b, level->depth - 1, loop->op == TW_FOR ? loop->vars[0] : NULL))
-            return true;
+        if (!always_miss(ir, scope, a, b, level->depth - 1, index))
+            return level;
     }
-    return false;
+    return NULL;
+}
+
+static bool has_loop_below(const tw_scope *scope, const tw_scope *outer) {
+    return scope != outer && (tw_is_loop(scope->owner) || has_loop_below(scope->outer, outer));
 }
 
 static bool share_bytes(const tw_buffer *a, const tw_buffer *b) {
@@ -126,28 +133,43 @@ static bool is_known(const finder *f, const tw_dependence *d) {
     for (const tw_dependence *known = f->found.items + f->first_of_pair; known < f->found.items + f->found.count;
          known++)
         if (known->from == d->from && known->distance <= d->distance && known->from_engine == d->from_engine &&
-            known->to_engine == d->to_engine && known->from_mode == d->from_mode && known->buffer == d->buffer)
+            known->to_engine == d->to_engine && known->from_mode == d->from_mode && known->buffer == d->buffer &&
+            known->to_buffer == d->to_buffer && known->depth == d->depth)
             return true;
     return false;
 }
 
+/* The least distance from `least` on at which two accesses use one version, if the scope's clock picks them. */
+static int with_one_version(const tw_scope *scope, const tw_region *a, const tw_region *b, int least, bool *is_ring) {
+    if (a->buffer != b->buffer || a->buffer->versions == 1)
+        return least;
+    int64_t first = version_offset(scope, a), second = version_offset(scope, b);
+    *is_ring = first >= 0 && second >= 0;
+    return least + (*is_ring ? (int)tw_floor_remainder(first - second - least, a->buffer->versions) : 0);
+}
+
 static void find_from(finder *f, int from, const tw_access *a, int to, const tw_access *b) {
-    tw_buffer *buffer = a->region.buffer;
-    int period = 1, distance = from < to ? 0 : 1;
-    if (buffer == b->region.buffer && buffer->versions > 1) {
-        int64_t first = version_offset(f->scope, &a->region), second = version_offset(f->scope, &b->region);
-        if (first >= 0 && second >= 0) {
-            period = buffer->versions;
-            distance += (int)tw_floor_remainder(first - second - distance, period);
-        }
-    }
-    tw_dependence found = {from, to, distance, a->engine, b->engine, a->mode, buffer};
+    const tw_scope *scope = f->scope;
+    bool is_ring = false;
+    int distance = with_one_version(scope, &a->region, &b->region, from >= to, &is_ring);
+    tw_dependence found = {from,        to, distance, a->engine, b->engine, a->mode, a->region.buffer, b->region.buffer,
+                           scope->depth};
     if (f->found.count && is_known(f, &found))
         return;
-    if (distance == 0 && always_miss(f->ir, f->scope, &a->region, &b->region, f->scope->depth, NULL))
-        found.distance = period;
-    if (found.distance == 0 || meet_in_different_runs(f->ir, f->scope, &a->region, &b->region))
-        TW_PUSH(f->ir->context, f->found, found);
+    if (distance == 0 && always_miss(f->ir, scope, &a->region, &b->region, scope->depth, NULL))
+        found.distance = with_one_version(scope, &a->region, &b->region, 1, &is_ring);
+    const tw_scope *carrier = found.distance ? carrier_of(f->ir, scope, &a->region, &b->region) : scope;
+    if (!carrier)
+        return;
+    if (!is_ring && carrier != scope) {
+        int outer_distance = with_one_version(carrier, &a->region, &b->region, 1, &is_ring);
+        /* A branch may be rare, so events stay inside it unless versions make them wait for less outside. */
+        if (is_ring || a->engine == b->engine || has_loop_below(scope, carrier)) {
+            found.distance = outer_distance;
+            found.depth = carrier->depth;
+        }
+    }
+    TW_PUSH(f->ir->context, f->found, found);
 }
 
 static bool commute(const tw_stmt *a, const tw_stmt *b) {

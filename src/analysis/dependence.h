@@ -2,7 +2,10 @@
  *
  * A pair of accesses belongs to the innermost block that holds both, where each lies in one statement, its node. A
  * distance counts runs of that block, through all the loops around it: 0 is the same run, 1 the next. So a ring of
- * buffer versions keeps turning from one iteration of an outer loop to the next, and outer blocks need not know. */
+ * buffer versions keeps turning from one iteration of an outer loop to the next, and outer blocks need not know.
+ * Accesses that cannot meet within one execution of their loop or branch are the exception: theirs may be a
+ * dependence of the node that holds them on itself, in the body of the innermost loop across whose iterations they can.
+ */
 #ifndef TW_ANALYSIS_DEPENDENCE_H
 #define TW_ANALYSIS_DEPENDENCE_H
 
@@ -27,7 +30,8 @@ typedef struct {
     int distance;
     tw_engine from_engine, to_engine;
     tw_mode from_mode;
-    const tw_buffer *buffer; /* that `from` touches */
+    const tw_buffer *buffer, *to_buffer; /* that `from` and `to` touch */
+    int depth;                           /* of the block whose runs `distance` counts */
 } tw_dependence;
 
 typedef TW_LIST(tw_dependence) tw_dependences;

@@ -7,6 +7,11 @@
 #include "base/integer.h"
 #include "base/text.h"
 
+enum {
+    MAX_SIDE = 1024, /* whose thinnest operand fits in L0A or L0B */
+    LEAST_BYTES = 16384
+};
+
 typedef struct {
     tw_ir *ir;
     tw_stmt *kernel; /* the loop over the grid */
@@ -41,15 +46,15 @@ static void add_usage(tw_ir *ir, usage *use, tw_stmt *stmt, const tw_buffer *buf
     }
 }
 
-/* A tile of L0C for the sums of a region, and the part of it that is not padding. */
-static tw_region declare_sums(tw_ir *ir, const tw_region *region, tw_dtype dtype) {
+/* A tile of L0C for the sums of a region, and the part of it that is not padding. The caller allocates it. */
+static tw_region new_sums(tw_ir *ir, const tw_region *region, tw_dtype dtype) {
     int axes[2];
     tw_matrix_axes(region, axes);
     int64_t shape[2];
     for (int i = 0; i < 2; i++)
         shape[i] = tw_round_up(region->extent[axes[i]], tw_square(dtype));
     const char *name = tw_format(ir->context, "%s_l0c", region->buffer->name);
-    tw_region sums = tw_whole(ir, tw_declare(ir, name, TW_L0C, dtype, 2, shape));
+    tw_region sums = tw_whole(ir, tw_new_buffer(ir, name, TW_L0C, dtype, 2, shape));
     tw_lay_out_fractals(ir, sums.buffer, 1, 0);
     for (int i = 0; i < 2; i++)
         sums.extent[i] = region->extent[axes[i]];
@@ -112,21 +117,26 @@ static void forward(const placer *p, tw_stmt **link) {
     }
 }
 
-static void place_run(const placer *p, tw_stmt **link, tw_stmt *last, tw_region region, tw_dtype dtype, bool afresh) {
+/* Where the sums of a run come from. */
+typedef enum { CARRIED, FRESH, ADDED } origin;
+
+static void place_run(const placer *p, tw_stmt **link, tw_stmt *last, tw_region region, tw_dtype dtype, origin from) {
     tw_ir *ir = p->ir;
     ir->here = last->position;
-    tw_region sums = declare_sums(ir, &region, dtype);
+    tw_region sums = new_sums(ir, &region, dtype);
+    sums.buffer->position = region.buffer->position;
     tw_stmt *rest = last->next;
     last->next = NULL;
     tw_walk(*link, move_to_sums, &(move){ir, region.buffer, &sums});
     last->next = rest;
-    if (afresh) {
-        tw_insert(&last->next, tw_copy(ir, region, sums));
-        forward(p, &last->next);
-    } else {
+    if (from == ADDED) {
         tw_insert(&last->next, add_sums(ir, &region, &sums));
         tw_insert(link, tw_fill(ir, tw_whole(ir, sums.buffer), tw_constant(ir, dtype, 0)));
+    } else {
+        tw_insert(&last->next, tw_copy(ir, region, sums));
+        forward(p, &last->next);
     }
+    tw_insert(from == CARRIED ? &ir->body : link, tw_alloc(ir, sums.buffer));
 }
 
 /* Places the longest run that starts here, if there is one. */
@@ -146,9 +156,9 @@ static void try_run(const placer *p, tw_stmt **link, tw_buffer *buffer) {
         return;
     add_usage(p->ir, &kernel, p->kernel, buffer);
     /* If nothing else writes the accumulator, L0C still holds it when the run comes round again. */
-    bool afresh = kernel.writes == run.writes || tw_overwrites(p->ir, *link, buffer);
-    if (afresh || !run.clears)
-        place_run(p, link, last, tw_whole(p->ir, buffer), run.dtype, afresh);
+    origin from = tw_overwrites(p->ir, *link, buffer) ? FRESH : kernel.writes == run.writes ? CARRIED : ADDED;
+    if (from != ADDED || !run.clears)
+        place_run(p, link, last, tw_whole(p->ir, buffer), run.dtype, from);
 }
 
 /* A product that belongs to no run: on part of a tile, or one that may or may not clear. */
@@ -163,7 +173,7 @@ static void place_alone(const placer *p, tw_stmt **link) {
         link = tw_insert(link, tw_when(ir, gemm->args[0], clear));
         gemm->args[0] = tw_bool(ir, false);
     }
-    place_run(p, link, gemm, region, sum_dtype(gemm), afresh);
+    place_run(p, link, gemm, region, sum_dtype(gemm), afresh ? FRESH : ADDED);
 }
 
 static bool is_unplaced(const tw_buffer *buffer) { return buffer->space == TW_SHARED || buffer->space == TW_FRAGMENT; }
@@ -189,7 +199,50 @@ static void place_block(const placer *p, tw_stmt **link) {
     }
 }
 
+/* ---- Accumulators that L0C cannot hold ---- */
+
+typedef struct {
+    tw_compilation *compilation;
+    int64_t budget, largest;
+} cutter;
+
+static tw_stmt *part_of_product(tw_ir *ir, const tw_stmt *gemm, int side, int64_t first, int64_t extent) {
+    tw_stmt *part = tw_clone_stmt(ir, gemm);
+    int transposed = side ? gemm->gemm.transpose_b : gemm->gemm.transpose_a, axes[2];
+    tw_matrix_axes(&part->regions[0], axes);
+    tw_slice_region(ir, &part->regions[0], axes[side], tw_index(ir, first), extent);
+    tw_matrix_axes(&part->regions[1 + side], axes);
+    tw_slice_region(ir, &part->regions[1 + side], axes[side != transposed], tw_index(ir, first), extent);
+    return part;
+}
+
+/* Halves a product along its longer side until it fits. */
+static tw_stmt *cut_to_fit(tw_ir *ir, tw_stmt *stmt, void *data) {
+    cutter *c = data;
+    if (stmt->op != TW_GEMM)
+        return stmt;
+    tw_gemm_shape shape = tw_shape_of_gemm(stmt);
+    int64_t square = tw_square(sum_dtype(stmt)), longer = tw_larger(shape.m, shape.n);
+    int64_t bytes = tw_round_up(shape.m, square) * tw_round_up(shape.n, square) * tw_bytes(sum_dtype(stmt));
+    if (bytes <= c->budget && longer <= MAX_SIDE) {
+        c->largest = tw_larger(c->largest, bytes);
+        return stmt;
+    }
+    tw_note_fallback(c->compilation, stmt->position,
+                     "the accumulator does not fit in L0C, so the Vector cores add up its parts after every product");
+    int64_t half = tw_round_up(longer / 2, square);
+    tw_block parts = {0};
+    tw_emit(&parts, cut_to_fit(ir, part_of_product(ir, stmt, shape.n > shape.m, 0, half), c));
+    tw_emit(&parts, cut_to_fit(ir, part_of_product(ir, stmt, shape.n > shape.m, half, longer - half), c));
+    return parts.first;
+}
+
 void tw_place_accumulators(tw_compilation *compilation) {
-    TW_EACH_STMT (stmt, compilation->ir->body)
-        place_block(&(placer){compilation->ir, stmt}, &stmt->body);
+    tw_ir *ir = compilation->ir;
+    int64_t budget = compilation->plan.tile_bytes[TW_L0C];
+    cutter c = {compilation, budget ? budget : compilation->chip->memories[TW_L0C].capacity};
+    tw_expand(ir, &ir->body, cut_to_fit, &c);
+    compilation->smaller_tiles[TW_L0C] = c.largest >= 2 * LEAST_BYTES ? c.largest / 2 : 0;
+    TW_EACH_STMT (stmt, ir->body)
+        place_block(&(placer){ir, stmt}, &stmt->body);
 }

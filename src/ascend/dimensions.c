@@ -94,20 +94,23 @@ static bool allocates(const tw_stmt *block, const tw_buffer *buffer) {
 static void link_access(const tw_stretch *s, const tw_operation *operation, const tw_access *access) {
     const tw_buffer *buffer = access->region.buffer;
     bool is_private = s->is_private[buffer->id], linked[TW_MAX_RANK] = {0};
-    if (!is_private && (buffer->space != TW_LOCAL || allocates(operation->stmt->body, buffer)))
+    /* What one operation leaves for another in an outside tile ties them together too, but that tile is not cut. */
+    bool passes_on = buffer->space == TW_UB && (is_private || s->is_written[buffer->id]);
+    if (!passes_on && (buffer->space != TW_LOCAL || allocates(operation->stmt->body, buffer)))
         return;
+    bool must_link = is_private || !passes_on;
     for (int axis = 0; axis < operation->rank; axis++) {
         tw_expr *start;
-        int walked = is_private ? walked_axis(s, operation, &access->region, axis, &start) : -1;
+        int walked = passes_on ? walked_axis(s, operation, &access->region, axis, &start) : -1;
         if (walked >= 0 && tw_is_constant(start, 0) && tw_extent(buffer, walked) == operation->extent[axis]) {
             join(s, operation_node(s, operation, axis), tile_node(buffer, walked));
             linked[walked] = true;
-        } else if (access->mode & TW_WRITES) {
+        } else if (must_link && access->mode & TW_WRITES) {
             join(s, operation_node(s, operation, axis), UNCUTTABLE);
         }
     }
     for (int axis = 0; axis < buffer->rank; axis++)
-        if (!linked[axis])
+        if (must_link && !linked[axis])
             join(s, tile_node(buffer, axis), UNCUTTABLE);
 }
 
@@ -123,16 +126,6 @@ int tw_tile_axis(const tw_stretch *s, const tw_buffer *tile, const tw_dimension 
         if (find(s, tile_node(tile, axis)) == dimension->root)
             return axis;
     return -1;
-}
-
-bool tw_stretch_writes(const tw_stretch *s, const tw_buffer *buffer) {
-    TW_EACH (operation, s->operations) {
-        TW_EACH (access, operation->accesses) {
-            if (access->mode & TW_WRITES && tw_may_alias(access->region.buffer, buffer))
-                return true;
-        }
-    }
-    return false;
 }
 
 static bool is_settled(const tw_operation *operation, const tw_expr *start) {
@@ -182,7 +175,7 @@ static bool can_cut(const tw_stretch *s, const tw_dimension *dimension) {
         TW_EACH (access, operation->accesses) {
             const tw_buffer *buffer = access->region.buffer;
             bool is_outside = !s->is_private[buffer->id] && buffer->space != TW_LOCAL;
-            if (is_outside && tw_stretch_writes(s, buffer) && !keeps_pieces_apart(s, dimension, buffer))
+            if (is_outside && s->is_written[buffer->id] && !keeps_pieces_apart(s, dimension, buffer))
                 return false;
         }
     }
@@ -219,6 +212,11 @@ tw_stretch tw_find_dimensions(tw_ir *ir, tw_stmt *block, const bool *is_private)
     s.parents = TW_NEW_ARRAY(ir->context, int, nodes);
     for (int node = 0; node < nodes; node++)
         s.parents[node] = node;
+    s.is_written = TW_NEW_ARRAY(ir->context, bool, s.buffer_count);
+    TW_EACH (operation, s.operations)
+        TW_EACH (access, operation->accesses)
+            for (int id = 0; access->mode & TW_WRITES && id < s.buffer_count; id++)
+                s.is_written[id] |= tw_may_alias(access->region.buffer, ir->buffers.items[id]);
     s.cuts = TW_NEW_ARRAY(ir->context, int, s.buffer_count);
     for (int id = 0; id < s.buffer_count; id++)
         s.cuts[id] = TW_UNCUT;

@@ -26,6 +26,7 @@ typedef struct {
 typedef struct {
     tw_ir *ir;
     const bool *is_private; /* by buffer id */
+    bool *is_written;       /* by buffer id: the stretch writes it, or one that may overlap it */
     TW_LIST(tw_operation) operations;
     TW_LIST(tw_dimension) dimensions; /* those that can be cut, by falling work */
     int *parents;                     /* a union-find over the axes of tiles, then of operations */
@@ -40,8 +41,6 @@ tw_stretch tw_find_dimensions(tw_ir *ir, tw_stmt *block, const bool *is_private)
 /* The axis of an operation, or of a tile, that lies on a dimension; -1 if none does. */
 int tw_operation_axis(const tw_stretch *stretch, const tw_operation *operation, const tw_dimension *dimension);
 int tw_tile_axis(const tw_stretch *stretch, const tw_buffer *tile, const tw_dimension *dimension);
-/* Whether the stretch writes this outside buffer, or one that may overlap it. */
-bool tw_stretch_writes(const tw_stretch *stretch, const tw_buffer *buffer);
 
 /* Marks a dimension's operations and tiles as cut, unless that conflicts with an earlier choice. */
 bool tw_choose_dimension(tw_stretch *stretch, const tw_dimension *dimension);

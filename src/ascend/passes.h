@@ -20,6 +20,12 @@ void tw_place_accumulators(tw_compilation *compilation);
  *     copy c, p; ...; gemm q, c, b    =>    copy w, p; copy c, w; ...; copy v, c; copy c_l1, v; gemm q, c_l1, b */
 void tw_route_cube_data(tw_compilation *compilation);
 
+/* Moves work on a tile down to where its result is first needed, if that is past the arrival of a product. The Vector
+ * cores can then go on with the next iteration while the Cube works.
+ *
+ *     parallel { c *= f }; gemm p, a, b; copy t, p; parallel { c += t }    =>    gemm p, a, b; ...; c *= f; c += t */
+void tw_delay_updates(tw_compilation *compilation);
+
 /* Cuts each product along K into steps whose operands fit twice in L0A and L0B.
  *
  *     gemm p, a, b, clear    =>    for s stages=2 { copy x, a[:, s]; copy y, b[s, :]; gemm p, x, y, clear & s == 0 } */

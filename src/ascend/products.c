@@ -5,7 +5,10 @@
 #include "base/integer.h"
 #include "base/text.h"
 
-enum { MAX_DEPTH = 4095 }; /* of one asc_mmad */
+enum {
+    MAX_DEPTH = 4095, /* of one asc_mmad */
+    SHORT_ROW_BYTES = 128
+};
 
 static tw_buffer *declare_operand(tw_ir *ir, const char *name, tw_space space, tw_dtype dtype, int64_t side,
                                   int64_t depth, int k_axis) {
@@ -17,20 +20,27 @@ static tw_buffer *declare_operand(tw_ir *ir, const char *name, tw_space space, t
     return buffer;
 }
 
-static int64_t choose_depth(const tw_chip *chip, tw_gemm_shape shape, tw_dtype dtype) {
-    int64_t room = tw_smaller(chip->memories[TW_L0A].capacity / shape.m, chip->memories[TW_L0B].capacity / shape.n);
-    int64_t square = tw_square(dtype), most = tw_smaller(room / 2 / tw_bytes(dtype), MAX_DEPTH);
+typedef struct {
+    const tw_chip *chip;
+    int products;
+} cutter;
+
+/* Every product gets a share of L0 to itself, unless that makes its steps so short that their start-up shows. */
+static int64_t choose_depth(const cutter *c, tw_gemm_shape shape, tw_dtype dtype) {
+    const tw_memory *memories = c->chip->memories;
+    int64_t room = tw_smaller(memories[TW_L0A].capacity / shape.m, memories[TW_L0B].capacity / shape.n) / 2;
+    room = tw_smaller(room, tw_larger(room / c->products, SHORT_ROW_BYTES));
+    int64_t square = tw_square(dtype), most = tw_smaller(room / tw_bytes(dtype), MAX_DEPTH);
     int64_t depth = tw_larger(tw_smaller(shape.k, most / square * square), square);
     while (shape.k % depth)
         depth -= square;
     return depth;
 }
 
-static tw_stmt *cut_product(tw_compilation *compilation, tw_stmt *gemm) {
-    tw_ir *ir = compilation->ir;
+static tw_stmt *cut_product(tw_ir *ir, const cutter *c, tw_stmt *gemm) {
     tw_gemm_shape shape = tw_shape_of_gemm(gemm);
     tw_dtype dtype = gemm->regions[1].buffer->dtype;
-    int64_t depth = choose_depth(compilation->chip, shape, dtype), steps = shape.k / depth;
+    int64_t depth = choose_depth(c, shape, dtype), steps = shape.k / depth;
     tw_var *index = tw_new_index(ir, "k_step", steps);
     tw_expr *step = steps > 1 ? tw_use(ir, index) : tw_index(ir, 0);
     tw_block block = {0};
@@ -44,14 +54,13 @@ static tw_stmt *cut_product(tw_compilation *compilation, tw_stmt *gemm) {
             tw_lay_out_fractals(ir, source, last, last);
         tw_slice_region(ir, &from, last - 1 + k_axis, tw_times(ir, step, depth), depth);
         tw_buffer *operand = declare_operand(ir, source->name, space, dtype, i == 1 ? shape.m : shape.n, depth, k_axis);
-        tw_emit(&block,
-                tw_on(tw_route_engine(compilation->chip, TW_L1, space), tw_copy(ir, tw_whole(ir, operand), from)));
+        tw_emit(&block, tw_on(tw_route_engine(c->chip, TW_L1, space), tw_copy(ir, tw_whole(ir, operand), from)));
         gemm->regions[i] = tw_whole(ir, operand);
     }
     gemm->args[0] = tw_and(ir, gemm->args[0], tw_equals(ir, step, 0));
     tw_emit(&block, gemm);
-    if (steps == 1)
-        return block.first;
+    /* Even a single step is a loop, so that its operands get versions whatever the author asked of the loops outside.
+     */
     tw_stmt *loop = tw_for(ir, index, tw_index(ir, 0), tw_index(ir, steps), block.first);
     loop->loop.stages = 2;
     return loop;
@@ -76,12 +85,19 @@ static tw_stmt *multiply_zeros(tw_ir *ir, const tw_stmt *fill) {
     return block.first;
 }
 
-static tw_stmt *cut(tw_ir *ir, tw_stmt *stmt, void *compilation) {
+static tw_stmt *cut(tw_ir *ir, tw_stmt *stmt, void *c) {
     if (stmt->op == TW_GEMM)
-        return cut_product(compilation, stmt);
+        return cut_product(ir, c, stmt);
     return stmt->op == TW_FILL && stmt->engine == TW_CUBE_M ? multiply_zeros(ir, stmt) : stmt;
 }
 
+static bool count_product(tw_stmt *stmt, void *c) {
+    ((cutter *)c)->products += stmt->op == TW_GEMM;
+    return true;
+}
+
 void tw_cut_products(tw_compilation *compilation) {
-    tw_expand(compilation->ir, &compilation->ir->body, cut, compilation);
+    cutter c = {compilation->chip};
+    tw_walk(compilation->ir->body, count_product, &c);
+    tw_expand(compilation->ir, &compilation->ir->body, cut, &c);
 }

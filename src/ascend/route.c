@@ -10,7 +10,7 @@
 
 typedef struct {
     tw_ir *ir;
-    const tw_chip *chip;
+    tw_compilation *compilation;
     tw_taint bound; /* the scalars that only the Vector cores know */
 } router;
 
@@ -131,7 +131,7 @@ static tw_stmt *cube_copy(const router *r, tw_region to, tw_region from) {
         pad_region(r->ir, &to, false);
         pad_region(r->ir, &from, true);
     }
-    return tw_on(tw_route_engine(r->chip, from.buffer->space, to.buffer->space), tw_copy(r->ir, to, from));
+    return tw_on(tw_route_engine(r->compilation->chip, from.buffer->space, to.buffer->space), tw_copy(r->ir, to, from));
 }
 
 static void route_sums(const router *r, tw_stmt **link) {
@@ -197,35 +197,69 @@ static void route_block(const router *r, tw_stmt **block, nest *outer) {
         } else if (stmt->op == TW_COPY && stmt->regions[0].buffer->space == TW_L1) {
             tw_replace(place.link, cube_copy(r, stmt->regions[0], stmt->regions[1]));
         }
-        if (stmt->region_count && stmt->regions[0].buffer->space == TW_L0C)
+        if (tw_ops[stmt->op].is_tile_op && stmt->regions[0].buffer->space == TW_L0C)
             stmt->engine = TW_CUBE_M;
         route_block(r, &stmt->body, &place);
         route_block(r, &stmt->otherwise, &place);
     }
 }
 
-static void check_cube_scalars(const router *r, tw_stmt *block, bool is_bound) {
-    TW_EACH_STMT (stmt, block) {
-        bool bound = is_bound || tw_has_tainted_operand(&r->bound, stmt);
-        if (bound && stmt->engine != TW_CONTROL)
-            tw_fail(r->ir->context, stmt->position,
-                    "whether or how often this product runs depends on a value that the kernel itself stored, which "
-                    "the Cube core of an Ascend A2 cannot read\tRead the value straight from an input tensor.");
-        check_cube_scalars(r, stmt->body, bound);
-        check_cube_scalars(r, stmt->otherwise, bound);
+/* ---- Scalars that only the Vector cores can work out ---- */
+
+/* Leaves a value in the local `held` of every core. */
+static tw_stmt *share(tw_ir *ir, tw_buffer *held, tw_expr *value) {
+    tw_buffer *cell = tw_new_buffer(ir, "scalar_workspace", TW_WORKSPACE, held->dtype, 1, (int64_t[]){1});
+    tw_expr *zero = tw_index(ir, 0);
+    tw_block block = {0};
+    tw_emit(&block, tw_alloc(ir, cell));
+    tw_emit(&block, tw_store(ir, held, NULL, value));
+    tw_emit(&block, tw_store(ir, cell, &zero, value));
+    tw_emit(&block, tw_on(TW_CUBE_S, tw_store(ir, held, NULL, tw_load(ir, cell, &zero))));
+    return block.first;
+}
+
+static bool has_cube_work(tw_ir *ir, tw_stmt *stmt) {
+    tw_accesses accesses = tw_accesses_of(ir, stmt);
+    TW_EACH (access, accesses)
+        if (access->engine != TW_CONTROL)
+            return true;
+    return false;
+}
+
+static tw_stmt *share_operands(tw_ir *ir, tw_stmt *stmt, void *data) {
+    const router *r = data;
+    tw_block block = {0};
+    for (int i = 0; i < stmt->arg_count; i++) {
+        tw_expr *value = stmt->args[i];
+        if (!tw_is_tainted(&r->bound, value) || !has_cube_work(ir, stmt))
+            continue;
+        tw_note_fallback(r->compilation, stmt->position,
+                         "the Cube core stops here until a Vector core sends it a value that the kernel stored");
+        tw_buffer *held = tw_new_buffer(ir, "shared_value", TW_LOCAL, value->dtype, 0, NULL);
+        tw_emit(&block, tw_alloc(ir, held));
+        tw_emit(&block, share(ir, held, value));
+        stmt->args[i] = tw_load(ir, held, NULL);
+        if (stmt->op == TW_FOR)
+            stmt->loop.stages = 0;
+        tw_stmt **end = &stmt->body;
+        while (*end)
+            end = &(*end)->next;
+        *end = stmt->op == TW_WHILE ? share(ir, held, value) : NULL;
     }
+    tw_emit(&block, stmt);
+    return block.first;
 }
 
 void tw_route_cube_data(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
-    router r = {ir, compilation->chip, tw_find_stream_bound(ir)};
+    router r = {ir, compilation, tw_find_stream_bound(ir)};
     TW_EACH_STMT (stmt, ir->body) {
         if (!stmt->body)
             continue;
         choose_spaces(&r, stmt);
         route_block(&r, &stmt->body, NULL);
     }
-    check_cube_scalars(&r, ir->body, false);
+    tw_expand(ir, &ir->body, share_operands, &r);
     TW_EACH_STMT (stmt, ir->body) {
         if (stmt->op != TW_ALLOC)
             continue;

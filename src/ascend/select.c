@@ -73,8 +73,9 @@ static void select_event(tw_calls *calls, const tw_chip *chip, const tw_stmt *ev
         TW_CALL(calls, signals ? "asc_sync_notify" : "asc_sync_wait", from, to, id);
     } else if (signals) {
         /* The scalar pipe may not arrive, but its work is done by the time that it issues anything. */
-        TW_CALL(calls, "asc_sync_block_arrive",
-                event->sync.from == TW_VECTOR_S ? tw_symbol(ir, TW_I32, "PIPE_V") : from, id);
+        if (chip->engines[event->sync.from].is_synchronous)
+            from = tw_symbol(ir, TW_I32, pipes[event->sync.from == TW_VECTOR_S ? TW_VECTOR_V : TW_CUBE_MTE2]);
+        TW_CALL(calls, "asc_sync_block_arrive", from, id);
     } else {
         TW_CALL(calls, "asc_sync_block_wait", to, id);
     }

@@ -3,8 +3,6 @@
 #include "base/integer.h"
 #include "base/text.h"
 
-enum { FEW_FRACTALS = 10 };
-
 static void load_operand(tw_calls *calls, const tw_stmt *copy) {
     tw_ir *ir = calls->ir;
     tw_region to = tw_clone_region(ir, &copy->regions[0]), from = tw_clone_region(ir, &copy->regions[1]);
@@ -56,9 +54,6 @@ static void multiply(tw_calls *calls, const tw_stmt *gemm) {
         operands[i] = tw_address(ir, gemm->regions[i].buffer, gemm->regions[i].start);
     TW_CALL(calls, "asc_mmad", operands[0], operands[1], operands[2], tw_index(ir, shape.m), tw_index(ir, shape.k),
             tw_index(ir, shape.n), tw_index(ir, 0), no, no, tw_simplify(ir, gemm->args[0]));
-    /* Products into one tile stay in order by themselves, unless they are this small. */
-    if (shape.m / TW_FRACTAL_ROWS * (shape.n / TW_FRACTAL_ROWS) < FEW_FRACTALS)
-        tw_call_barrier(calls, "PIPE_M");
 }
 
 void tw_select_cube(tw_calls *calls, const tw_stmt *stmt) {

@@ -6,19 +6,11 @@
 #include "ascend/tiles.h"
 #include "base/integer.h"
 
-static bool uses_cube(const tw_ir *ir) {
-    TW_EACH_STMT (stmt, ir->body) {
-        if (stmt->op == TW_ALLOC && stmt->regions[0].buffer->space == TW_L0C)
-            return true;
-    }
-    return false;
-}
-
 /* Whether the operation reads global memory that Vector work writes. */
 static bool reads_results(const tw_stretch *s, const tw_operation *operation) {
     TW_EACH (access, operation->accesses) {
         if (access->mode == TW_READS && tw_is_off_chip(access->region.buffer) &&
-            tw_stretch_writes(s, access->region.buffer))
+            s->is_written[access->region.buffer->id])
             return true;
     }
     return false;
@@ -102,7 +94,7 @@ static void split(tw_compilation *compilation, tw_stmt *kernel) {
 }
 
 void tw_split_vector_work(tw_compilation *compilation) {
-    if (!uses_cube(compilation->ir))
+    if (!tw_contains(compilation->ir->body, TW_GEMM))
         return;
     TW_EACH_STMT (stmt, compilation->ir->body) {
         if (stmt->body)

@@ -6,12 +6,17 @@
 #include "ascend/tiles.h"
 #include "base/integer.h"
 
-enum { TEMPORARY_BYTES = 4 }; /* for each element of the largest loop */
+enum {
+    TEMPORARY_BYTES = 4, /* for each element of the largest loop */
+    LEAST_BYTES = 1024
+};
 
 typedef struct {
     tw_ir *ir;
     int64_t budget;
-    int *uses; /* by buffer id, in the whole kernel */
+    int *uses;       /* by buffer id, in the whole kernel */
+    int64_t largest; /* the bytes of the largest run, or piece of one, that could be cut further */
+    bool *has_moved; /* by buffer id: its allocation has left the start of the kernel */
 } cutter;
 
 static bool can_go_ahead(const tw_stmt *stmt) {
@@ -32,12 +37,22 @@ static bool is_vector_work(const tw_stmt *stmt, bool is_nested) {
     return true;
 }
 
+static bool is_one_instruction(const tw_stmt *stmt) {
+    if (stmt->op != TW_PARALLEL)
+        return stmt->op == TW_FILL || stmt->op == TW_COPY;
+    const tw_expr *value = stmt->body && stmt->body->op == TW_STORE && !stmt->body->next ? stmt->body->args[0] : NULL;
+    for (int i = 0; value && value->op != TW_LOAD && i < value->count; i++)
+        if (value->args[i]->count && value->args[i]->op != TW_LOAD)
+            return false;
+    return value;
+}
+
 /* The bytes that an operation is likely to need beyond its tiles: for staged operands, and for temporaries. */
 static int64_t extra_bytes(const tw_operation *operation) {
     const tw_stmt *stmt = operation->stmt;
     bool is_transfer = stmt->op == TW_COPY && stmt->regions[0].buffer->dtype == stmt->regions[1].buffer->dtype &&
                        tw_is_off_chip(stmt->regions[0].buffer) != tw_is_off_chip(stmt->regions[1].buffer);
-    int64_t bytes = TEMPORARY_BYTES;
+    int64_t bytes = is_one_instruction(stmt) ? 1 : TEMPORARY_BYTES;
     TW_EACH (access, operation->accesses) {
         if (tw_is_off_chip(access->region.buffer) &&
             (stmt->op != TW_PARALLEL || access->region.buffer->rank >= operation->rank))
@@ -59,7 +74,7 @@ static int64_t shrinking_bytes(const tw_stretch *s, const tw_dimension *dimensio
             continue;
         }
         TW_EACH (access, operation->accesses) {
-            if (!s->is_private[access->region.buffer->id] && tw_stretch_writes(s, access->region.buffer))
+            if (!s->is_private[access->region.buffer->id] && s->is_written[access->region.buffer->id])
                 return -1;
         }
     }
@@ -79,8 +94,27 @@ static int64_t choose_piece(int64_t extent, int64_t most) {
     return 1;
 }
 
+/* Written in pieces, a tile would seem to keep its old value, and so could have no versions. An allocation says that it
+ * does not. */
+static void allocate_afresh(cutter *c, const tw_stretch *s, tw_stmt *run, tw_stmt *rest, tw_block *ahead) {
+    tw_ir *ir = c->ir;
+    const int *in_run = tw_count_accesses(ir, run), *in_rest = tw_count_accesses(ir, rest);
+    TW_EACH (tile, ir->buffers) {
+        int id = (*tile)->id;
+        if ((*tile)->space != TW_UB || s->is_private[id] || !in_run[id] || in_run[id] + in_rest[id] != c->uses[id])
+            continue;
+        tw_stmt *first = run;
+        while (!tw_mode_of(ir, first, *tile))
+            first = first->next;
+        if (!c->has_moved[id] && tw_overwrites(ir, first, *tile)) {
+            c->has_moved[id] = true;
+            tw_emit(ahead, tw_alloc(ir, *tile));
+        }
+    }
+}
+
 /* The run, or what stands for it. Lets go ahead of the loop, as later statements may use them. */
-static tw_stmt *cut_run(const cutter *c, tw_stmt *run, bool *was_cut) {
+static tw_stmt *cut_run(cutter *c, tw_stmt *run, tw_stmt *rest, bool *was_cut) {
     tw_ir *ir = c->ir;
     int *uses = tw_count_accesses(ir, run);
     bool *is_private = TW_NEW_ARRAY(ir->context, bool, ir->buffers.count);
@@ -92,12 +126,16 @@ static tw_stmt *cut_run(const cutter *c, tw_stmt *run, bool *was_cut) {
     tw_stretch s = tw_find_dimensions(ir, run, is_private);
     TW_EACH (dimension, s.dimensions) {
         int64_t bytes = shrinking_bytes(&s, dimension);
+        if (bytes <= c->budget)
+            c->largest = tw_larger(c->largest, bytes);
         if (bytes <= c->budget || !tw_choose_dimension(&s, dimension))
             continue;
         int64_t piece = choose_piece(dimension->extent, dimension->extent / tw_ceil_quotient(bytes, c->budget));
+        c->largest = tw_larger(c->largest, tw_smaller(bytes / dimension->extent * piece, c->budget));
         tw_var *index = tw_new_index(ir, "piece", dimension->extent / piece);
-        tw_cut_dimension(&s, dimension, tw_times(ir, tw_use(ir, index), piece), piece);
         tw_block ahead = {0}, body = {0};
+        allocate_afresh(c, &s, run, rest, &ahead);
+        tw_cut_dimension(&s, dimension, tw_times(ir, tw_use(ir, index), piece), piece);
         for (tw_stmt *stmt = run, *next; stmt; stmt = next) {
             next = stmt->next;
             stmt->next = NULL;
@@ -105,13 +143,16 @@ static tw_stmt *cut_run(const cutter *c, tw_stmt *run, bool *was_cut) {
         }
         tw_emit(&ahead, tw_for(ir, index, tw_index(ir, 0), tw_index(ir, dimension->extent / piece), body.first));
         ahead.last->loop.stages = 2;
+        /* A single row may still be too long. */
+        if (bytes / dimension->extent > c->budget)
+            ahead.last->body = cut_run(c, body.first, NULL, was_cut);
         *was_cut = true;
         return ahead.first;
     }
     return run;
 }
 
-static void cut_block(const cutter *c, tw_stmt **link) {
+static void cut_block(cutter *c, tw_stmt **link) {
     while (*link) {
         tw_stmt *last = *link;
         bool was_cut = false, is_run = is_vector_work(last, false);
@@ -119,14 +160,14 @@ static void cut_block(const cutter *c, tw_stmt **link) {
             last = last->next;
         tw_stmt *rest = last->next;
         last->next = NULL;
-        tw_stmt *run = is_run ? cut_run(c, *link, &was_cut) : *link;
+        tw_stmt *run = is_run ? cut_run(c, *link, rest, &was_cut) : *link;
         /* Failing that, each statement may still be cut on its own, or have runs inside. */
         tw_block result = {0};
         for (tw_stmt *stmt = run, *next; stmt; stmt = next) {
             bool is_done = was_cut;
             next = stmt->next;
             stmt->next = NULL;
-            tw_stmt *part = is_run && !was_cut && run != last ? cut_run(c, stmt, &is_done) : stmt;
+            tw_stmt *part = is_run && !was_cut && run != last ? cut_run(c, stmt, NULL, &is_done) : stmt;
             if (!is_done && stmt->op != TW_PARALLEL) {
                 cut_block(c, &stmt->body);
                 cut_block(c, &stmt->otherwise);
@@ -141,11 +182,16 @@ static void cut_block(const cutter *c, tw_stmt **link) {
 
 void tw_cut_vector_work(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
-    cutter c = {ir, compilation->chip->memories[TW_UB].capacity / 2, tw_count_accesses(ir, ir->body)};
+    int64_t budget = compilation->plan.tile_bytes[TW_UB];
+    cutter c = {ir, budget ? budget : compilation->chip->memories[TW_UB].capacity / 2, tw_count_accesses(ir, ir->body),
+                .has_moved = TW_NEW_ARRAY(ir->context, bool, ir->buffers.count)};
     TW_EACH_STMT (stmt, ir->body)
         cut_block(&c, &stmt->body);
-    TW_EACH_STMT (stmt, ir->body) {
-        if (stmt->op == TW_ALLOC && stmt->regions[0].buffer->space == TW_UB)
-            tw_lay_out_rows(ir, stmt->regions[0].buffer);
+    compilation->smaller_tiles[TW_UB] = c.largest >= 2 * LEAST_BYTES ? c.largest / 2 : 0;
+    for (tw_stmt **link = &ir->body; *link;) {
+        tw_buffer *tile = (*link)->op == TW_ALLOC ? (*link)->regions[0].buffer : NULL;
+        if (tile && tile->space == TW_UB)
+            tw_lay_out_rows(ir, tile);
+        link = tile && c.has_moved[tile->id] ? tw_replace(link, NULL) : &(*link)->next;
     }
 }

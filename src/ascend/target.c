@@ -16,6 +16,7 @@ const tw_pass *tw_ascend_passes(void) {
         {"place-accumulators", tw_place_accumulators},
         {"fold-clears", tw_fold_clears},
         {"route-cube-data", tw_route_cube_data},
+        {"delay-updates", tw_delay_updates},
         {"cut-products", tw_cut_products},
         {"split-vector-work", tw_split_vector_work},
         {"cut-vector-work", tw_cut_vector_work},

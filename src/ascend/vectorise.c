@@ -247,6 +247,24 @@ static tw_expr *count_up(vectoriser *v, tw_expr *index) {
     return tw_load(v->ir, v->ramp.buffer, &index);
 }
 
+/* Adds up the terms of an index from the lowest rank to the highest, so that few additions take the whole tile. */
+static tw_expr *add_up(vectoriser *v, tw_expr *index) {
+    tw_affine all = tw_affine_of(v->ir, index), scalars = {.constant = all.constant};
+    TW_EACH (term, all.terms)
+        if (is_scalar(v, term->atom))
+            tw_add_term(v->ir, &scalars, term->atom, term->factor);
+    tw_expr *sum = evaluate(v, tw_affine_expr(v->ir, &scalars, TW_I32));
+    for (int axes = TW_ON_LANES; axes <= (TW_ON_LANES | TW_ON_ROWS); axes++)
+        TW_EACH (term, all.terms) {
+            if (tw_axes_of(&v->steps, term->atom) != axes)
+                continue;
+            bool subtracts = term->factor < 0 && !is_scalar(v, sum);
+            tw_expr *part = evaluate(v, tw_times(v->ir, term->atom, subtracts ? -term->factor : term->factor));
+            sum = tw_is_constant(sum, 0) ? part : apply(v, subtracts ? TW_SUB : TW_ADD, sum, part);
+        }
+    return sum;
+}
+
 static tw_expr *cast(vectoriser *v, tw_dtype dtype, tw_expr *from) {
     tw_ir *ir = v->ir;
     if (dtype == TW_BOOL)
@@ -272,6 +290,9 @@ static tw_expr *compute(vectoriser *v, tw_expr *expr) {
     }
     if (tw_operators[expr->op].compares)
         return compare(v, expr);
+    if ((expr->op == TW_ADD || expr->op == TW_SUB) && expr->dtype == TW_I32 && tw_is_polynomial(expr) &&
+        !tw_may_wrap(expr))
+        return add_up(v, expr);
     tw_expr *other = restated(v, expr);
     if (other)
         return evaluate(v, other);

@@ -17,14 +17,30 @@ static bool fold_into(tw_ir *ir, tw_stmt *block, const tw_buffer *accumulator, t
     return true;
 }
 
+/* A clear of L0C costs a whole product, so before a loop that may not run it is kept for that case alone. */
+static bool fold_unless_empty(tw_ir *ir, tw_stmt **link) {
+    tw_stmt *clear = *link, *loop = clear->next;
+    const tw_buffer *accumulator = clear->regions[0].buffer;
+    while (loop && !tw_mode_of(ir, loop, accumulator))
+        loop = loop->next;
+    if (accumulator->space != TW_L0C || !loop || loop->op != TW_FOR ||
+        !fold_into(ir, loop->body, accumulator, tw_binary(ir, TW_EQ, tw_use(ir, loop->vars[0]), loop->args[0])))
+        return false;
+    *link = clear->next;
+    clear->next = NULL;
+    tw_insert(&loop->next, tw_if(ir, tw_binary(ir, TW_LE, loop->args[1], loop->args[0]), clear, NULL));
+    return true;
+}
+
 static void fold_in_block(tw_ir *ir, tw_stmt **link) {
     while (*link) {
         tw_stmt *stmt = *link;
         if (stmt->op == TW_FILL && tw_is_zero(stmt->args[0]) && tw_is_whole(stmt->regions) &&
-            stmt->regions[0].buffer->space != TW_GLOBAL &&
-            fold_into(ir, stmt->next, stmt->regions[0].buffer, tw_bool(ir, true))) {
-            *link = stmt->next;
-            continue;
+            stmt->regions[0].buffer->space != TW_GLOBAL) {
+            if (fold_into(ir, stmt->next, stmt->regions[0].buffer, tw_bool(ir, true)))
+                *link = stmt->next;
+            if (*link != stmt || fold_unless_empty(ir, link))
+                continue;
         }
         fold_in_block(ir, &stmt->body);
         fold_in_block(ir, &stmt->otherwise);

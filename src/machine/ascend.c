@@ -22,7 +22,7 @@ const tw_chip tw_chip_a2 = {
     .memories =
         {
             [TW_WORKSPACE] = {"the workspace", KIB *KIB *KIB, 512, 4, .is_mailbox = true},
-            [TW_UB] = {"UB", 192 * KIB - 256, 32, 3},
+            [TW_UB] = {"UB", 192 * KIB - 256, 32, 3, .ample_tiles = 20 * KIB},
             [TW_L1] = {"L1", 512 * KIB - 256, 512, 4},
             [TW_L0A] = {"L0A", 64 * KIB, 512, 2},
             [TW_L0B] = {"L0B", 64 * KIB, 512, 2},
@@ -33,7 +33,7 @@ const tw_chip tw_chip_a2 = {
             [TW_CUBE_S] = {true, TW_CUBE, .is_synchronous = true, .is_ordered = true, .work_per_cycle = 1},
             [TW_CUBE_MTE2] = {true, TW_CUBE, .work_per_cycle = 78, .latency = 500},
             [TW_CUBE_MTE1] = {true, TW_CUBE, .work_per_cycle = 192, .latency = 55},
-            [TW_CUBE_M] = {true, TW_CUBE, .latency = 10},
+            [TW_CUBE_M] = {true, TW_CUBE, .latency = 10, .ordered_bytes = 10 * KIB},
             [TW_CUBE_FIX] = {true, TW_CUBE, .work_per_cycle = 64, .latency = 300},
             [TW_VECTOR_S] = {true, TW_VECTOR, .is_synchronous = true, .is_ordered = true, .work_per_cycle = 1},
             [TW_VECTOR_MTE2] = {true, TW_VECTOR, .work_per_cycle = 59, .latency = 500},

@@ -11,6 +11,7 @@ typedef struct {
     int max_versions;
     bool limits_occupancy; /* using less lets more blocks run at once */
     bool is_mailbox;       /* its buffers only hand values on within an iteration, and must not share bytes */
+    int64_t ample_tiles;   /* above 0, cutting work down to tiles of this many bytes costs less than losing overlap */
 } tw_memory;
 
 /* How others learn that an engine's work is done. */
@@ -29,6 +30,7 @@ typedef struct {
     bool needs_fence;    /* it sees ordinary writes to memory only after a fence */
     /* For choosing a schedule, never for its correctness. Work is bytes moved, or operations on elements. */
     int work_per_cycle, latency;
+    int ordered_bytes; /* above 0, its tasks on one buffer of at least this size need no barrier between them */
 } tw_engine_info;
 
 typedef struct {

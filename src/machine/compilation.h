@@ -12,8 +12,9 @@ typedef struct {
 /* The choices that constrain each other. The search relaxes them until the kernel fits. */
 typedef struct {
     int max_versions[TW_SPACE_COUNT];
-    bool persistent;    /* may loop over the grid where that is optional */
-    bool staged_stores; /* may spend memory on staging results */
+    int64_t tile_bytes[TW_SPACE_COUNT]; /* above 0, what a pass that can cut work into smaller tiles must aim for */
+    bool persistent;                    /* may loop over the grid where that is optional */
+    bool staged_stores;                 /* may spend memory on staging results */
 } tw_plan;
 
 typedef struct {
@@ -21,8 +22,9 @@ typedef struct {
     const tw_chip *chip;
     tw_pass_options options;
     tw_plan plan;
-    tw_space overflowed;    /* set by a pass that fails for lack of this memory; else TW_GLOBAL */
-    int most_versions_used; /* by any buffer in that memory */
+    tw_space overflowed;                   /* set by a pass that fails for lack of this memory; else TW_GLOBAL */
+    int most_versions_used;                /* by any buffer in that memory */
+    int64_t smaller_tiles[TW_SPACE_COUNT]; /* above 0, such a pass offers this as the next plan.tile_bytes */
     tw_program *program;
 } tw_compilation;
 
@@ -30,6 +32,12 @@ typedef struct {
     const char *name;
     void (*run)(tw_compilation *compilation);
 } tw_pass;
+
+/* Whether the next thing to try, should this memory overflow, is smaller tiles that cost little. */
+static inline bool tw_has_tiles_to_spare(const tw_compilation *compilation, tw_space space) {
+    int64_t ample = compilation->chip->memories[space].ample_tiles;
+    return ample && compilation->smaller_tiles[space] >= ample;
+}
 
 /* Records a slow path against the user's line, once. */
 void tw_note_fallback(tw_compilation *compilation, tw_position position, const char *reason);

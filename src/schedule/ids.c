@@ -26,7 +26,7 @@ int tw_ids_of(const tw_chip *chip, const tw_link *event) {
 static bool try_to_number(const pool *p, tw_orders orders) {
     int next = 0, reserved = 0;
     TW_EACH (order, orders)
-        TW_EACH (link, order->links) {
+        TW_EACH (link, (*order)->links) {
             if (link->kind == TW_LINK_HANDSHAKE && p->info == &p->chip->between_streams)
                 reserved = HANDSHAKE_IDS;
             if (draws_on(p, link, false)) {
@@ -95,8 +95,8 @@ static bool give_way(const pool *p, tw_orders orders) {
     static bool (*const remedies[])(const pool *, tw_order *) = {merge, shorten, stop_fully};
     for (int i = 0; i < TW_COUNT(remedies); i++)
         TW_EACH (order, orders)
-            if (remedies[i](p, order)) {
-                tw_bound_events(order);
+            if (remedies[i](p, *order)) {
+                tw_bound_events(*order);
                 return true;
             }
     return false;
@@ -106,15 +106,15 @@ static bool give_way(const pool *p, tw_orders orders) {
 static bool number_all(const tw_chip *chip, tw_orders orders) {
     bool fitted = true, is_numbered[TW_ENGINE_COUNT][TW_ENGINE_COUNT] = {{false}};
     TW_EACH (order, orders)
-        for (int i = 0; i < order->links.count; i++) {
-            tw_link link = order->links.items[i];
+        for (int i = 0; i < (*order)->links.count; i++) {
+            tw_link link = (*order)->links.items[i];
             if (link.kind != TW_LINK_EVENT || is_numbered[link.from][link.to])
                 continue;
             is_numbered[link.from][link.to] = true;
             pool p = {chip, tw_events_between(chip, link.from, link.to), link.from, link.to};
             for (; !try_to_number(&p, orders); fitted = false)
                 if (!give_way(&p, orders))
-                    tw_fail(order->ir->context, order->nodes.items[0]->position,
+                    tw_fail((*order)->ir->context, (*order)->nodes.items[0]->position,
                             "the kernel needs more than the %d events that %s has\tuse fewer copies or stages",
                             p.info->ids, chip->name);
         }
@@ -123,7 +123,7 @@ static bool number_all(const tw_chip *chip, tw_orders orders) {
 
 void tw_allocate_ids(const tw_chip *chip, tw_orders orders) {
     TW_EACH (order, orders)
-        tw_bound_events(order);
+        tw_bound_events(*order);
     while (!number_all(chip, orders))
         ;
 }

@@ -3,8 +3,6 @@
 
 #include "schedule/order.h"
 
-typedef TW_LIST(tw_order) tw_orders;
-
 /* Gives every event its ids, trading overlap for fewer where the chip has too few. Handshakes use the last two ids
  * between streams. */
 void tw_allocate_ids(const tw_chip *chip, tw_orders orders);

@@ -11,7 +11,12 @@ typedef struct {
     tw_buffer *buffer;
     int first, last; /* statement numbers; 0 if never accessed */
     int64_t bytes;
+    unsigned engines;    /* a bit for each that touches it */
+    const tw_stmt *loop; /* the innermost that holds all its accesses */
 } lifetime;
+
+/* Which buffers may share bytes, from the cheapest to the dearest. */
+typedef enum { NONE, OF_ONE_ENGINE, OF_DIFFERENT_LOOPS, ANY } sharing;
 
 typedef struct {
     tw_compilation *compilation;
@@ -30,8 +35,10 @@ static void find_lifetimes(planner *p, tw_stmt *block) {
     TW_EACH_STMT (stmt, block) {
         int first = ++p->now;
         tw_accesses accesses = tw_is_task(stmt) ? tw_accesses_of(ir, stmt) : tw_own_accesses(ir, stmt);
-        TW_EACH (access, accesses)
+        TW_EACH (access, accesses) {
             touch(&p->lives[access->region.buffer->id], first, first);
+            p->lives[access->region.buffer->id].engines |= 1u << access->engine;
+        }
         if (tw_is_task(stmt))
             continue;
         find_lifetimes(p, stmt->body);
@@ -41,6 +48,8 @@ static void find_lifetimes(planner *p, tw_stmt *block) {
         const int *counts = tw_count_accesses(ir, stmt->body);
         for (int id = 0; id < ir->buffers.count; id++) {
             const tw_buffer *buffer = ir->buffers.items[id];
+            if (counts[id] == p->all_counts[id] && !p->lives[id].loop)
+                p->lives[id].loop = stmt;
             if (counts[id] && p->compilation->chip->memories[buffer->space].name &&
                 (counts[id] != p->all_counts[id] || tw_reads_old_value(ir, stmt->body, buffer)))
                 touch(&p->lives[id], first, p->now);
@@ -50,15 +59,21 @@ static void find_lifetimes(planner *p, tw_stmt *block) {
 
 typedef TW_LIST(lifetime) lifetimes;
 
+static bool may_share(const lifetime *a, const lifetime *b, sharing level) {
+    bool have_one_engine = tw_is_power_of_two(a->engines | b->engines);
+    return (a->last < b->first || b->last < a->first) && level >= (have_one_engine      ? OF_ONE_ENGINE
+                                                                   : a->loop != b->loop ? OF_DIFFERENT_LOOPS
+                                                                                        : ANY);
+}
+
 /* First fit, in the order given. Returns the bytes used. */
-static int64_t assign_addresses(lifetimes lives, int least_alignment, bool may_share) {
+static int64_t assign_addresses(lifetimes lives, int least_alignment, sharing level) {
     int64_t top = 0;
     TW_EACH (life, lives) {
         int64_t alignment = tw_larger(least_alignment, life->buffer->alignment), address = 0;
         for (const lifetime *other = lives.items; other < life;) {
             int64_t end = other->buffer->address + other->bytes;
-            bool coexist = !may_share || (other->first <= life->last && life->first <= other->last);
-            if (coexist && address < end && other->buffer->address < address + life->bytes) {
+            if (!may_share(life, other, level) && address < end && other->buffer->address < address + life->bytes) {
                 address = tw_round_up(end, alignment);
                 other = lives.items;
             } else {
@@ -87,6 +102,20 @@ _Noreturn static void report_overflow(tw_compilation *compilation, tw_space spac
             compilation->chip->memories[space].name, compilation->chip->name, (long long)capacity, tw_string(&list));
 }
 
+/* Past this, the search has a better remedy. */
+static sharing dearest_sharing(const tw_compilation *compilation, tw_space space, lifetimes lives) {
+    const tw_memory *memory = &compilation->chip->memories[space];
+    if (memory->is_mailbox)
+        return NONE;
+    /* A loop over the grid is there to overlap one block's end with the next one's start, which sharing would undo. */
+    if (memory->limits_occupancy)
+        return compilation->ir->block_count ? NONE : ANY;
+    TW_EACH (life, lives)
+        if (life->buffer->versions > 1)
+            return tw_has_tiles_to_spare(compilation, space) ? OF_ONE_ENGINE : OF_DIFFERENT_LOOPS;
+    return ANY;
+}
+
 static int64_t plan_space(planner *p, tw_space space) {
     tw_compilation *compilation = p->compilation;
     tw_ir *ir = compilation->ir;
@@ -107,11 +136,10 @@ static int64_t plan_space(planner *p, tw_space space) {
     }
     const tw_event_info *events = &compilation->chip->between_streams;
     int64_t capacity = memory->capacity - (space == TW_SHARED ? events->ids * events->bytes : 0);
-    int64_t used = assign_addresses(lives, memory->alignment, memory->limits_occupancy && !ir->block_count);
-    /* A loop over the grid is there to overlap one block's end with the next one's start, which sharing would undo. */
-    bool is_last_resort = !(memory->limits_occupancy && ir->block_count);
-    if (used > capacity && is_last_resort && !memory->is_mailbox)
-        used = assign_addresses(lives, memory->alignment, true);
+    sharing dearest = dearest_sharing(compilation, space, lives), level = memory->limits_occupancy ? dearest : NONE;
+    int64_t used = assign_addresses(lives, memory->alignment, level);
+    while (used > capacity && level < dearest)
+        used = assign_addresses(lives, memory->alignment, ++level);
     if (used > capacity)
         report_overflow(compilation, space, lives, used, capacity);
     TW_EACH (life, lives)

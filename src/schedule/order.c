@@ -21,6 +21,9 @@ typedef struct {
     bool in_registers; /* each thread need only know of its own part */
     bool fence;
     bool is_public; /* the whole stream of `from` knows already */
+    /* Sets of engines, for a side that is a nested block whose own links help. */
+    unsigned have_done, will_wait; /* have that kind of knowledge by `after` */
+    unsigned can_tell;             /* it is enough that one of these could vouch for it by `before` */
 } demand;
 
 static const tw_engine_info *engine_info(const tw_order *order, tw_engine engine) {
@@ -76,9 +79,13 @@ static knowledge ignorance(void) {
     return k;
 }
 
+static int next_arrival(const tw_order *order, const tw_link *link, int known) {
+    int length = tw_run_length(order);
+    return link->received + (int)tw_larger(tw_ceil_quotient(known - link->sent, length), 0) * length;
+}
+
 /* Follows links, but for `without`, as far as the horizon. */
 static void spread(const tw_order *order, knowledge *k, int horizon, bool fence, const tw_link *without) {
-    int length = tw_run_length(order);
     while (k->changed) {
         k->changed = false;
         TW_EACH (link, order->links) {
@@ -86,9 +93,14 @@ static void spread(const tw_order *order, knowledge *k, int horizon, bool fence,
             bool lacks_fence = fence && !link->fence && engine_info(order, link->from)->is_synchronous;
             if (known > horizon || link == without || lacks_fence)
                 continue;
-            int arrival = link->received + (int)tw_larger(tw_ceil_quotient(known - link->sent, length), 0) * length;
+            int arrival = next_arrival(order, link, known);
             if (arrival <= horizon)
                 receive(order, k, link, arrival);
+        }
+        TW_EACH (passage, order->passages) {
+            int known = k->done[passage->from];
+            if (known <= horizon && !fence)
+                tell_engine(k, passage->to, next_arrival(order, passage, known));
         }
     }
 }
@@ -100,12 +112,25 @@ static knowledge follow(const tw_order *order, const demand *d, const tw_link *w
         k.start[d->from] = d->after;
     if (d->is_public)
         tell_stream(order, &k, d->from, d->after);
+    for (int engine = 0; (d->have_done | d->will_wait) >> engine; engine++) {
+        if (d->have_done >> engine & 1)
+            k.done[engine] = d->after;
+        if (d->will_wait >> engine & 1)
+            k.start[engine] = d->after;
+    }
     spread(order, &k, d->before, d->fence, without);
     return k;
 }
 
+static unsigned engines_by(const int *times, int time) {
+    unsigned engines = 0;
+    for (int engine = 0; engine < TW_ENGINE_COUNT; engine++)
+        engines |= (unsigned)(times[engine] <= time) << engine;
+    return engines;
+}
+
 static bool is_met(const demand *d, const knowledge *k) {
-    return (d->in_registers ? k->done : k->start)[d->to] <= d->before;
+    return (d->in_registers ? k->done : k->start)[d->to] <= d->before || engines_by(k->done, d->before) & d->can_tell;
 }
 
 /* Whether the other links already carry all that this one does. */
@@ -191,20 +216,103 @@ typedef TW_LIST(demand) demands;
 static bool needs_sync(const tw_order *order, const tw_dependence *d) {
     if (d->buffer->space == TW_LOCAL || d->from_engine == TW_CONTROL || d->to_engine == TW_CONTROL)
         return false;
+    int ordered_bytes = d->from_engine == d->to_engine ? engine_info(order, d->to_engine)->ordered_bytes : 0;
+    if (ordered_bytes && tw_version_bytes(d->buffer) >= ordered_bytes)
+        return false;
     return d->buffer->space != TW_FRAGMENT ||
            (d->from_engine != d->to_engine && !engine_info(order, d->from_engine)->is_synchronous);
 }
 
+static bool touches(const tw_order *order, int node, tw_engine engine, const tw_buffer *buffer) {
+    TW_EACH (access, order->accesses[node])
+        if (access->engine == engine && access->region.buffer == buffer)
+            return true;
+    return false;
+}
+
+/* Who knows, once a node is over, of all that the demand's source did to a buffer inside it. */
+static void look_into_source(const tw_order *order, int node, const tw_buffer *buffer, demand *d) {
+    d->have_done = d->will_wait = tw_is_task(order->nodes.items[node]) ? 0 : ~0u >> 1;
+    TW_EACH (body, order->inner) {
+        const tw_order *inner = *body;
+        for (int i = 0; inner->owner == node && i < inner->nodes.count; i++) {
+            if (!touches(inner, i, d->from, buffer))
+                continue;
+            demand rest = {d->from, d->to, tw_time(i + 1, TW_AT_SIGNAL), tw_run_length(inner) - 1};
+            look_into_source(inner, i, buffer, &rest);
+            knowledge k = follow(inner, &rest, NULL);
+            d->have_done &= engines_by(k.done, rest.before);
+            d->will_wait &= engines_by(k.start, rest.before);
+        }
+    }
+}
+
+/* The engines whose earlier work a node itself waits for, before `target` touches a buffer inside it. */
+static unsigned look_into_target(const tw_order *order, int node, const tw_buffer *buffer, tw_engine target) {
+    unsigned engines = tw_is_task(order->nodes.items[node]) ? 0 : ~0u;
+    TW_EACH (body, order->inner) {
+        const tw_order *inner = *body;
+        for (int i = 0; inner->owner == node && i < inner->nodes.count; i++) {
+            if (!touches(inner, i, target, buffer))
+                continue;
+            demand d = {.to = target, .before = tw_time(i, TW_AT_NODE)};
+            unsigned senders = d.can_tell = look_into_target(inner, i, buffer, target);
+            TW_EACH (link, inner->links)
+                senders |= 1u << link->from;
+            engines &= senders;
+            for (d.from = 0; d.from < TW_ENGINE_COUNT; d.from++) {
+                if (!(engines >> d.from & 1))
+                    continue;
+                knowledge k = follow(inner, &d, NULL);
+                engines &= ~((unsigned)!is_met(&d, &k) << d.from);
+            }
+            if (tw_is_task(inner->nodes.items[i]))
+                break;
+        }
+    }
+    return engines;
+}
+
+static bool always_runs(const tw_order *order, int node) {
+    const tw_stmt *loop = order->nodes.items[node];
+    return loop->op == TW_FOR && !loop->guard &&
+           tw_prove(order->ir, tw_binary(order->ir, TW_LT, loop->args[0], loop->args[1]));
+}
+
+static void find_passages(tw_order *order, const tw_order *inner) {
+    if (!always_runs(order, inner->owner))
+        return;
+    for (tw_engine from = TW_CONTROL + 1; from < TW_ENGINE_COUNT; from++) {
+        if (!engine_info(order, from)->exists || tw_role_of(order->chip, from)->is_simt)
+            continue;
+        demand d = {from, .before = tw_run_length(inner) - 1};
+        knowledge k = follow(inner, &d, NULL);
+        for (tw_engine to = TW_CONTROL + 1; to < TW_ENGINE_COUNT; to++)
+            if (k.start[to] <= d.before)
+                TW_PUSH(order->ir->context, order->passages,
+                        (tw_link){TW_LINK_EVENT, from, to, tw_time(inner->owner, TW_AT_NODE),
+                                  tw_time(inner->owner + 1, TW_AT_SIGNAL)});
+    }
+}
+
 static demand demand_of(const tw_order *order, const tw_dependence *d) {
     bool in_registers = d->buffer->space == TW_FRAGMENT;
-    return (demand){d->from_engine,
-                    in_registers ? tw_role_of(order->chip, d->to_engine)->scalar : d->to_engine,
-                    .after = tw_time(d->from + 1, TW_AT_SIGNAL),
-                    .before = tw_time(d->to, TW_AT_NODE) + d->distance * tw_run_length(order),
-                    .in_registers = in_registers,
-                    .fence = !in_registers && (d->from_mode & TW_WRITES) &&
-                             engine_info(order, d->to_engine)->needs_fence &&
-                             !engine_info(order, d->from_engine)->needs_fence};
+    demand result = {d->from_engine,
+                     in_registers ? tw_role_of(order->chip, d->to_engine)->scalar : d->to_engine,
+                     .after = tw_time(d->from + 1, TW_AT_SIGNAL),
+                     .before = tw_time(d->to, TW_AT_NODE) + d->distance * tw_run_length(order),
+                     .in_registers = in_registers,
+                     .fence = !in_registers && (d->from_mode & TW_WRITES) &&
+                              engine_info(order, d->to_engine)->needs_fence &&
+                              !engine_info(order, d->from_engine)->needs_fence};
+    if (tw_role_of(order->chip, d->from_engine)->is_simt)
+        return result;
+    /* An event saved through a node that may not run is of no use to other demands, and they would add a barrier. */
+    if (d->from_engine == d->to_engine || always_runs(order, d->from))
+        look_into_source(order, d->from, d->buffer, &result);
+    if (d->from_engine == d->to_engine || always_runs(order, d->to))
+        result.can_tell = look_into_target(order, d->to, d->to_buffer, d->to_engine);
+    return result;
 }
 
 /* A transfer signals once, to the first task that needs it. From then on that task's stream speaks for it. */
@@ -238,7 +346,9 @@ static demands latest_only(const tw_order *order, demands all) {
         demand *twin = NULL;
         TW_EACH (other, kept)
             if (other->before % length == d->before % length && other->from == d->from && other->to == d->to &&
-                other->in_registers == d->in_registers && other->fence == d->fence && other->is_public == d->is_public)
+                other->in_registers == d->in_registers && other->fence == d->fence &&
+                other->is_public == d->is_public && other->have_done == d->have_done &&
+                other->will_wait == d->will_wait && other->can_tell == d->can_tell)
                 twin = other;
         if (!twin)
             TW_PUSH(order->ir->context, kept, *d);
@@ -268,25 +378,62 @@ static int64_t rank_of(const tw_order *order, const demand *d) {
     return kind << 32 | (is_barrier ? d->before : d->before - d->after);
 }
 
-tw_order tw_order_block(tw_ir *ir, const tw_chip *chip, const tw_scope *scope, tw_stmt **block) {
-    tw_order order = {ir, chip, block, scope->depth, scope->repeats};
-    TW_EACH_STMT (stmt, *block)
-        TW_PUSH(ir->context, order.nodes, stmt);
-    tw_dependences dependences = tw_find_dependences(ir, scope, order.nodes.items, order.nodes.count);
+static void order_body(tw_order *order, const tw_scope *scope, tw_stmt **body, tw_dependences *dependences) {
+    if (!*body)
+        return;
+    tw_order *inner = tw_order_block(order->ir, order->chip, scope, body);
+    inner->owner = order->nodes.count;
+    TW_PUSH(order->ir->context, order->inner, inner);
+    TW_EACH (d, inner->passed_out) {
+        d->from = d->to = inner->owner;
+        TW_PUSH(order->ir->context, *dependences, *d);
+    }
+}
+
+/* Lists the nodes, orders the blocks inside them, and returns the dependences of this block and those further out. */
+static tw_dependences survey(tw_order *order, const tw_scope *scope) {
+    tw_ir *ir = order->ir;
+    tw_dependences dependences = {0};
+    TW_EACH_STMT (stmt, *order->block) {
+        if (!tw_is_task(stmt)) {
+            tw_scope inner = tw_inner_scope(scope, stmt);
+            order_body(order, &inner, &stmt->body, &dependences);
+            order_body(order, &inner, &stmt->otherwise, &dependences);
+        }
+        TW_PUSH(ir->context, order->nodes, stmt);
+    }
+    order->accesses = TW_NEW_ARRAY(ir->context, tw_accesses, order->nodes.count);
+    for (int node = 0; node < order->nodes.count; node++)
+        order->accesses[node] = tw_accesses_of(ir, order->nodes.items[node]);
+    TW_EACH (inner, order->inner)
+        find_passages(order, *inner);
+    tw_dependences own = tw_find_dependences(ir, scope, order->nodes.items, order->nodes.count);
+    TW_EACH (d, own)
+        TW_PUSH(ir->context, dependences, *d);
+    return dependences;
+}
+
+tw_order *tw_order_block(tw_ir *ir, const tw_chip *chip, const tw_scope *scope, tw_stmt **block) {
+    tw_order *order = TW_NEW(ir->context, tw_order);
+    *order = (tw_order){ir, chip, block, scope->depth, scope->repeats};
+    tw_dependences dependences = survey(order, scope);
     demands all = {0};
-    TW_EACH (d, dependences)
-        if (needs_sync(&order, d))
-            TW_PUSH(ir->context, all, demand_of(&order, d));
-    attach_transfers(&order, all);
-    all = latest_only(&order, all);
+    TW_EACH (d, dependences) {
+        if (d->depth < order->depth)
+            TW_PUSH(ir->context, order->passed_out, *d);
+        else if (needs_sync(order, d))
+            TW_PUSH(ir->context, all, demand_of(order, d));
+    }
+    attach_transfers(order, all);
+    all = latest_only(order, all);
 
     ranked *queue = TW_NEW_ARRAY(ir->context, ranked, all.count);
     for (int i = 0; i < all.count; i++)
-        queue[i] = (ranked){rank_of(&order, &all.items[i]) << 24 | i, all.items[i]};
+        queue[i] = (ranked){rank_of(order, &all.items[i]) << 24 | i, all.items[i]};
     qsort(queue, (size_t)all.count, sizeof *queue, by_key);
     for (int i = 0; i < all.count; i++)
-        meet(&order, queue[i].demand);
-    tw_drop_implied_links(&order);
+        meet(order, queue[i].demand);
+    tw_drop_implied_links(order);
     return order;
 }
 

@@ -3,7 +3,8 @@
  * Time is a place in the block's text: a run, a gap between nodes, and a phase within the gap. A link carries knowledge
  * from one engine at one time to another at a later time, in every run. A dependence is covered if a chain of links
  * carries "the source is done" to the target's engine before the target. Links stand directly in the block, outside
- * its branches and guards, so every signal has its wait whatever path is taken. */
+ * its branches and guards, so every signal has its wait whatever path is taken. A chain may
+ * start or end with the links of a nested block, which run whenever the access in it does. */
 #ifndef TW_SCHEDULE_ORDER_H
 #define TW_SCHEDULE_ORDER_H
 
@@ -30,7 +31,10 @@ typedef struct {
     int first_id;
 } tw_link;
 
-typedef struct {
+typedef struct tw_order tw_order;
+typedef TW_LIST(tw_order *) tw_orders;
+
+struct tw_order {
     tw_ir *ir;
     const tw_chip *chip;
     tw_stmt **block;
@@ -38,7 +42,12 @@ typedef struct {
     bool repeats;
     TW_LIST(tw_stmt *) nodes;
     TW_LIST(tw_link) links;
-} tw_order;
+    TW_LIST(tw_link) passages; /* what the links inside a node that always runs amount to */
+    tw_orders inner;           /* of the bodies of its nodes */
+    int owner;                 /* the node whose body it is */
+    tw_dependences passed_out; /* those that belong to a block further out */
+    tw_accesses *accesses;     /* by node */
+};
 
 /* Gap g comes before node g; there is one more after the last. */
 static inline int tw_time(int gap, tw_phase phase) { return gap * TW_PHASE_COUNT + (int)phase; }
@@ -47,8 +56,8 @@ static inline int tw_link_distance(const tw_order *order, const tw_link *link) {
     return link->received / tw_run_length(order);
 }
 
-/* The fewest links that cover the dependences of a block. */
-tw_order tw_order_block(tw_ir *ir, const tw_chip *chip, const tw_scope *scope, tw_stmt **block);
+/* The fewest links that cover the dependences of a block, which is not empty, and of those inside it. */
+tw_order *tw_order_block(tw_ir *ir, const tw_chip *chip, const tw_scope *scope, tw_stmt **block);
 /* Sets every event's slots, adding a link back wherever nothing stops a sender from running too far ahead. */
 void tw_bound_events(tw_order *order);
 void tw_drop_implied_links(tw_order *order);

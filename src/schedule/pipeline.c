@@ -15,7 +15,7 @@ typedef struct {
     tw_stmt *loop;
     TW_LIST(tw_stmt *) tasks;
     tw_block lets;        /* that any stage can work out for its own iteration */
-    tw_block allocations; /* of local buffers */
+    tw_block allocations; /* that stay in the loop */
     tw_block on_chip;     /* the other allocations */
     int *limits;          /* by buffer: the versions that it may have here */
     int *stages;
@@ -95,7 +95,7 @@ static tw_loop_problem state_problem(pipeliner *p, const tw_scope *scope) {
     TW_EACH (d, dependences) {
         bool in_registers = d->buffer->space == TW_FRAGMENT || d->buffer->space == TW_LOCAL;
         int distance = d->distance ? (int)tw_larger(d->distance, p->limits[d->buffer->id]) : 0;
-        if (d->from != d->to)
+        if (d->from != d->to && d->depth == scope->depth)
             TW_PUSH(context, problem.precedences,
                     (tw_precedence){d->from, d->to, distance, blocked_by(chip, d), in_registers});
     }
@@ -157,11 +157,8 @@ static void add_versions(versioner *v, tw_stmt *stmt) {
 }
 
 /* Returns the clock's statement, or NULL if nothing needs one. */
-static tw_stmt *give_versions(pipeliner *p) {
+static tw_stmt *give_versions(pipeliner *p, const tw_accesses *accesses) {
     tw_ir *ir = p->ir;
-    tw_accesses *accesses = TW_NEW_ARRAY(ir->context, tw_accesses, p->tasks.count);
-    for (int task = 0; task < p->tasks.count; task++)
-        accesses[task] = tw_accesses_of(ir, p->tasks.items[task]);
     int *versions = TW_NEW_ARRAY(ir->context, int, ir->buffers.count), period = 1;
     for (int id = 0; id < p->buffer_count; id++) {
         int count = p->limits[id] > 1 ? versions_for(p, accesses, ir->buffers.items[id]) : 1;
@@ -229,6 +226,19 @@ static void skew(pipeliner *p, tw_block *body, int last_stage) {
     }
 }
 
+static bool spans_stages(pipeliner *p, const tw_accesses *accesses, const tw_buffer *buffer) {
+    int stage = -1;
+    for (int task = 0; task < p->tasks.count; task++)
+        TW_EACH (access, accesses[task]) {
+            if (access->region.buffer != buffer)
+                continue;
+            if (stage >= 0 && stage != p->stages[task])
+                return true;
+            stage = p->stages[task];
+        }
+    return false;
+}
+
 static void pipeline(pipeliner *p, const tw_scope *scope, tw_block *lifted) {
     tw_ir *ir = p->ir;
     ir->here = p->loop->position;
@@ -250,11 +260,17 @@ static void pipeline(pipeliner *p, const tw_scope *scope, tw_block *lifted) {
         last_stage = (int)tw_larger(last_stage, p->stages[i]);
 
     tw_block body = {0};
-    tw_emit(&body, give_versions(p));
+    tw_accesses *accesses = TW_NEW_ARRAY(ir->context, tw_accesses, p->tasks.count);
+    for (int task = 0; task < p->tasks.count; task++)
+        accesses[task] = tw_accesses_of(ir, p->tasks.items[task]);
+    tw_emit(&body, give_versions(p, accesses));
     if (last_stage) {
+        /* A value that passes from stage to stage now outlives the step. */
+        TW_EACH_STMT (alloc, p->on_chip.first) {
+            tw_buffer *buffer = alloc->regions[0].buffer;
+            tw_emit(spans_stages(p, accesses, buffer) ? lifted : &p->allocations, tw_alloc(ir, buffer));
+        }
         skew(p, &body, last_stage);
-        /* Their values now pass from step to step. */
-        tw_emit(lifted, p->on_chip.first);
     } else {
         tw_emit(&body, p->loop->body);
     }

@@ -12,9 +12,12 @@ typedef struct {
 static void run_passes(void *data) {
     attempt *a = data;
     tw_compilation *compilation = &a->compilation;
-    compilation->ir = tw_clone_ir(a->context, a->source);
-    compilation->overflowed = TW_GLOBAL;
-    compilation->most_versions_used = 1;
+    *compilation = (tw_compilation){tw_clone_ir(a->context, a->source),
+                                    compilation->chip,
+                                    compilation->options,
+                                    compilation->plan,
+                                    .overflowed = TW_GLOBAL,
+                                    .most_versions_used = 1};
     compilation->program = TW_NEW(a->context, tw_program);
     compilation->program->chip = compilation->chip;
     for (const tw_pass *pass = a->job->passes; pass->name; pass++) {
@@ -36,10 +39,13 @@ static bool relax(tw_compilation *compilation) {
         *(plan->persistent ? &plan->persistent : &plan->staged_stores) = false;
         return true;
     }
-    if (compilation->most_versions_used <= 1)
-        return false;
-    plan->max_versions[space] = compilation->most_versions_used - 1;
-    return true;
+    int versions = compilation->most_versions_used;
+    if (versions > 2 || (versions == 2 && !tw_has_tiles_to_spare(compilation, space))) {
+        plan->max_versions[space] = versions - 1;
+        return true;
+    }
+    plan->tile_bytes[space] = compilation->smaller_tiles[space];
+    return plan->tile_bytes[space] > 0;
 }
 
 tw_program *tw_run_job(tw_context *context, const tw_ir *ir, const tw_job *job) {

@@ -14,6 +14,7 @@ typedef struct {
     bool has_work;
     tw_buffer **own_locals; /* by id */
     tw_taint foreign;       /* what other streams work out */
+    bool *is_own;           /* by id: a local that this stream's tasks write too, so that each stream has its value */
 } splitter;
 
 static tw_engine engine_of(const tw_stmt *stmt) {
@@ -52,19 +53,21 @@ static tw_stmt *keep_own_tasks(tw_ir *ir, tw_stmt *stmt, void *data) {
     tw_engine engine = engine_of(stmt);
     if (engine == TW_CONTROL)
         return stmt;
-    if (s->chip->engines[engine].role == s->role) {
-        s->has_work = true;
-        if (stmt->op == TW_BARRIER && s->chip->engines[engine].is_ordered)
-            stmt->engine = TW_CONTROL;
-        return stmt;
+    bool is_own = s->chip->engines[engine].role == s->role;
+    tw_accesses accesses = tw_accesses_of(ir, stmt);
+    TW_EACH (access, accesses) {
+        int id = access->region.buffer->id;
+        if (access->region.buffer->space == TW_LOCAL && (access->mode & TW_WRITES)) {
+            s->is_own[id] |= is_own;
+            s->foreign.buffers[id] = !s->is_own[id];
+        }
     }
     for (int i = 0; i < stmt->var_count; i++)
-        s->foreign.vars[stmt->vars[i]->id] = true;
-    tw_accesses accesses = tw_accesses_of(ir, stmt);
-    TW_EACH (access, accesses)
-        if (access->region.buffer->space == TW_LOCAL && (access->mode & TW_WRITES))
-            s->foreign.buffers[access->region.buffer->id] = true;
-    return NULL;
+        s->foreign.vars[stmt->vars[i]->id] = !is_own;
+    s->has_work |= is_own;
+    if (stmt->op == TW_BARRIER && s->chip->engines[engine].is_ordered)
+        stmt->engine = TW_CONTROL;
+    return is_own ? stmt : NULL;
 }
 
 static bool refuse_foreign_scalars(tw_stmt *stmt, void *data) {
@@ -98,6 +101,7 @@ void tw_split_streams(tw_compilation *compilation) {
         stream->body = tw_clone_block(ir, body);
         tw_walk(stream->body, give_own_locals, s);
         s->foreign = tw_no_taint(ir);
+        s->is_own = TW_NEW_ARRAY(ir->context, bool, ir->buffers.count);
         tw_expand(ir, &stream->body, keep_own_tasks, s);
         if (s->has_work)
             link = tw_insert(link, stream);

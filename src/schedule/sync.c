@@ -14,16 +14,10 @@ typedef struct {
     tw_block prologue, epilogue;
 } inserter;
 
-static void order_blocks(inserter *s, const tw_scope *scope, tw_stmt **block) {
-    if (!*block)
-        return;
-    TW_PUSH(s->ir->context, s->orders, tw_order_block(s->ir, s->compilation->chip, scope, block));
-    TW_EACH_STMT (stmt, *block)
-        if (!tw_is_task(stmt)) {
-            tw_scope inner = tw_inner_scope(scope, stmt);
-            order_blocks(s, &inner, &stmt->body);
-            order_blocks(s, &inner, &stmt->otherwise);
-        }
+static void list_orders(inserter *s, tw_order *order) {
+    TW_PUSH(s->ir->context, s->orders, order);
+    TW_EACH (inner, order->inner)
+        list_orders(s, *inner);
 }
 
 static tw_stmt *event_stmt(tw_ir *ir, tw_op op, tw_engine from, tw_engine to, tw_expr *id) {
@@ -182,10 +176,11 @@ void tw_insert_sync(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
     inserter s = {compilation, ir};
     tw_scope top = tw_top_scope(ir);
-    order_blocks(&s, &top, &ir->body);
+    if (ir->body)
+        list_orders(&s, tw_order_block(ir, compilation->chip, &top, &ir->body));
     tw_allocate_ids(compilation->chip, s.orders);
     TW_EACH (order, s.orders)
-        write_block(&s, order);
+        write_block(&s, *order);
     ir->here = ir->position;
     await_results(&s);
     tw_emit(&s.prologue, ir->body);
