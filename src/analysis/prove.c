@@ -63,10 +63,15 @@ static bool is_ordered(tw_ir *ir, tw_expr *a, tw_expr *b, int64_t gap) {
         return true;
     if (tw_may_wrap(a) || tw_may_wrap(b))
         return false;
+    /* Simplifying a min or a max asks for proofs in turn, which would nest exponentially if those relaxed too. */
+    bool is_nested = ir->is_proving;
+    ir->is_proving = true;
     tw_affine difference = tw_affine_of(ir, b), lower = tw_affine_of(ir, a);
     tw_add_affine(ir, &difference, &lower, -1);
     difference.constant -= gap;
-    return is_not_negative(ir, &difference, MOST_REPLACEMENTS);
+    bool holds = is_not_negative(ir, &difference, is_nested ? 0 : MOST_REPLACEMENTS);
+    ir->is_proving = is_nested;
+    return holds;
 }
 
 static bool prove(tw_ir *ir, tw_expr *condition, bool truth, int lets) {

@@ -106,7 +106,7 @@ static tw_stmt *expand_reduce(tw_ir *ir, const tw_stmt *fold) {
         int64_t unit =
             along_lanes && from.extent[axis] > tw_per_block(dtype) ? tw_larger(last, tw_per_block(dtype)) : 1;
         int64_t kept = tw_round_up(tw_ceil_quotient(from.extent[axis], 2), unit);
-        tw_region half = is_scratch ? from : emit_scratch(ir, &block, fold, dtype, kept);
+        tw_region half = is_scratch && kept > 1 ? from : emit_scratch(ir, &block, fold, dtype, kept);
         emit_halving(ir, &block, fold, &half, &from, kept);
         from = half;
         from.extent[axis] = kept;

@@ -12,6 +12,7 @@ enum { RAMP_SEED = 64 }; /* elements that the scalar unit writes, before the Vec
 
 typedef struct {
     tw_compilation *compilation;
+    const tw_mode *modes;
     tw_ramp ramp;
 } lowerer;
 
@@ -83,20 +84,83 @@ static void tidy(tw_ir *ir, hoister *h, tw_stmt **link) {
     }
 }
 
-/* Whether the body is just a branch or a serial loop that is the same for every iteration. */
-static bool has_shared_control(const tw_stmt *loop) {
-    const tw_stmt *only = loop->body;
-    if (only->next || (only->op != TW_IF && only->op != TW_FOR))
-        return false;
-    for (int i = 0; i < only->arg_count; i++)
-        if (only->args[i]->reads_memory || tw_varies_in(loop, only->args[i]))
+/* Whether a statement is a branch or a serial loop that is the same for every iteration. */
+static bool is_shared(const tw_stmt *loop, const tw_stmt *stmt) {
+    for (int i = 0; i < stmt->arg_count; i++)
+        if (stmt->args[i]->reads_memory || tw_varies_in(loop, stmt->args[i]))
             return false;
-    return true;
+    return stmt->op == TW_IF || stmt->op == TW_FOR;
 }
 
 static tw_stmt *lower_inside(lowerer *l, tw_stmt *loop, tw_stmt *body, const tw_staging *outer) {
     loop->body = body;
     return body ? lower_loop(l, tw_clone_stmt(l->compilation->ir, loop), outer) : NULL;
+}
+
+/* ---- Splitting a loop around a serial loop inside it ---- */
+
+typedef struct {
+    tw_expr *scalar, *element;
+} expansion;
+
+static tw_expr *use_expansion(tw_ir *ir, tw_expr *expr, void *data) {
+    (void)ir;
+    const expansion *e = data;
+    return tw_same(expr, e->scalar) ? e->element : expr;
+}
+
+static bool store_to_expansion(tw_stmt *stmt, void *data) {
+    const expansion *e = data;
+    if (stmt->op == TW_STORE && e->scalar->op == TW_LOAD && stmt->regions[0].buffer == e->scalar->buffer)
+        stmt->regions[0] = (tw_region){.buffer = e->element->buffer, .start = e->element->args};
+    return true;
+}
+
+/* Gives a scalar that a let or an allocation starts an element of a tile for each iteration. Returns what is left. */
+static tw_stmt *expand_scalar(tw_ir *ir, const tw_stmt *loop, const tw_stmt *stmt, tw_stmt *rest, tw_block *out) {
+    bool is_let = stmt->op == TW_LET;
+    tw_expr *scalar = is_let ? tw_use(ir, stmt->vars[0]) : tw_load(ir, stmt->regions[0].buffer, NULL);
+    int64_t shape[TW_MAX_RANK];
+    tw_expr *indices[TW_MAX_RANK];
+    for (int axis = 0; axis < loop->var_count; axis++) {
+        shape[axis] = loop->args[axis]->integer;
+        indices[axis] = tw_use(ir, loop->vars[axis]);
+    }
+    const char *name = is_let ? scalar->var->name : scalar->buffer->name;
+    tw_buffer *tile = tw_emit_tile(ir, out, name, scalar->dtype, loop->var_count, shape);
+    expansion e = {scalar, tw_load(ir, tile, indices)};
+    tw_rewrite_block(ir, rest, use_expansion, &e);
+    tw_walk(rest, store_to_expansion, &e);
+    return is_let ? tw_store(ir, tile, indices, stmt->args[0]) : NULL;
+}
+
+/* The first serial loop that all iterations share, if every scalar that is bound before it fits in a vector. */
+static tw_stmt *find_shared_loop(const tw_stmt *loop) {
+    TW_EACH_STMT (stmt, loop->body) {
+        if (stmt->op == TW_FOR && is_shared(loop, stmt))
+            return stmt;
+        const tw_buffer *local = stmt->op == TW_ALLOC ? stmt->regions[0].buffer : NULL;
+        if ((local && (local->rank || tw_bytes(local->dtype) > 4)) || (stmt->op == TW_ATOMIC && stmt->var_count) ||
+            (stmt->op == TW_LET && tw_bytes(stmt->vars[0]->dtype) > 4))
+            return NULL;
+    }
+    return NULL;
+}
+
+/*     parallel i { let x = A[i]; for k { B[i] += x }; C[i] = x }
+ *  => parallel i { x[i] = A[i] }; for k { parallel i { B[i] += x[i] } }; parallel i { C[i] = x[i] } */
+static void split_around(lowerer *l, tw_stmt *loop, tw_stmt *serial, const tw_staging *outer, tw_block *out) {
+    tw_block before = {0};
+    for (tw_stmt *stmt = loop->body, *next; stmt != serial; stmt = next) {
+        next = stmt->next;
+        stmt->next = NULL;
+        bool starts_scalar = stmt->op == TW_LET || stmt->op == TW_ALLOC;
+        tw_emit(&before, starts_scalar ? expand_scalar(l->compilation->ir, loop, stmt, next, out) : stmt);
+    }
+    tw_stmt *parts[] = {before.first, serial, serial->next};
+    serial->next = NULL;
+    for (int i = 0; i < TW_COUNT(parts); i++)
+        tw_emit(out, lower_inside(l, loop, parts[i], outer));
 }
 
 /* Puts last the axis that the first store's lanes follow. */
@@ -240,7 +304,7 @@ static tw_stmt *lower_loop(lowerer *l, tw_stmt *loop, const tw_staging *outer) {
     tidy(ir, &(hoister){loop, tw_accesses_of(ir, loop), &out}, &loop->body);
     if (!loop->body)
         return NULL;
-    if (has_shared_control(loop)) {
+    if (!loop->body->next && is_shared(loop, loop->body)) {
         tw_stmt *control = loop->body;
         control->loop.stages = 0;
         control->body = lower_inside(l, loop, control->body, outer);
@@ -248,7 +312,12 @@ static tw_stmt *lower_loop(lowerer *l, tw_stmt *loop, const tw_staging *outer) {
         tw_emit(&out, control);
         return out.first;
     }
-    tw_staging staging = {0};
+    tw_stmt *serial = find_shared_loop(loop);
+    if (serial) {
+        split_around(l, loop, serial, outer, &out);
+        return out.first;
+    }
+    tw_staging staging = {l->modes};
     for (int i = 0; outer && i < outer->outputs.count; i++)
         TW_PUSH(ir->context, staging.outputs, outer->outputs.items[i]);
     tw_stage(ir, loop, &staging);
@@ -291,7 +360,7 @@ static tw_stmt *write_ramp(lowerer *l) {
 }
 
 void tw_lower_vector_work(tw_compilation *compilation) {
-    lowerer l = {compilation};
+    lowerer l = {compilation, tw_buffer_modes(compilation->ir)};
     tw_expand(compilation->ir, &compilation->ir->body, lower_stmt, &l);
     if (l.ramp.length)
         tw_insert(&compilation->ir->body, write_ramp(&l));

@@ -8,6 +8,8 @@
 #include "base/integer.h"
 #include "base/text.h"
 
+enum { MOST_LOCAL_ELEMENTS = 256 };
+
 typedef struct {
     tw_ir *ir;
     tw_compilation *compilation;
@@ -91,6 +93,33 @@ static void choose_spaces(const router *r, tw_stmt *kernel) {
         tw_buffer *buffer = access->region.buffer;
         if (buffer->space == TW_L1 && !suits_l1(r, access))
             buffer->space = TW_UB;
+    }
+}
+
+typedef struct {
+    tw_ir *ir;
+    bool *is_tile;
+} tile_search;
+
+static bool find_tile_work(tw_stmt *stmt, void *data) {
+    const tile_search *search = data;
+    tw_accesses accesses = tw_ops[stmt->op].is_tile_op ? tw_accesses_of(search->ir, stmt) : (tw_accesses){0};
+    TW_EACH (access, accesses)
+        search->is_tile[access->region.buffer->id] = true;
+    return !accesses.count;
+}
+
+/* A small tile that only scalar code touches is a local array, which every core can keep for itself. */
+static void find_locals(tw_ir *ir) {
+    tile_search search = {ir, TW_NEW_ARRAY(ir->context, bool, ir->buffers.count)};
+    tw_walk(ir->body, find_tile_work, &search);
+    TW_EACH (each, ir->buffers) {
+        tw_buffer *buffer = *each;
+        if ((buffer->space == TW_SHARED || buffer->space == TW_FRAGMENT) && !search.is_tile[buffer->id] &&
+            tw_element_count(buffer) <= MOST_LOCAL_ELEMENTS) {
+            buffer->space = TW_LOCAL;
+            buffer->layout = NULL;
+        }
     }
 }
 
@@ -252,6 +281,7 @@ static tw_stmt *share_operands(tw_ir *ir, tw_stmt *stmt, void *data) {
 
 void tw_route_cube_data(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
+    find_locals(ir);
     router r = {ir, compilation, tw_find_stream_bound(ir)};
     TW_EACH_STMT (stmt, ir->body) {
         if (!stmt->body)

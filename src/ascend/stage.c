@@ -3,8 +3,11 @@
  * loop would have stored it, so the conditions around a store must each cut off the end of an axis. */
 #include "analysis/access.h"
 #include "ascend/vector.h"
+#include "base/integer.h"
 #include "base/text.h"
 #include "lower/passes.h"
+
+enum { MOST_SPREAD = 4, MOST_HULL_BYTES = 32768 };
 
 static bool binds(const tw_stmt *stmt, const tw_var *var) {
     for (int i = 0; i < stmt->var_count; i++)
@@ -198,6 +201,49 @@ static tw_expr *stage_box(stager *s, const tw_region *element, const tw_stmt *ef
     return tw_load(ir, tile, indices);
 }
 
+/* Splits an index into the least value that it takes in the loop and the rest. Returns how many values it may take. */
+static int64_t span_of(const stager *s, tw_expr *index, tw_expr **start, tw_expr **rest) {
+    tw_ir *ir = s->ir;
+    tw_affine all = tw_affine_of(ir, index), fixed = {.constant = all.constant}, moving = {0};
+    TW_EACH (term, all.terms) {
+        bool moves = tw_varies_in(s->loop, term->atom);
+        if (term->atom->reads_memory && !moves)
+            return TW_INFINITE;
+        tw_add_term(ir, moves ? &moving : &fixed, term->atom, term->factor);
+    }
+    tw_interval bounds = tw_affine_bounds(&moving);
+    if (bounds.min < -INT32_MAX / 2 || bounds.max > INT32_MAX / 2)
+        return TW_INFINITE;
+    fixed.constant += bounds.min;
+    moving.constant = -bounds.min;
+    *start = tw_affine_expr(ir, &fixed, index->dtype);
+    *rest = tw_affine_expr(ir, &moving, TW_I32);
+    return bounds.max - bounds.min + 1;
+}
+
+/* Fetches the box around all that a load may read, if that is not much more than it does read. */
+static tw_expr *stage_hull(stager *s, const tw_expr *load) {
+    tw_ir *ir = s->ir;
+    tw_region box = tw_box(ir, load->buffer, load->args, (int64_t[TW_MAX_RANK]){0});
+    int64_t shape[TW_MAX_RANK], most = MOST_SPREAD;
+    tw_expr *indices[TW_MAX_RANK];
+    int rank = 0, last = -1;
+    for (int axis = 0; axis < s->loop->var_count; axis++)
+        most = tw_saturating_multiply(most, tw_mentions(load, s->loop->vars[axis]) ? s->loop->args[axis]->integer : 1);
+    for (int axis = 0; axis < load->count; axis++) {
+        box.extent[axis] = span_of(s, load->args[axis], &box.start[axis], &indices[rank]);
+        if (box.extent[axis] > 1)
+            shape[rank++] = box.extent[last = axis];
+    }
+    if (!rank || tw_region_size(&box) > tw_smaller(most, MOST_HULL_BYTES / tw_bytes(load->dtype)) ||
+        !tw_is_contiguous(ir, &box, last))
+        return NULL;
+    const char *name = tw_format(ir->context, "%s_tile", load->buffer->name);
+    tw_buffer *tile = tw_emit_tile(ir, &s->staging->before, name, load->dtype, rank, shape);
+    tw_emit(&s->staging->before, tw_transfer(ir, tw_whole(ir, tile), box, NULL));
+    return tw_load(ir, tile, indices);
+}
+
 /* Whether one of the loop's accesses, from `first` to before `limit`, may touch a buffer in this mode. */
 static bool touches(const stager *s, int first, int limit, const tw_buffer *buffer, tw_mode mode) {
     for (int i = first; i < limit; i++)
@@ -214,6 +260,9 @@ static tw_expr *stage_load(tw_ir *ir, tw_expr *expr, void *data) {
         if (tw_same(known->load, expr) && (!known->branch || known->branch == s->branch))
             return known->stand_in;
     tw_expr *stand_in = stage_box(s, &(tw_region){.buffer = expr->buffer, .start = expr->args}, NULL);
+    /* A hull holds elements that are not this loop's to read, and that someone else may be writing. */
+    if (!stand_in && !(s->staging->modes[expr->buffer->id] & TW_WRITES))
+        stand_in = stage_hull(s, expr);
     if (stand_in)
         TW_PUSH(ir->context, s->fetched, (fetched){expr, stand_in, s->branch});
     return stand_in ? stand_in : expr;

@@ -122,12 +122,23 @@ tw_expr *tw_move(tw_steps *s, tw_expr *to, tw_expr *value) {
 
 /* ---- Sharing tiles ---- */
 
-/* Whether an expression loads from a buffer anywhere but at `except`, which may be NULL. */
-static bool loads(const tw_expr *expr, const tw_buffer *buffer, const tw_expr *except) {
-    if (expr->op == TW_LOAD && expr->buffer == buffer)
-        return !except || !tw_same(expr, except);
+static bool may_meet(const tw_expr *a, const tw_expr *b) {
+    if (a->buffer != b->buffer)
+        return false;
+    for (int axis = 0; axis < a->count; axis++) {
+        tw_interval x = tw_bounds(a->args[axis]), y = tw_bounds(b->args[axis]);
+        if (x.max < y.min || y.max < x.min)
+            return false;
+    }
+    return true;
+}
+
+/* Whether an expression loads any of the elements that `element` runs over, other than lane for lane if `in_step`. */
+static bool loads(const tw_expr *expr, const tw_expr *element, bool in_step) {
+    if (expr->op == TW_LOAD && may_meet(expr, element))
+        return !in_step || !tw_same(expr, element);
     for (int i = 0; i < expr->count && expr->reads_memory; i++)
-        if (loads(expr->args[i], buffer, except))
+        if (loads(expr->args[i], element, in_step))
             return true;
     return false;
 }
@@ -145,12 +156,12 @@ static int can_share(const tw_steps *s, int last, const tw_expr *temporary) {
         tw_bytes(temporary->dtype) != tw_bytes(to->dtype) || tw_axes_of(s, temporary) != steps[last].axes)
         return -1;
     for (int i = last + 1; i < s->steps.count; i++)
-        if (loads(steps[i].value, temporary->buffer, NULL))
+        if (loads(steps[i].value, temporary, false))
             return -1;
     for (int i = last; i >= 0; i--) {
         if (steps[i].to->buffer == temporary->buffer)
-            return loads(steps[i].value, to->buffer, steps[i].is_elementwise ? to : NULL) ? -1 : i;
-        if (loads(steps[i].value, to->buffer, NULL) || (i < last && steps[i].to->buffer == to->buffer))
+            return loads(steps[i].value, to, steps[i].is_elementwise) ? -1 : i;
+        if (loads(steps[i].value, to, false) || (i < last && steps[i].to->buffer == to->buffer))
             return -1;
     }
     return -1;

@@ -19,6 +19,7 @@ tw_stmt *tw_transfer(tw_ir *ir, tw_region to, tw_region from, const tw_stmt *ato
 tw_stmt *tw_transfer_element(tw_ir *ir, const tw_stmt *effect);
 
 typedef struct {
+    const tw_mode *modes; /* how the kernel uses each buffer */
     tw_block before, after;
     TW_LIST(tw_buffer *) outputs; /* tiles whose elements go nowhere unless the loop stores them */
 } tw_staging;

@@ -340,6 +340,7 @@ typedef struct {
     /* Everything ever made for this kernel, in use or not, so that a pass can keep a table indexed by id. */
     TW_LIST(tw_var *) vars;
     TW_LIST(tw_buffer *) buffers;
+    bool is_proving; /* see analysis/prove.c */
 } tw_ir;
 
 #endif
