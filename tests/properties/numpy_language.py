@@ -1,0 +1,174 @@
+"""The part of the kernel language that random programs use, in NumPy. It shares nothing with Tilewright.
+
+Values are small integers held in float64, so every order of summation gives the same result. A program that leaves
+that range for one of its types, or that reads what it never wrote, raises `Undefined`. A parallel loop runs once, on
+arrays of indices.
+"""
+
+import contextlib
+import functools
+
+import numpy as np
+
+# Every integer up to this magnitude has a value in the type.
+EXACT = {
+    "float8_e4m3fn": 16,
+    "int8": 127,
+    "bfloat16": 256,
+    "float16": 2048,
+    "int16": 32767,
+    "float32": 2**24,
+    "int32": 2**24,
+    "int64": 2**24,
+}
+COMBINES = {"sum": np.add, "max": np.maximum, "min": np.minimum, "abssum": np.add, "absmax": np.maximum}
+
+
+class Undefined(Exception):
+    pass
+
+
+def within(limit, values):
+    if not np.all(np.abs(values) <= limit):
+        raise Undefined
+    return values
+
+
+class Tile:
+    """`values` may be a view. Indexing with slices gives a `Region`, and with numbers or arrays gives elements."""
+
+    def __init__(self, language, values, dtype, is_global=False):
+        self.language, self.values, self.limit, self.is_global = language, values, EXACT[dtype], is_global
+        self.dtype = dtype
+
+    def locate(self, key):
+        """The indices, clipped, and where they lie inside and the loop's condition holds."""
+        *indices, mask = np.broadcast_arrays(*key, self.language.mask)
+        inside = np.all(
+            [(index >= 0) & (index < size) for index, size in zip(indices, self.values.shape, strict=True)], 0
+        )
+        if not self.is_global and np.any(mask & ~inside):
+            raise Undefined
+        return [np.where(inside, index, 0) for index in indices], inside & mask
+
+    def read(self, key):
+        indices, inside = self.locate(key)
+        return within(self.limit, np.where(inside, self.values[tuple(indices)], 0))
+
+    def write(self, key, values, combine=None):
+        *key, values = np.broadcast_arrays(*key, values)
+        indices, inside = self.locate(key)
+        place = tuple(index[inside] for index in indices)
+        values = within(self.limit, np.broadcast_to(values, inside.shape)[inside])
+        if combine is None:
+            self.values[place] = values
+            return
+        worst = np.abs(self.values)
+        combine.at(worst, place, np.abs(values))
+        within(self.limit // 4, worst[place])  # with room for the other blocks, in any order
+        combine.at(self.values, place, values)
+
+    def __getitem__(self, key):
+        key = key if isinstance(key, tuple) else (key,)
+        if any(isinstance(each, slice) for each in key):
+            spans = [each if isinstance(each, slice) else slice(each, each + 1) for each in key]
+            return Region(self, [np.arange(span.start, span.stop) for span in spans])
+        self.language.narrowest = min(self.language.narrowest, self.limit)
+        return self.read(key)
+
+    def __setitem__(self, key, values):
+        self.write(key if isinstance(key, tuple) else (key,), self.language.computed(values))
+
+
+class Region:
+    def __init__(self, tile, axes):
+        self.tile, self.key, self.shape = tile, np.ix_(*axes), tuple(map(len, axes))
+
+    def read(self):
+        return self.tile.read(self.key)
+
+    def write(self, values, combine=None):
+        self.tile.write(self.key, np.reshape(values, self.shape) if np.ndim(values) else values, combine)
+
+
+def region(operand):
+    return (
+        operand if isinstance(operand, Region) else Region(operand, [np.arange(size) for size in operand.values.shape])
+    )
+
+
+class Language:
+    """Stands for `T`."""
+
+    max, min, abs, if_then_else = map(staticmethod, (np.maximum, np.minimum, np.abs, np.where))
+    key = np.s_
+
+    def __init__(self):
+        self.mask, self.narrowest = True, np.inf
+        for name in COMBINES:
+            setattr(self, f"reduce_{name}", functools.partial(self.reduce, name))
+        self.cumsum, self.cummax = functools.partial(self.scan, np.add), functools.partial(self.scan, np.maximum)
+
+    def computed(self, values):
+        """Arithmetic may happen in the narrowest type that the statement read."""
+        limit, self.narrowest = self.narrowest, np.inf
+        return within(limit, values)
+
+    def alloc_fragment(self, shape, dtype):
+        return Tile(self, np.full(shape, np.nan), dtype)
+
+    alloc_shared = alloc_fragment
+
+    def reshape(self, tile, shape):
+        return Tile(self, tile.values.reshape(shape), tile.dtype)
+
+    def Parallel(self, *extents):
+        indices = np.indices(extents)
+        yield indices if len(extents) > 1 else indices[0]
+
+    def Pipelined(self, start, stop, num_stages):
+        return range(start, stop)
+
+    @contextlib.contextmanager
+    def where(self, condition):
+        """Stands for an `if` inside a parallel loop."""
+        self.mask = condition
+        yield
+        self.mask = True
+
+    def copy(self, source, destination):
+        region(destination).write(region(source).read())
+
+    def fill(self, destination, value):
+        region(destination).write(self.computed(value))
+
+    def atomic(self, name, tile, key, values):
+        """Stands for `T.atomic_NAME(tile[key], values)`."""
+        if isinstance(values, Tile):
+            tile[key].write(region(values).read(), COMBINES[name])
+        else:
+            tile.write(key, self.computed(values), COMBINES[name])
+
+    def reduce(self, name, source, destination, dim, clear):
+        source, destination = region(source), region(destination)
+        values = within(destination.tile.limit, source.read())
+        values = np.abs(values) if name.startswith("abs") else values
+        if not clear:
+            old = destination.read().reshape(np.delete(source.shape, dim))
+            values = np.concatenate([values, np.expand_dims(old, dim)], dim)
+        within(destination.tile.limit, COMBINES[name].reduce(np.abs(values), dim))
+        destination.write(COMBINES[name].reduce(values, dim))
+
+    def scan(self, combine, source, destination, dim, reverse):
+        order = functools.partial(np.flip, axis=dim if reverse else ())
+        values = order(region(source).read())
+        within(region(destination).tile.limit, combine.reduce(np.abs(values), dim))
+        region(destination).write(order(combine.accumulate(values, dim)))
+
+    def gemm(self, a, b, c, transpose_A, transpose_B, policy, clear_accum):
+        left, right = region(a).read(), region(b).read()
+        left, right = left.T if transpose_A else left, right.T if transpose_B else right
+        within(2048, left), within(2048, right)  # float32 is multiplied as TF32
+        old = 0 if clear_accum else region(c).read()
+        within(region(c).tile.limit, np.abs(old) + np.abs(left) @ np.abs(right))
+        region(c).write(old + left @ right)
