@@ -46,19 +46,13 @@ static void add_usage(tw_ir *ir, usage *use, tw_stmt *stmt, const tw_buffer *buf
     }
 }
 
-/* A tile of L0C for the sums of a region, and the part of it that is not padding. The caller allocates it. */
+/* A tile of L0C for the sums of a region. The caller allocates it. */
 static tw_region new_sums(tw_ir *ir, const tw_region *region, tw_dtype dtype) {
     int axes[2];
     tw_matrix_axes(region, axes);
-    int64_t shape[2];
-    for (int i = 0; i < 2; i++)
-        shape[i] = tw_round_up(region->extent[axes[i]], tw_square(dtype));
     const char *name = tw_format(ir->context, "%s_l0c", region->buffer->name);
-    tw_region sums = tw_whole(ir, tw_new_buffer(ir, name, TW_L0C, dtype, 2, shape));
-    tw_lay_out_fractals(ir, sums.buffer, 1, 0);
-    for (int i = 0; i < 2; i++)
-        sums.extent[i] = region->extent[axes[i]];
-    return sums;
+    int64_t shape[2] = {region->extent[axes[0]], region->extent[axes[1]]};
+    return tw_whole(ir, tw_new_buffer(ir, name, TW_L0C, dtype, 2, shape));
 }
 
 typedef struct {

@@ -279,6 +279,21 @@ static tw_stmt *share_operands(tw_ir *ir, tw_stmt *stmt, void *data) {
     return block.first;
 }
 
+static tw_stmt *settle_allocation(tw_ir *ir, tw_stmt *stmt, void *unused) {
+    (void)unused;
+    if (stmt->op != TW_ALLOC)
+        return stmt;
+    tw_buffer *buffer = stmt->regions[0].buffer;
+    if (buffer->space == TW_SHARED || buffer->space == TW_FRAGMENT)
+        buffer->space = TW_UB;
+    if (buffer->space == TW_L1 || buffer->space == TW_L0C) {
+        pad_shape(ir, buffer);
+        tw_lay_out_fractals(ir, buffer, buffer->rank - 1, buffer->rank - 2);
+    }
+    stmt->regions[0] = tw_whole(ir, buffer);
+    return stmt;
+}
+
 void tw_route_cube_data(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
     find_locals(ir);
@@ -290,16 +305,5 @@ void tw_route_cube_data(tw_compilation *compilation) {
         route_block(&r, &stmt->body, NULL);
     }
     tw_expand(ir, &ir->body, share_operands, &r);
-    TW_EACH_STMT (stmt, ir->body) {
-        if (stmt->op != TW_ALLOC)
-            continue;
-        tw_buffer *buffer = stmt->regions[0].buffer;
-        if (buffer->space == TW_SHARED || buffer->space == TW_FRAGMENT)
-            buffer->space = TW_UB;
-        if (buffer->space == TW_L1) {
-            pad_shape(ir, buffer);
-            tw_lay_out_fractals(ir, buffer, buffer->rank - 1, buffer->rank - 2);
-        }
-        stmt->regions[0] = tw_whole(ir, buffer);
-    }
+    tw_expand(ir, &ir->body, settle_allocation, NULL);
 }
