@@ -57,8 +57,10 @@ static void free_variant(tw_variant *variant) {
 tw_variant *tw_variant_for(tw_kernel *kernel, const tw_chip *chip, const tw_fact *facts, tw_diagnostic *error) {
     size_t bytes = (size_t)kernel->ir->parameters.count * sizeof *facts;
     for (tw_variant *known = kernel->variants; known; known = known->next)
-        if (known->chip == chip && memcmp(known->facts, facts, bytes) == 0)
-            return kernel->latest = known;
+        if (known->chip == chip && memcmp(known->facts, facts, bytes) == 0) {
+            kernel->latest = known;
+            return known;
+        }
 
     tw_variant *variant = calloc(1, sizeof *variant);
     if (!variant)
@@ -71,7 +73,8 @@ tw_variant *tw_variant_for(tw_kernel *kernel, const tw_chip *chip, const tw_fact
         return NULL;
     }
     variant->next = kernel->variants;
-    return kernel->latest = kernel->variants = variant;
+    kernel->latest = kernel->variants = variant;
+    return variant;
 }
 
 /* ---- Kernels ---- */

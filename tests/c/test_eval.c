@@ -105,7 +105,7 @@ static void test_gemm(void) {
     CHECK(RUN("tensor C: f32[1]; alloc a: shared f16[1, 2]; alloc c: fragment f16[1, 1]\n"
               "fill a, 1; fill c, 2048; gemm c, a, a, false transpose_b=1; copy C, c",
               TENSOR(sum, TW_F32, 1)));
-    CHECK_ARRAY(sum, 2050);
+    CHECK(sum[0] == 2050);
 }
 
 static void test_control(void) {

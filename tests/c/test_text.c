@@ -236,11 +236,11 @@ static void test_depth_is_bounded(void) {
 static void test_mutations(void) {
     char *original = strdup(every_form());
     size_t length = strlen(original);
-    char *text = malloc(length);
+    char *text = malloc(length); /* with no terminator, so that ASan sees a read past its end */
     unsigned seed = 1;
     int accepted = 0;
     for (long round = rounds(3000); round > 0; round--) {
-        memcpy(text, original, length);
+        memcpy(text, original, length); // NOLINT(bugprone-not-null-terminated-result)
         for (int edits = 1 + rand_r(&seed) % 2; edits > 0; edits--) {
             size_t span = 1 + (size_t)rand_r(&seed) % (rand_r(&seed) % 2 ? 2 : 12);
             char *to = text + (size_t)rand_r(&seed) % (length - span);

@@ -35,10 +35,11 @@ def box(starts, extents):
 
 
 class Generator:
-    def __init__(self, seed, dtypes):
+    def __init__(self, seed, for_ascend):
+        """The A2 has no 8-bit floats, and keeps fragments in the same small memory as shared tiles."""
+        self.for_ascend = for_ascend
         self.random, self.numbers = random.Random(seed), np.random.default_rng(seed)
-        self.dtypes = [dtype for dtype in DTYPES if dtype in dtypes]
-        self.factor_dtypes = [dtype for dtype in FACTOR_DTYPES if dtype in dtypes]
+        self.dtypes = [dtype for dtype in DTYPES if not (for_ascend and "float8" in dtype)]
         self.pick = self.random.choice
         self.family = self.pick([WIDE, SQUARE, MATRIX])
         self.shape = (MOST_ELEMENTS, 2)
@@ -67,7 +68,7 @@ class Generator:
             name, shape, dtype or self.pick(self.dtypes), space or self.pick(["fragment", "fragment", "shared"])
         )
         self.program.allocations[name] = f'T.alloc_{tile.space}({shape}, "{tile.dtype}")'
-        if tile.space == "shared":
+        if tile.space == "shared" or self.for_ascend:
             self.shared_bytes += math.prod(shape) * (8 if tile.dtype == "int64" else 2 if "16" in tile.dtype else 4)
         self.tiles.append(tile)
         return tile
@@ -184,6 +185,12 @@ class Generator:
         name, starts = self.window(tile.shape, tile.dtype if self.chance(0.7) else "float32")
         self.emit(f"T.copy({tile.name}, {name}[{box(starts, tile.shape)}])")
 
+    def store_and_reload(self):
+        source = self.source()
+        name, starts = self.window(source.shape, source.dtype)
+        self.emit(f"T.copy({source.name}, {name}[{box(starts, source.shape)}])")
+        self.emit(f"T.copy({name}[{box(starts, source.shape)}], {self.destination(source.shape).name})")
+
     def copy(self):
         source = self.source()
         self.emit(f"T.copy({source.name}, {self.destination(source.shape, source).name})")
@@ -260,6 +267,26 @@ class Generator:
         self.emit(f"T.reduce_{kind}({operand}, {target.name}, dim={dim}, clear={clear})")
         target.is_read = False
 
+    def reduce_by_hand(self):
+        source, axis = self.matrix(), self.pick([0, 1])
+        kept, other, shape = "ij"[axis], "ji"[axis], (source.shape[axis],)
+        value = f"{source.name}[i, j]"
+        if source.shape[1 - axis] <= 64 and self.chance(0.5):
+            target = self.source(shape)
+            inner = Line(
+                f"for {other} in range({source.shape[1 - axis]}):", [Line(f"{target.name}[{kept}] += {value}")]
+            )
+            self.emit(f"for {kept} in T.Parallel({shape[0]}):", inner)
+        else:
+            reducer = self.new_tile(shape, "float32", "reducer").name
+            self.tiles.pop()
+            self.emit(f"T.fill({reducer}, 0)")
+            in_numpy = f"T.atomic('sum', {reducer}, ({kept},), {value})"
+            self.parallel(source.shape, Line(f"{reducer}[{kept}] += {value}", in_numpy=in_numpy))
+            target = self.new_tile(shape, "float32", "fragment")
+            self.emit(f"T.finalize_reducer({reducer}, {target.name})", in_numpy=f"T.copy({reducer}, {target.name})")
+        target.is_read = False
+
     def scan(self):
         source = self.source()
         target = source if self.chance(0.5) else self.destination(source.shape)
@@ -304,7 +331,7 @@ class Generator:
         return tile.name
 
     def gemm(self):
-        (m, n), dtype = self.shape, self.pick(self.factor_dtypes)
+        (m, n), dtype = self.shape, self.pick(FACTOR_DTYPES)
         k = self.pick([n, n, 16, 32, 64, 64, 128, 48])
         sums = "int32" if dtype == "int8" else "float32"
         target = self.old_tile(lambda tile: (tile.shape, tile.dtype, tile.space) == ((m, n), sums, "fragment"))
@@ -358,6 +385,7 @@ class Generator:
             self.loop: (5, 1.5, 0, 0)[self.depth],
             self.branch: (1, 2, 1, 0)[self.depth],
         }
+        weights |= {self.store_and_reload: 0.5, self.reduce_by_hand: 1}
         self.random.choices(list(weights), list(weights.values()))[0]()
 
     def store_unread(self, but=()):
@@ -381,7 +409,7 @@ class Generator:
 
 
 def random_program(seed, target):
-    generator = Generator(seed, set(DTYPES) - ({"float8_e4m3fn"} if target == "a2" else set()))
+    generator = Generator(seed, target == "a2")
     for _ in range(generator.random.randint(2, 5)):
         while not generator.try_step():
             pass

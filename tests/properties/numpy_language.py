@@ -117,7 +117,7 @@ class Language:
     def alloc_fragment(self, shape, dtype):
         return Tile(self, np.full(shape, np.nan), dtype)
 
-    alloc_shared = alloc_fragment
+    alloc_shared = alloc_reducer = alloc_fragment
 
     def reshape(self, tile, shape):
         return Tile(self, tile.values.reshape(shape), tile.dtype)
