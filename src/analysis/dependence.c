@@ -25,9 +25,13 @@ tw_scope tw_top_scope(tw_ir *ir) {
     return (tw_scope){.binding_depths = depths, .var_count = ir->vars.count};
 }
 
+static bool may_repeat(const tw_stmt *stmt) {
+    return stmt->op == TW_WHILE || (stmt->op == TW_FOR && stmt->vars[0]->min < stmt->vars[0]->max);
+}
+
 tw_scope tw_inner_scope(const tw_scope *outer, const tw_stmt *owner) {
     return (tw_scope){
-        outer, owner, outer->depth + 1, outer->repeats || tw_is_loop(owner), outer->binding_depths, outer->var_count};
+        outer, owner, outer->depth + 1, outer->repeats || may_repeat(owner), outer->binding_depths, outer->var_count};
 }
 
 tw_expr *tw_version_at(tw_ir *ir, tw_var *clock, int lag, int versions) {
@@ -89,8 +93,7 @@ static const tw_scope *carrier_of(tw_ir *ir, const tw_scope *scope, const tw_reg
     for (const tw_scope *level = scope; level->owner; level = level->outer) {
         const tw_stmt *loop = level->owner;
         const tw_var *index = loop->op == TW_FOR ? loop->vars[0] : NULL;
-        if (!tw_is_loop(loop) ||
-            (index && (index->min == index->max || (loop->loop.independent && a->buffer->space == TW_GLOBAL))))
+        if (!may_repeat(loop) || (index && loop->loop.independent && a->buffer->space == TW_GLOBAL))
             continue;
         if (!always_miss(ir, scope, a, b, level->depth - 1, index))
             return level;
