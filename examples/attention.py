@@ -16,9 +16,9 @@ def causal_attention(Q, K, V, block_q=128, block_k=128, stages=2, threads=256):
     K: T.Tensor((H, L, D), T.float16)
     V: T.Tensor((H, L, D), T.float16)
     Out = T.empty((H, L, D), T.float16)
-    scale = math.log2(math.e) / math.sqrt(D)
 
     with T.Kernel(T.ceildiv(L, block_q), H, threads=threads) as (bx, head):
+        scale = math.log2(math.e) / math.sqrt(D)
         q = T.alloc_shared((block_q, D), T.float16)
         k = T.alloc_shared((block_k, D), T.float16)
         v = T.alloc_shared((block_k, D), T.float16)
@@ -36,7 +36,7 @@ def causal_attention(Q, K, V, block_q=128, block_k=128, stages=2, threads=256):
         for n in T.Pipelined(T.ceildiv((bx + 1) * block_q, block_k), num_stages=stages):
             T.copy(K[head, n * block_k, 0], k)
             T.copy(V[head, n * block_k, 0], v)
-            T.gemm(q, k, s, transpose_B=True, clear_accum=True)
+            T.gemm(q, k, s, transpose_B=True, policy=T.GemmWarpPolicy.FullRow, clear_accum=True)
             for i, j in T.Parallel(block_q, block_k):
                 s[i, j] = s[i, j] * scale if n * block_k + j <= bx * block_q + i else -T.infinity(T.float32)
             T.copy(row_max, rescale)
@@ -50,7 +50,7 @@ def causal_attention(Q, K, V, block_q=128, block_k=128, stages=2, threads=256):
             for i, j in T.Parallel(block_q, D):
                 o[i, j] *= rescale[i]
             T.copy(s, p)
-            T.gemm(p, v, o)
+            T.gemm(p, v, o, policy=T.GemmWarpPolicy.FullRow)
         for i, j in T.Parallel(block_q, D):
             o[i, j] /= row_sum[i]
         T.copy(o, Out[head, bx * block_q, 0])

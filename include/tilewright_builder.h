@@ -63,13 +63,16 @@ typedef enum {
     TW_BUILD_RESHAPE,  /* buffer, shape -> tile */
     TW_BUILD_INDEX,    /* tile, indices and slices -> element or tile */
     TW_BUILD_STORE,    /* element, value */
-    TW_BUILD_ATOMIC,   /* combine, element or tile, value or tile, whether to return the old value -> scalar or none */
+    TW_BUILD_ATOMIC,   /* combine, element or tile, value or tile, whether to return the old value, lanes -> scalar or
+                          none */
+    TW_BUILD_OUTSIDE,  /* tensor, what a read outside its shape gives */
     /* Tile operations */
-    TW_BUILD_COPY,   /* from, to, thread layout or none, elements per access or none -> remark */
-    TW_BUILD_FILL,   /* tile, value */
-    TW_BUILD_GEMM,   /* a, b, c, transpose a, transpose b, policy, clear */
-    TW_BUILD_REDUCE, /* combine, from, to, axis, clear, whether of magnitudes */
-    TW_BUILD_SCAN,   /* combine, from, to, axis, reverse */
+    TW_BUILD_COPY,      /* from, to, thread layout or none, elements per access or none -> remark */
+    TW_BUILD_TRANSPOSE, /* from, to */
+    TW_BUILD_FILL,      /* tile, value */
+    TW_BUILD_GEMM,      /* a, b, c, transpose a, transpose b, policy, clear */
+    TW_BUILD_REDUCE,    /* combine, from, to, axis, clear, whether of magnitudes, whether a NaN wins */
+    TW_BUILD_SCAN,      /* combine, from, to, axis, reverse */
     /* Blocks. Each of these opens one, which lasts until TW_BUILD_END. */
     TW_BUILD_KERNEL,   /* grid, threads -> [block indices, thread indices] */
     TW_BUILD_FOR,      /* start, stop, step, stages, unroll -> index */
@@ -82,7 +85,7 @@ typedef enum {
     TW_BUILD_END,
     TW_BUILD_BREAK,
     TW_BUILD_CONTINUE,
-    TW_BUILD_ASSERT, /* condition, message */
+    TW_BUILD_ASSERT, /* condition, and a message or else none for a promise */
     TW_BUILD_BARRIER,
     TW_BUILD_EFFECTS, /* -> how many statements so far do more than name a value */
     /* Reducers: fragments that the iterations of a parallel loop may update together. */

@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from .errors import ArgumentError, KernelError
-from .jit import MISSING, JITImpl, freeze
+from .jit import JITImpl, freeze
 from .kernel import JITKernel
 from .profiler import HostTimeWarning, TensorSupplyType
-from .tensors import duplicate
+from .tensors import MISSING, duplicate
 
 __all__ = ["AutoTuner", "AutotuneResult", "autotune", "set_autotune_inputs"]
 
@@ -58,10 +58,13 @@ class _Trial:
     supply_prog: Callable[..., Any] | None = None
     rtol: float = 1e-2
     atol: float = 1e-2
-    max_mismatched_ratio: float = 0.01
+    max_mismatched_ratio: float = 0
     skip_check: bool = False
     manual_check_prog: Callable[..., Any] | None = None
-    # Upstream's, for its worker processes.
+    # These shorten upstream's search, and change nothing here.
+    early_stop: bool = False
+    early_stop_factor: float = 0
+    do_not_specialize: Sequence[str] = ()
     timeout: float = 0
     cache_input_tensors: bool = False
     backend: str = "event"
@@ -122,6 +125,13 @@ class _Trial:
         return best
 
 
+def _split(config: Config, options: dict[str, Any]) -> tuple[Config, dict[str, Any]]:
+    """A configuration's arguments, and the compile options with its `pass_configs` added."""
+    arguments = dict(config)
+    pass_configs = (options.get("pass_configs") or {}) | arguments.pop("pass_configs", {})
+    return arguments, options | {"pass_configs": pass_configs}
+
+
 class AutoTuner:
     """Tunes a function that takes a configuration as keywords and returns a @T.prim_func."""
 
@@ -142,9 +152,14 @@ class AutoTuner:
         self.trial = _Trial(**options)
         return self
 
-    def run(self, warmup: float | None = None, rep: float | None = None, timeout: float = 0) -> AutotuneResult:
+    def run(self, warmup: float | None = None, rep: float | None = None, **_: Any) -> AutotuneResult:
         self.trial.warmup, self.trial.rep = warmup or self.trial.warmup, rep or self.trial.rep
-        return self.trial.search(self.configs, lambda config: (JITKernel(self.kernel(**config), **self.options), None))
+
+        def make(config: Config) -> tuple[JITKernel, None]:
+            arguments, options = _split(config, self.options)
+            return JITKernel(self.kernel(**arguments), **options), None
+
+        return self.trial.search(self.configs, make)
 
     __call__ = run
 
@@ -156,10 +171,16 @@ class _Tuned:
         if not isinstance(function, JITImpl):
             raise ArgumentError("@autotune needs a @jit function", "Put @jit under it.")
         self.function, self.configs, self.trial = function, configs, trial
-        self.best: dict[Hashable, Config] = {}
+        self.best: dict[Hashable, tuple[JITImpl, Config]] = {}
+        self.variants: dict[Hashable, JITImpl] = {}  # by pass configs
         functools.update_wrapper(self, function.func)
 
-    def _config(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Config:
+    def _configured(self, config: Config) -> tuple[JITImpl, Config]:
+        arguments, options = _split(config, self.function.options)
+        variant = JITImpl(self.function.source, options)
+        return self.variants.setdefault(freeze(options["pass_configs"]), variant), arguments
+
+    def _best(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[JITImpl, Config]:
         function = self.function
         given = dict(zip(function.names, args, strict=False)) | kwargs
         launched = [function.names[i] for i in function.run_time or ()]
@@ -172,18 +193,21 @@ class _Tuned:
             distinct = list({freeze(config): config for config in free}.values())
 
             def make(config: Config) -> tuple[JITKernel, list[Any] | None]:
-                kernel = function.compile(*args, **kwargs, **config)
+                variant, arguments = self._configured(config)
+                kernel = variant.compile(*args, **kwargs, **arguments)
                 own = [given.get(parameter.name, MISSING) for parameter in kernel.inputs]
                 return kernel, own if launched and not any(each is MISSING for each in own) else None
 
-            self.best[key] = {} if distinct == [{}] else self.trial.search(distinct, make).config
+            self.best[key] = self._configured({} if distinct == [{}] else self.trial.search(distinct, make).config)
         return self.best[key]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.function(*args, **kwargs, **self._config(args, kwargs))
+        function, arguments = self._best(args, kwargs)
+        return function(*args, **kwargs, **arguments)
 
     def compile(self, *args: Any, **kwargs: Any) -> JITKernel:
-        return self.function.compile(*args, **kwargs, **self._config(args, kwargs))
+        function, arguments = self._best(args, kwargs)
+        return function.compile(*args, **kwargs, **arguments)
 
 
 def autotune(configs: Any, **options: Any) -> Callable[[JITImpl], Any]:

@@ -57,6 +57,8 @@ class InternalError(TilewrightError):
 
 
 def from_diagnostic(kind: int, cause: str, remedy: str, file: str, line: int) -> TilewrightError:
+    if remedy:
+        remedy = remedy[0].upper() + remedy[1:].removesuffix(".") + "."
     error = (KernelError, ArgumentError, SetupError, LaunchError, InternalError)[kind]
     # A bad argument is the fault of the call, not of the line that declared the parameter.
     return error(cause, remedy) if error is ArgumentError else error(cause, remedy, file, line)

@@ -4,19 +4,18 @@ the kernel: calling it compiles if need be, and launches. Kernels are kept by th
 import functools
 import sys
 import time
-from collections.abc import Callable, Hashable, Iterable
-from types import FrameType
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from operator import itemgetter
 from typing import Any
 
 from .capture.function import Capture, PrimFunc, Source, is_run_time
 from .capture.trace import Value
-from .capture.values import TensorType
+from .capture.values import DType, TensorType
 from .errors import ArgumentError, KernelError
 from .kernel import JITKernel, in_threads
-from .tensors import strides_of
+from .tensors import MISSING, strides_of
 
-MISSING: Any = object()
-_PLAIN = {int, str, type(None)}
+_PLAIN = {int, str, DType, type(None)}
 
 
 def freeze(value: Any) -> Any:
@@ -25,9 +24,11 @@ def freeze(value: Any) -> Any:
     if kind in _PLAIN:
         return value
     if isinstance(value, (tuple, list)):
-        return kind, *[item if type(item) in _PLAIN else freeze(item) for item in value]
+        return (kind, *value) if _PLAIN.issuperset(map(type, value)) else (kind, *map(freeze, value))
     if isinstance(value, float):
         return kind, value.hex()
+    if kind is bool:
+        return kind, value
     if isinstance(value, dict):
         return kind, *[(key, freeze(item)) for key, item in value.items()]
     if isinstance(value, set):
@@ -55,17 +56,24 @@ class _Identity:
         return isinstance(other, _Identity) and other.value is self.value
 
 
+_Picker = Callable[[list[Any]], Sequence[Any]]
+
+
+def _picker(positions: list[int]) -> _Picker:
+    return itemgetter(*positions) if len(positions) > 1 else lambda values: [values[i] for i in positions]
+
+
 class _Family:
     """An eager function's kernels for one set of compile-time arguments, by the values of its T.const symbols."""
 
     def __init__(self, sources: list[tuple[str, int, str, int]]) -> None:
         self.sources = sources  # a symbol, and the argument, "shape" or "strides" and axis that give it
-        self.kernels: dict[tuple[int, ...], tuple[JITKernel, list[int]]] = {}
+        self.kernels: dict[tuple[int, ...], tuple[JITKernel, _Picker]] = {}
 
 
 class JITImpl:
-    def __init__(self, function: Callable[..., Any], options: dict[str, Any], definer: FrameType | None) -> None:
-        self.source = Source(function, definer)
+    def __init__(self, source: Source, options: dict[str, Any]) -> None:
+        self.source, function = source, source.function
         functools.update_wrapper(self, function)
         self.func, self.options = function, options
         self.names = self.source.names
@@ -96,6 +104,7 @@ class JITImpl:
         declared = self.source.rewritten[1].declared
         found = [i for i, name in enumerate(self.names) if name in declared or is_run_time(self._annotation(name))]
         self._compile_time = [i for i in range(len(self.names)) if i not in found]
+        self._compile_time_of = _picker(self._compile_time)
         self._unbilled = time.perf_counter() - started
         return found if found or has_kernel or "empty" in names else None
 
@@ -134,7 +143,7 @@ class JITImpl:
         return {self.names[i]: values[i] for i in self._compile_time}
 
     def _family(self, values: list[Any], extra: dict[str, Any]) -> _Family:
-        key = freeze([values[i] for i in self._compile_time]), freeze(extra) if extra else None
+        key = freeze(self._compile_time_of(values)), freeze(extra) if extra else None
         family: _Family | None = self._kept.get(key)
         if family is None:
             started = time.perf_counter()
@@ -147,41 +156,42 @@ class JITImpl:
             self._unbilled += time.perf_counter() - started
         return family
 
-    def _size(self, values: list[Any], name: str, position: int, part: str, axis: int) -> int:
-        tensor = values[position]
-        try:
-            sizes = tensor.shape if part == "shape" else strides_of(tensor)
-        except AttributeError:
-            problem = "is missing" if tensor is MISSING else f"is a {type(tensor).__name__}, not a tensor"
-            raise ArgumentError(f"argument `{self.names[position]}`, which gives `{name}`, {problem}") from None
-        if axis >= len(sizes):
-            raise ArgumentError(f"argument `{self.names[position]}` has rank {len(sizes)}, but axis {axis} is `{name}`")
-        size: int = sizes[axis]
-        return size
+    def _sizes(self, values: list[Any], family: _Family) -> tuple[int, ...]:
+        sizes = []
+        for name, position, part, axis in family.sources:
+            tensor = values[position]
+            try:
+                sizes.append((tensor.shape if part == "shape" else strides_of(tensor))[axis])
+            except AttributeError:
+                problem = "is missing" if tensor is MISSING else f"is a {type(tensor).__name__}, not a tensor"
+                raise ArgumentError(f"argument `{self.names[position]}`, which gives `{name}`, {problem}") from None
+            except IndexError:
+                problem = f"has rank {len(tensor.shape)}, but its axis {axis} should give `{name}`"
+                raise ArgumentError(f"argument `{self.names[position]}` {problem}") from None
+        return tuple(sizes)
 
     def _capture(self, values: list[Any], extra: dict[str, Any]) -> PrimFunc:
-        sizes = {source[0]: self._size(values, *source) for source in self._family(values, extra).sources}
+        family = self._family(values, extra)
+        sizes = dict(zip([name for name, *_ in family.sources], self._sizes(values, family), strict=True))
         started, self._unbilled = time.perf_counter() - self._unbilled, 0.0
         return Capture(self.source, sizes | extra).build(self._given(values), started)
 
-    def _eager(self, values: list[Any], extra: dict[str, Any]) -> tuple[JITKernel, list[int]]:
-        """The kernel, and the positions of its arguments among the function's."""
+    def _eager(self, values: list[Any], extra: dict[str, Any]) -> tuple[JITKernel, _Picker]:
+        """The kernel, and what picks its arguments from the function's."""
         family = self._family(values, extra)
-        sizes = tuple([self._size(values, *source) for source in family.sources])
-        if sizes not in family.kernels:
+        sizes = self._sizes(values, family)
+        found = family.kernels.get(sizes)
+        if found is None:
             kernel = JITKernel(self._capture(values, extra), **self.options)
-            family.kernels[sizes] = kernel, [self._positions[parameter.name] for parameter in kernel.inputs]
-        return family.kernels[sizes]
+            found = family.kernels[sizes] = kernel, _picker([self._positions[name] for name, _ in kernel.inputs])
+        return found
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self.run_time is None:
             return self._lazy(args, kwargs)
         values, extra = self.bind(args, kwargs)
-        kernel, positions = self._eager(values, extra)
-        for i in positions:
-            if values[i] is MISSING:
-                raise ArgumentError(f"argument `{self.names[i]}` is missing", "To get the kernel, call `.compile`.")
-        return kernel(*[values[i] for i in positions])
+        kernel, pick = self._eager(values, extra)
+        return kernel(*pick(values))
 
     def compile(self, *args: Any, **kwargs: Any) -> JITKernel:
         return self._lazy(args, kwargs) if self.run_time is None else self._eager(*self.bind(args, kwargs))[0]
@@ -228,6 +238,8 @@ def jit(
     definer = sys._getframe(1)
 
     def decorate(function: Any) -> Any:
-        return JITKernel(function, **options) if isinstance(function, PrimFunc) else JITImpl(function, options, definer)
+        if isinstance(function, PrimFunc):
+            return JITKernel(function, **options)
+        return JITImpl(Source(function, definer), options)
 
     return decorate if func is None else decorate(func)

@@ -147,7 +147,7 @@ class Profiler:
         input_tensors: Sequence[Any] | None = None,
         atol: float = 1e-2,
         rtol: float = 1e-2,
-        max_mismatched_ratio: float = 0.01,
+        max_mismatched_ratio: float = 0,
     ) -> None:
         if not self.func.out_idx:
             raise ArgumentError("the kernel returns nothing to compare", "Name its outputs with `out_idx`.")

@@ -36,13 +36,13 @@ _MOVED = {
 
 
 class _Alias:
-    """An import hook that gives our module itself, under upstream's name."""
+    """An import hook that gives our modules under upstream's name."""
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name.partition(".")[0] != _UPSTREAM:
             return None
         ours = _MOVED.get(name, "tilewright" + name.removeprefix(_UPSTREAM))
-        if find_spec(ours) is None:
+        if name not in _MOVED and (name.rpartition(".")[0] in _MOVED or find_spec(ours) is None):
             raise ModuleNotFoundError(f"Tilewright has nothing that stands for {name}", name=name)
         return ModuleSpec(name, self, loader_state=ours)  # type: ignore[arg-type]
 
@@ -52,8 +52,11 @@ class _Alias:
     def exec_module(self, module: ModuleType) -> None:
         assert module.__spec__ is not None
         ours = importlib.import_module(module.__spec__.loader_state)
-        vars(ours).setdefault("__path__", [])  # so that it may stand for a package
-        sys.modules[module.__name__] = ours
+        if module.__name__ in _MOVED:
+            vars(module).update({name: value for name, value in vars(ours).items() if name[0] != "_"}, __path__=[])
+        else:
+            vars(ours).setdefault("__path__", [])  # so that it may stand for a package
+            sys.modules[module.__name__] = ours
 
 
 def install() -> None:
@@ -64,7 +67,8 @@ def install() -> None:
         sys.meta_path.insert(0, _Alias())
         # Were Python to import this one, it would bind the module over the decorator of the same name.
         sys.modules[f"{_UPSTREAM}.jit"] = sys.modules["tilewright.jit"]
-        importlib.import_module(_UPSTREAM)
+        for name in _MOVED:
+            importlib.import_module(name)
 
 
 class _AfterTorch:

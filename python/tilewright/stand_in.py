@@ -1,7 +1,6 @@
 """Host memory in place of the "cuda" or "npu" device that a PyTorch script asks for.
 
-A function mode sees every call of PyTorch's and edits the devices that it names. Where the target has a real device,
-either name means that one.
+A function mode sees every call of PyTorch's and edits the devices that it names.
 """
 
 import contextlib

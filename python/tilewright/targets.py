@@ -44,6 +44,18 @@ class PassConfigKey(enum.StrEnum):
     TL_DISABLE_WARP_SPECIALIZED = "tl.disable_warp_specialized"
     TL_DISABLE_TMA_LOWER = "tl.disable_tma_lower"
 
+    CUDA_KERNELS_OUTPUT_DIR = "cuda.kernels_output_dir"
+    TIR_ADD_LOWER_PASS = "tirx.add_lower_pass"
+    TIR_DISABLE_CSE = "tirx.disable_cse_tir"
+    TIR_DISABLE_STORAGE_REWRITE = "tirx.disable_storage_rewrite"
+    TIR_DISABLE_VECTORIZE = "tirx.disable_vectorize"
+    TIR_ENABLE_DEBUG = "tirx.enable_debug"
+    TIR_ENABLE_EQUIV_TERMS_IN_CSE = "tir.enable_equiv_terms_in_cse_tir"
+    TIR_MERGE_STATIC_SMEM = "tirx.merge_static_smem"
+    TIR_NOALIAS = "tirx.noalias"
+    TIR_SIMPLIFY = "tirx.Simplify"
+    TIR_USE_ASYNC_COPY = "tirx.use_async_copy"
+    TL_AST_PRINT_ENABLE = "tl.ast_print_enable"
     TL_CONFIG_INDEX_BITWIDTH = "tl.config_index_bitwidth"
     TL_DEBUG_MERGE_SHARED_MEMORY_ALLOCATIONS = "tl.debug_merge_shared_memory_allocations"
     TL_DEVICE_COMPILE_FLAGS = "tl.device_compile_flags"
@@ -57,20 +69,35 @@ class PassConfigKey(enum.StrEnum):
     TL_DISABLE_SHARED_MEMORY_REUSE = "tl.disable_shared_memory_reuse"
     TL_DISABLE_SHUFFLE_ELECT = "tl.disable_shuffle_elect"
     TL_DISABLE_THREAD_STORAGE_SYNC = "tl.disable_thread_storage_sync"
+    TL_DISABLE_VECTORIZE_256 = "tl.disable_vectorize_256"
     TL_DISABLE_WGMMA = "tl.disable_wgmma"
+    TL_DUMP_IR_DIR = "tl.dump_ir_path"
+    TL_EMIT_LINE_DIRECTIVES = "tl.emit_line_directives"
     TL_ENABLE_AGGRESSIVE_SHARED_MEMORY_MERGE = "tl.enable_aggressive_shared_memory_merge"
     TL_ENABLE_ASYNC_COPY = "tl.enable_async_copy"
+    TL_ENABLE_AUTO_SCHEDULE = "tl.enable_auto_schedule"
+    TL_ENABLE_AUTO_WARP_SPECIALIZATION = "tl.enable_auto_warp_specialization"
+    TL_ENABLE_DUMP_IR = "tl.enable_dump_ir"
+    TL_ENABLE_FP32X2_REDUCTION = "tl.enable_fp32x2_reduction"
     TL_ENABLE_LOWER_LDGSTG = "tl.enable_lower_ldgstg"
     TL_ENABLE_LOWER_LDGSTG_PREDICATED = "tl.enable_lower_ldgstg_predicated"
+    TL_ENABLE_REDUCER_PLAN_VERBOSE = "tl.enable_reducer_plan_verbose"
+    TL_ENABLE_VECTORIZE_PLANNER_VERBOSE = "tl.enable_vectorize_planner_verbose"
     TL_FORCE_LET_INLINE = "tl.force_let_inline"
+    TL_IF_STMT_BINDING_INLINE_REPLAYABLE_BINDS = "tl.if_stmt_binding_inline_replayable_binds"
     TL_LAYOUT_COST_MODEL = "tl.layout_cost_model"
     TL_LAYOUT_VISUALIZATION_ENABLE = "tl.layout_visualization_enable"
     TL_LAYOUT_VISUALIZATION_FORMATS = "tl.layout_visualization_formats"
+    TL_LOOP_UNSWITCHING_ALLOW_NON_TRIVIAL_ELSE = "tl.loop_unswitching_allow_non_trivial_else"
+    TL_PASS_PROFILE = "tl.pass_profile"
+    TL_PASS_PROFILE_THRESHOLD_MS = "tl.pass_profile_threshold_ms"
     TL_PTXAS_REGISTER_USAGE_LEVEL = "tl.ptxas_register_usage_level"
+    TL_REDUCER_FORCE_BASELINE = "tl.reducer_force_baseline"
+    TL_SIMPLIFY = "tl.Simplify"
     TL_STORAGE_REWRITE_DETECT_INPLACE = "tl.storage_rewrite_detect_inplace"
-    TIR_DISABLE_VECTORIZE = "tirx.disable_vectorize"
-    TIR_MERGE_STATIC_SMEM = "tirx.merge_static_smem"
-    TIR_USE_ASYNC_COPY = "tirx.use_async_copy"
+
+
+_KEYS = frozenset(PassConfigKey)
 
 
 @functools.cache
@@ -81,6 +108,8 @@ def _nvrtc_folders() -> str:
 
 
 def kernel_options(pass_configs: dict[str, Any]) -> dict[str, Any]:
+    for key in pass_configs.keys() - _KEYS:
+        raise ArgumentError(f'there is no pass config "{key}"', "Use the members of PassConfigKey.")
     return {
         "fast_math": bool(pass_configs.get(PassConfigKey.TL_ENABLE_FAST_MATH)),
         "no_warp_specialization": bool(pass_configs.get(PassConfigKey.TL_DISABLE_WARP_SPECIALIZED)),

@@ -15,6 +15,13 @@ from .targets import choose_target
 Extents = tuple[int, ...]
 
 
+class _Missing:
+    """Stands for an argument that a call left out."""
+
+
+MISSING: Any = _Missing()
+
+
 def numpy_dtype(name: str) -> Any:
     import ml_dtypes
     import numpy
@@ -82,6 +89,17 @@ def _describe_device_array(array: DeviceArray) -> Any:
     return array.address, array.dtype.name, array.device, False, array.shape, strides_of(array)
 
 
+def _torch_exporter(to_dlpack: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Unlike __dlpack__, that function takes tensors that require gradients, and does not touch the stream."""
+
+    def export(tensor: Any) -> Any:
+        if tensor.is_neg():
+            raise ValueError("its memory holds the negatives of its values; call `resolve_neg` first")
+        return to_dlpack(tensor)
+
+    return export
+
+
 def _is_from(kind: type, module: str, name: str) -> bool:
     return module in sys.modules and issubclass(kind, getattr(sys.modules[module], name))
 
@@ -93,14 +111,15 @@ def is_torch(tensor: Any) -> bool:
 class _Exporters(dict[type, Callable[[Any], Any]]):
     def __missing__(self, kind: type) -> Callable[[Any], Any]:
         if _is_from(kind, "torch", "Tensor"):
-            # Unlike __dlpack__, this takes tensors that require gradients, and does not touch the stream.
-            self[kind] = sys.modules["torch"].utils.dlpack.to_dlpack
+            self[kind] = _torch_exporter(sys.modules["torch"].utils.dlpack.to_dlpack)
         elif _is_from(kind, "numpy", "ndarray"):
             self[kind] = _describe_array
         elif _is_from(kind, "numpy", "generic"):
             self[kind] = lambda number: number.item()
         elif hasattr(kind, "__dlpack__"):
             self[kind] = kind.__dlpack__
+        elif kind is _Missing:
+            raise TypeError("it is missing")
         else:
             raise TypeError(f"a {kind.__name__} is neither a tensor nor a number")
         return self[kind]
@@ -155,12 +174,12 @@ def duplicate(argument: Any) -> Any:
 
 def allocate_like(models: Sequence[Any], shape: Extents, strides: Extents, dtype: str) -> Any:
     """In the framework of the first model, and on the device of the first that is not on the host."""
-    if is_torch(models[0]):
+    model = models[0]
+    if is_torch(model):
+        if model.is_cpu:
+            model = next((other for other in models if is_torch(other) and not other.is_cpu), model)
         torch = sys.modules["torch"]
-        model = (
-            models[0] if not models[0].is_cpu else next((x for x in models if is_torch(x) and not x.is_cpu), models[0])
-        )
         return torch.empty_strided(shape, strides, dtype=getattr(torch, dtype), device=model.device)
     element = numpy_dtype(dtype)
     host = _host_array(shape, tuple(stride * element.itemsize for stride in strides), element)
-    return DeviceArray(host, models[0].device) if isinstance(models[0], DeviceArray) else host
+    return DeviceArray(host, model.device) if isinstance(model, DeviceArray) else host

@@ -20,9 +20,9 @@ def set_random_seed(seed: int = 42) -> None:
 
 
 def assert_close(
-    actual: Any, expected: Any, rtol: float = 1e-2, atol: float = 1e-3, max_mismatched_ratio: float = 0.001, **_: Any
+    actual: Any, expected: Any, rtol: float = 1e-2, atol: float = 1e-3, max_mismatched_ratio: float = 0, **_: Any
 ) -> None:
-    """As upstream's does, this lets a share of the elements differ."""
+    """No element may differ, unless the caller allows a share of them to."""
     import numpy
 
     a, b = (numpy.asarray(to_numpy(tensor)).astype(numpy.float64) for tensor in (actual, expected))

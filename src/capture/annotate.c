@@ -14,7 +14,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { MAX_ENTRIES = 1 << 22 };
+enum { MAX_ENTRIES = 1 << 22, CORNER_ENTRIES = 1 << 14 };
 
 typedef struct {
     int64_t at[2]; /* by tw_place */
@@ -292,9 +292,12 @@ static const char *lay_out_on_chip(tw_builder *builder, table *of, const tw_layo
     return *layout ? NULL : "the layout is valid but is not a mixed-radix one, so the compiler chose its own";
 }
 
+int tw_width_of(tw_builder *builder, tw_operand width) {
+    return width.kind == TW_OPERAND_NONE ? 0 : (int)tw_number_of(builder, width, 1, 1024, "`coalesced_width`");
+}
+
 const char *tw_annotate_loop(tw_builder *builder, tw_stmt *loop, tw_operand layout, tw_operand width) {
-    if (width.kind != TW_OPERAND_NONE)
-        loop->parallel.vector = (int)tw_number_of(builder, width, 1, 1024, "`coalesced_width`");
+    loop->parallel.vector = tw_width_of(builder, width);
     if (layout.kind == TW_OPERAND_NONE)
         return NULL;
     table made = table_of(builder, layout, loop->arg_count, loop->args, "the loop");
@@ -303,13 +306,26 @@ const char *tw_annotate_loop(tw_builder *builder, tw_stmt *loop, tw_operand layo
     return lay_out_on_chip(builder, &made, &loop->layout);
 }
 
+/* A tensor may be far too large to tabulate, so only the box at its origin is. */
+static void check_corner(tw_builder *builder, table corner) {
+    int64_t whole = corner.size;
+    while (corner.size > CORNER_ENTRIES) {
+        int64_t *longest = corner.extents;
+        for (int axis = 1; axis < corner.axis_count; axis++)
+            longest = corner.extents[axis] > *longest ? &corner.extents[axis] : longest;
+        corner.size = corner.size / *longest * (*longest / 2);
+        *longest /= 2;
+    }
+    tabulate(builder, &corner, whole);
+}
+
 static void lay_out_tensor(tw_builder *builder, tw_view *view, table *of) {
     if (view->is_used || view->indices)
         TW_REFUSE(builder,
                   "`%s` is given a layout after it has been used\tAnnotate it once, at the start of the kernel.",
                   view->buffer->name);
-    if (of->size <= MAX_ENTRIES / 64)
-        tabulate(builder, of, of->size);
+    if (of->size && of->size != TW_INFINITE)
+        check_corner(builder, *of);
     tw_view plain = *view;
     for (int axis = 0; axis < view->rank; axis++) {
         /* The map will be applied to indices that may be out of bounds, so nothing may be assumed of them. */

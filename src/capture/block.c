@@ -32,6 +32,11 @@ tw_scope *tw_parallel_scope(const tw_builder *builder) {
     return found;
 }
 
+void tw_need_all_threads(tw_builder *builder, const char *what) {
+    if (tw_parallel_scope(builder))
+        TW_REFUSE(builder, "a %s needs all threads, so it cannot be inside T.Parallel\tMove it out of the loop.", what);
+}
+
 static void enter(tw_builder *builder, tw_stmt *owner, tw_stmt **before, tw_stmt **body) {
     /* Lowering nests statements deeper still. */
     if (builder->depth >= TW_MAX_NESTING / 2)
@@ -130,9 +135,10 @@ static void end_parallel(tw_builder *builder, const tw_scope *scope) {
 
 static void end_kernel(tw_builder *builder) {
     TW_PUSH(&builder->context, builder->kernels, *builder->ir);
-    /* A tensor's layout is the kernel's own affair. */
+    /* A tensor's annotations are the kernel's own affair. */
     TW_EACH (view, builder->views) {
         (*view)->indices = NULL;
+        (*view)->outside = NULL;
         (*view)->is_used = false;
     }
 }
@@ -306,7 +312,10 @@ tw_operand tw_build_continue(tw_builder *builder, const tw_operand *in) {
 tw_operand tw_build_assert(tw_builder *builder, const tw_operand *in) {
     tw_stmt *check = tw_new_stmt(builder->ir, TW_ASSERT, 0, 1, 0);
     check->args[0] = tw_scalar_as(builder, in[0], TW_BOOL);
-    check->text = tw_format(&builder->context, "%s", tw_text_of(builder, in[1], "an assertion's message"));
+    check->check.assumed = in[1].kind == TW_OPERAND_NONE;
+    check->text = check->check.assumed
+                      ? "a false assumption"
+                      : tw_format(&builder->context, "%s", tw_text_of(builder, in[1], "an assertion's message"));
     tw_append_stmts(builder, check);
     return TW_NOTHING;
 }

@@ -161,7 +161,7 @@ tw_operand tw_build_reshape(tw_builder *builder, const tw_operand *in) {
 
 /* Outside a mapped tensor's own shape, the mapped indices might name some other element. */
 static tw_expr *guard_of(tw_ir *ir, const tw_view *view, tw_expr *const *indices) {
-    if (!view->indices || view->buffer->space != TW_GLOBAL)
+    if (!(view->indices || view->outside) || view->buffer->space != TW_GLOBAL)
         return tw_bool(ir, true);
     tw_buffer seen = {.space = TW_GLOBAL, .rank = view->rank};
     for (int axis = 0; axis < view->rank; axis++)
@@ -175,7 +175,7 @@ tw_expr *tw_read(tw_builder *builder, tw_view *view, tw_expr *const *indices) {
     view->is_used = true;
     locate(ir, view, indices, located);
     return tw_select(ir, guard_of(ir, view, indices), tw_load(ir, view->buffer, located),
-                     tw_constant(ir, view->buffer->dtype, 0));
+                     view->outside ? view->outside : tw_constant(ir, view->buffer->dtype, 0));
 }
 
 tw_stmt *tw_write(tw_builder *builder, tw_view *view, tw_expr *const *indices, tw_expr *value, int combine) {
@@ -190,6 +190,15 @@ tw_stmt *tw_write(tw_builder *builder, tw_view *view, tw_expr *const *indices, t
     }
     tw_append_stmts(builder, tw_when(ir, guard, write));
     return write;
+}
+
+tw_operand tw_build_outside(tw_builder *builder, const tw_operand *in) {
+    tw_view *view = tw_view_of(builder, in[0], "what is given a safe value");
+    tw_expr *value = tw_scalar_as(builder, in[1], view->buffer->dtype);
+    if (view->buffer->space != TW_GLOBAL || (value->op != TW_INT && value->op != TW_FLOAT))
+        TW_REFUSE(builder, "a safe value is a constant, for a tensor in global memory");
+    view->outside = value;
+    return TW_NOTHING;
 }
 
 tw_operand tw_build_shape(tw_builder *builder, const tw_operand *in) {

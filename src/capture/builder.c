@@ -93,11 +93,13 @@ static const struct {
     [TW_BUILD_RESHAPE] = {"reshape", tw_build_reshape, 2},
     [TW_BUILD_INDEX] = {"index", tw_build_index, 2, IN_KERNEL},
     [TW_BUILD_STORE] = {"store", tw_build_store, 2, IN_KERNEL},
-    [TW_BUILD_ATOMIC] = {"atomic", tw_build_atomic, 4, IN_KERNEL},
+    [TW_BUILD_ATOMIC] = {"atomic", tw_build_atomic, 5, IN_KERNEL},
+    [TW_BUILD_OUTSIDE] = {"outside", tw_build_outside, 2, IN_KERNEL},
     [TW_BUILD_COPY] = {"copy", tw_build_copy, 4, IN_KERNEL},
+    [TW_BUILD_TRANSPOSE] = {"transpose", tw_build_transpose, 2, BY_ALL_THREADS},
     [TW_BUILD_FILL] = {"fill", tw_build_fill, 2, IN_KERNEL},
     [TW_BUILD_GEMM] = {"gemm", tw_build_gemm, 7, BY_ALL_THREADS},
-    [TW_BUILD_REDUCE] = {"reduce", tw_build_reduce, 6, BY_ALL_THREADS},
+    [TW_BUILD_REDUCE] = {"reduce", tw_build_reduce, 7, IN_KERNEL},
     [TW_BUILD_SCAN] = {"scan", tw_build_scan, 5, BY_ALL_THREADS},
     [TW_BUILD_KERNEL] = {"kernel", tw_build_kernel, 2},
     [TW_BUILD_FOR] = {"for", tw_build_for, 5, IN_KERNEL},
@@ -168,8 +170,8 @@ static void perform(void *data) {
     const char *name = actions[asked->action].name;
     if (actions[asked->action].site != ANYWHERE && !builder->scope->parent)
         TW_REFUSE(builder, "this run-time `%s` is outside any kernel\tMove it into `with T.Kernel(...):`.", name);
-    if (actions[asked->action].site == BY_ALL_THREADS && tw_parallel_scope(builder))
-        TW_REFUSE(builder, "a %s needs all threads, so it cannot be inside T.Parallel\tMove it out of the loop.", name);
+    if (actions[asked->action].site == BY_ALL_THREADS)
+        tw_need_all_threads(builder, name);
     *asked->result = actions[asked->action].perform(builder, asked->operands);
 }
 

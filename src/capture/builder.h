@@ -25,6 +25,7 @@ typedef struct {
     tw_expr *shape[TW_MAX_RANK];
     tw_var *coordinates[TW_MAX_RANK];
     tw_expr **indices;
+    tw_expr *outside; /* NULL, or what a read outside a tensor gives in place of zero */
     bool is_named, is_used, is_reducer;
     tw_combine combine; /* of a reducer */
 } tw_view;
@@ -102,6 +103,8 @@ void tw_append_stmts(tw_builder *builder, tw_stmt *stmts);
 tw_expr *tw_hold(tw_builder *builder, tw_expr *value);
 /* The outermost parallel loop that is open, or NULL. */
 tw_scope *tw_parallel_scope(const tw_builder *builder);
+/* Refuses `what` inside a parallel loop. */
+void tw_need_all_threads(tw_builder *builder, const char *what);
 /* Opens loops over a box, which are parallel where that is allowed, and returns how many blocks tw_close must end. */
 int tw_open_loops(tw_builder *builder, int rank, tw_expr *const *extents, bool in_order, tw_expr **indices);
 void tw_open_if(tw_builder *builder, tw_expr *condition);
@@ -124,10 +127,12 @@ const char *tw_show_shape(tw_builder *builder, int rank, tw_expr *const *lengths
 /* A copy by TileLang's rules, or an atomic for each element if `combine` is not negative (copy.c). */
 void tw_copy_tile(tw_builder *builder, tw_tile to, tw_tile from, int combine);
 void tw_fill_tile(tw_builder *builder, tw_tile to, tw_expr *value, int combine);
-/* False if the tile has a length that is not constant, or is part of a mapped view. */
+/* False if the tile has a length that is not constant, or is part of a view that rewrites its accesses. */
 bool tw_region_of(tw_builder *builder, const tw_tile *tile, tw_region *region);
 /* Turns `element = element combine x` on a reducer into a contribution; false if the store is no such thing. */
 bool tw_store_to_reducer(tw_builder *builder, const tw_tile *element, tw_expr *value);
+/* The user's elements per access, or 0. */
+int tw_width_of(tw_builder *builder, tw_operand width);
 /* Gives a parallel loop the user's layout and access width. Returns the remark (annotate.c). */
 const char *tw_annotate_loop(tw_builder *builder, tw_stmt *loop, tw_operand layout, tw_operand width);
 
@@ -135,8 +140,8 @@ typedef tw_operand tw_performer(tw_builder *builder, const tw_operand *in);
 tw_performer tw_build_name, tw_build_dtype, tw_build_show;
 tw_performer tw_build_unary, tw_build_binary, tw_build_select, tw_build_cast, tw_build_bitcast, tw_build_extreme;
 tw_performer tw_build_tensor, tw_build_allocate, tw_build_reshape, tw_build_shape, tw_build_strides, tw_build_index,
-    tw_build_store;
-tw_performer tw_build_copy, tw_build_fill, tw_build_atomic;
+    tw_build_outside, tw_build_store;
+tw_performer tw_build_copy, tw_build_transpose, tw_build_fill, tw_build_atomic;
 tw_performer tw_build_gemm, tw_build_reduce, tw_build_scan;
 tw_performer tw_build_kernel, tw_build_for, tw_build_parallel, tw_build_while, tw_build_if, tw_build_test,
     tw_build_else, tw_build_end, tw_build_break, tw_build_continue, tw_build_assert, tw_build_barrier;

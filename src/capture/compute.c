@@ -6,17 +6,18 @@ typedef struct {
     tw_region region;
 } operand;
 
-static operand operand_of(tw_builder *builder, tw_operand given, bool is_read, const char *what) {
+static operand operand_of(tw_builder *builder, tw_operand given, bool is_read, bool may_be_private, const char *what) {
     operand made = {.tile = tw_tile_of(builder, given, what)};
     const tw_view *view = made.tile.view;
-    if (view->buffer->space == TW_LOCAL)
+    if (view->buffer->space == TW_LOCAL && !may_be_private)
         TW_REFUSE(builder, "%s, `%s`, is private to each thread\tUse T.alloc_fragment or T.alloc_shared.", what,
                   view->buffer->name);
     if (!tw_region_of(builder, &made.tile, &made.region)) {
         tw_expr *shape[TW_MAX_RANK];
         for (int axis = 0; axis < view->rank; axis++)
             shape[axis] = made.tile.length[axis] ? made.tile.length[axis] : tw_index(builder->ir, 1);
-        made.stage = tw_temporary(builder, view->buffer->name, TW_FRAGMENT, view->buffer->dtype, view->rank, shape);
+        made.stage = tw_temporary(builder, view->buffer->name, may_be_private ? TW_LOCAL : TW_FRAGMENT,
+                                  view->buffer->dtype, view->rank, shape);
         made.region = tw_whole(builder->ir, made.stage.view->buffer);
         if (is_read)
             tw_copy_tile(builder, made.stage, made.tile, -1);
@@ -30,9 +31,7 @@ static operand operand_of(tw_builder *builder, tw_operand given, bool is_read, c
     return made;
 }
 
-static tw_operand finish(tw_builder *builder, tw_stmt *stmt, const operand *result) {
-    stmt->regions[0] = result->region;
-    tw_append_stmts(builder, stmt);
+static tw_operand write_back(tw_builder *builder, const operand *result) {
     if (result->stage.view)
         tw_copy_tile(builder, result->tile, result->stage, -1);
     return TW_NOTHING;
@@ -67,8 +66,9 @@ tw_operand tw_build_gemm(tw_builder *builder, const tw_operand *in) {
     static const char *const roles[] = {"a product's left operand", "a product's right operand", "an accumulator"};
     operand all[3];
     for (int i = 0; i < 3; i++)
-        all[i] = operand_of(builder, as_matrix(builder, in[i], roles[i]), true, roles[i]);
+        all[i] = operand_of(builder, as_matrix(builder, in[i], roles[i]), true, false, roles[i]);
     tw_stmt *gemm = tw_new_stmt(builder->ir, TW_GEMM, 3, 1, 0);
+    gemm->regions[0] = all[2].region;
     gemm->regions[1] = all[0].region;
     gemm->regions[2] = all[1].region;
     gemm->gemm.transpose_a = tw_flag_of(builder, in[3], "`transpose_A`");
@@ -86,7 +86,8 @@ tw_operand tw_build_gemm(tw_builder *builder, const tw_operand *in) {
                   "`transpose_A` and `transpose_B`.",
                   show(builder, &all[0]), gemm->gemm.transpose_a ? " transposed" : "", show(builder, &all[1]),
                   gemm->gemm.transpose_b ? " transposed" : "", show(builder, &all[2]));
-    return finish(builder, gemm, &all[2]);
+    tw_append_stmts(builder, gemm);
+    return write_back(builder, &all[2]);
 }
 
 /* The user counts a slice's axes as its buffer does, unless the indexed ones must be skipped for that to make sense. */
@@ -116,6 +117,7 @@ static bool same_extents(const tw_region *to, const tw_region *from, int skipped
 
 static tw_stmt *new_fold(tw_builder *builder, tw_op op, const tw_operand *in, const operand *to, const operand *from) {
     tw_stmt *fold = tw_new_stmt(builder->ir, op, 2, 0, 0);
+    fold->regions[0] = to->region;
     fold->regions[1] = from->region;
     fold->fold.combine = tw_choice_of(builder, in[0], tw_combine_names(), "a reduction");
     fold->fold.axis = axis_of(builder, from, in[3]);
@@ -128,37 +130,129 @@ static tw_stmt *new_fold(tw_builder *builder, tw_op op, const tw_operand *in, co
     return fold;
 }
 
-static tw_region magnitudes_of(tw_builder *builder, const tw_region *from, tw_dtype dtype) {
+/* Opens a loop over a region, and gives the indices of the element in hand. */
+static int open_region(tw_builder *builder, const tw_region *region, bool in_order, tw_expr **steps,
+                       tw_expr **element) {
     tw_ir *ir = builder->ir;
-    int rank = from->buffer->rank;
-    tw_expr *shape[TW_MAX_RANK], *indices[TW_MAX_RANK], *source[TW_MAX_RANK];
+    int rank = region->buffer->rank;
+    tw_expr *shape[TW_MAX_RANK] = {0};
+    for (int axis = 0; axis < rank; axis++) {
+        shape[axis] = tw_index(ir, region->extent[axis]);
+        element[axis] = tw_hold(builder, region->start[axis]);
+    }
+    int opened = tw_open_loops(builder, rank, shape, in_order, steps);
     for (int axis = 0; axis < rank; axis++)
-        shape[axis] = tw_index(ir, from->extent[axis]);
-    tw_tile magnitudes = tw_temporary(builder, "magnitude", TW_FRAGMENT, dtype, rank, shape);
-    int opened = tw_open_loops(builder, rank, shape, false, indices);
-    for (int axis = 0; axis < rank; axis++)
-        source[axis] = tw_add(ir, from->start[axis], indices[axis]);
-    tw_expr *value = tw_cast(ir, dtype, tw_load(ir, from->buffer, source));
-    tw_write(builder, magnitudes.view, indices, dtype == TW_BOOL ? value : tw_unary(ir, TW_ABS, value), -1);
+        element[axis] = tw_add(ir, element[axis], steps[axis]);
+    return opened;
+}
+
+static tw_region tile_like(tw_builder *builder, const char *name, const tw_region *model, tw_dtype dtype) {
+    tw_space space = model->buffer->space == TW_LOCAL ? TW_LOCAL : TW_FRAGMENT;
+    tw_buffer *buffer = tw_new_buffer(builder->ir, name, space, dtype, model->buffer->rank, model->extent);
+    tw_append_stmts(builder, tw_alloc(builder->ir, buffer));
+    return tw_whole(builder->ir, buffer);
+}
+
+static tw_expr *magnitude(tw_ir *ir, tw_expr *x) { return x->dtype == TW_BOOL ? x : tw_unary(ir, TW_ABS, x); }
+
+static tw_expr *nan_or(tw_ir *ir, tw_expr *x, tw_expr *otherwise) {
+    return tw_select(ir, tw_binary(ir, TW_NE, x, x), x, otherwise);
+}
+
+static tw_expr *nan_or_zero(tw_ir *ir, tw_expr *x) { return nan_or(ir, x, tw_constant(ir, x->dtype, 0)); }
+
+static tw_region mapped(tw_builder *builder, const char *name, const tw_region *from, tw_dtype dtype,
+                        tw_expr *(*function)(tw_ir *, tw_expr *)) {
+    tw_ir *ir = builder->ir;
+    tw_expr *steps[TW_MAX_RANK], *element[TW_MAX_RANK];
+    tw_region made = tile_like(builder, name, from, dtype);
+    int opened = open_region(builder, from, made.buffer->space == TW_LOCAL, steps, element);
+    tw_expr *value = function(ir, tw_cast(ir, dtype, tw_load(ir, from->buffer, element)));
+    tw_append_stmts(builder, tw_store(ir, made.buffer, steps, value));
     tw_close(builder, opened);
-    return tw_whole(ir, magnitudes.view->buffer);
+    return made;
+}
+
+/* Each thread reduces its own array, in a plain loop. */
+static void reduce_privately(tw_builder *builder, const tw_stmt *reduce) {
+    tw_ir *ir = builder->ir;
+    const tw_region *to = &reduce->regions[0], *from = &reduce->regions[1];
+    tw_combine combine = (tw_combine)reduce->fold.combine;
+    tw_expr *steps[TW_MAX_RANK], *source[TW_MAX_RANK], *target[TW_MAX_RANK];
+    for (int axis = 0; axis < to->buffer->rank; axis++)
+        target[axis] = tw_hold(builder, to->start[axis]);
+    int opened = open_region(builder, from, true, steps, source), axes[TW_MAX_RANK], next = 0;
+    tw_long_axes(to, axes);
+    for (int axis = 0; axis < from->buffer->rank; axis++) {
+        if (axis != reduce->fold.axis && from->extent[axis] != 1) {
+            target[axes[next]] = tw_add(ir, target[axes[next]], steps[axis]);
+            next++;
+        }
+    }
+    tw_expr *old = tw_load(ir, to->buffer, target);
+    if (!reduce->fold.keep)
+        old = tw_select(ir, tw_equals(ir, steps[reduce->fold.axis], 0), tw_identity(ir, combine, old->dtype), old);
+    tw_expr *value = tw_cast(ir, old->dtype, tw_load(ir, from->buffer, source));
+    tw_append_stmts(builder, tw_store(ir, to->buffer, target, tw_combined(ir, combine, old, value)));
+    tw_close(builder, opened);
+}
+
+static void append_reduce(tw_builder *builder, tw_stmt *reduce) {
+    if (reduce->regions[0].buffer->space == TW_LOCAL)
+        reduce_privately(builder, reduce);
+    else
+        tw_append_stmts(builder, reduce);
+}
+
+/* A maximum or minimum passes over a NaN and a sum does not, so the NaNs are summed beside it and put back. */
+static void reduce_keeping_nans(tw_builder *builder, tw_stmt *reduce) {
+    tw_ir *ir = builder->ir;
+    const tw_region *to = &reduce->regions[0];
+    tw_dtype dtype = to->buffer->dtype;
+    tw_stmt *sum = tw_new_stmt(ir, TW_REDUCE, 2, 0, 0);
+    sum->fold = reduce->fold;
+    sum->fold.combine = TW_SUM;
+    sum->regions[0] =
+        sum->fold.keep ? mapped(builder, "nan", to, dtype, nan_or_zero) : tile_like(builder, "nan", to, dtype);
+    sum->regions[1] = mapped(builder, "nans", &reduce->regions[1], dtype, nan_or_zero);
+    append_reduce(builder, sum);
+    append_reduce(builder, reduce);
+    tw_expr *steps[TW_MAX_RANK], *element[TW_MAX_RANK];
+    int opened = open_region(builder, to, to->buffer->space == TW_LOCAL, steps, element);
+    tw_expr *value = nan_or(ir, tw_load(ir, sum->regions[0].buffer, steps), tw_load(ir, to->buffer, element));
+    tw_append_stmts(builder, tw_store(ir, to->buffer, element, value));
+    tw_close(builder, opened);
+}
+
+static bool is_private(tw_builder *builder, tw_operand given, const char *what) {
+    return tw_tile_of(builder, given, what).view->buffer->space == TW_LOCAL;
 }
 
 tw_operand tw_build_reduce(tw_builder *builder, const tw_operand *in) {
+    static const char *const roles[] = {"a reduction's source", "a reduction's result"};
     bool keep = !tw_flag_of(builder, in[4], "`clear`");
-    operand from = operand_of(builder, in[1], true, "a reduction's source");
-    operand to = operand_of(builder, in[2], keep, "a reduction's result");
+    bool by_each_thread = is_private(builder, in[1], roles[0]) && is_private(builder, in[2], roles[1]);
+    if (!by_each_thread)
+        tw_need_all_threads(builder, "reduction");
+    operand from = operand_of(builder, in[1], true, by_each_thread, roles[0]);
+    operand to = operand_of(builder, in[2], keep, by_each_thread, roles[1]);
+    tw_dtype dtype = to.region.buffer->dtype;
     tw_stmt *reduce = new_fold(builder, TW_REDUCE, in, &to, &from);
     reduce->fold.keep = keep;
     if (tw_flag_of(builder, in[5], "magnitudes"))
-        reduce->regions[1] = magnitudes_of(builder, &from.region, to.region.buffer->dtype);
-    return finish(builder, reduce, &to);
+        reduce->regions[1] = mapped(builder, "magnitude", &from.region, dtype, magnitude);
+    if (tw_flag_of(builder, in[6], "`nan_propagate`") && tw_is_float(dtype) && reduce->fold.combine != TW_SUM)
+        reduce_keeping_nans(builder, reduce);
+    else
+        append_reduce(builder, reduce);
+    return write_back(builder, &to);
 }
 
 tw_operand tw_build_scan(tw_builder *builder, const tw_operand *in) {
-    operand from = operand_of(builder, in[1], true, "a scan's source");
-    operand to = operand_of(builder, in[2], false, "a scan's result");
+    operand from = operand_of(builder, in[1], true, false, "a scan's source");
+    operand to = operand_of(builder, in[2], false, false, "a scan's result");
     tw_stmt *scan = new_fold(builder, TW_SCAN, in, &to, &from);
     scan->fold.reverse = tw_flag_of(builder, in[4], "`reverse`");
-    return finish(builder, scan, &to);
+    tw_append_stmts(builder, scan);
+    return write_back(builder, &to);
 }

@@ -106,7 +106,7 @@ bool tw_region_of(tw_builder *builder, const tw_tile *tile, tw_region *region) {
             return false;
         extent[axis] = tile->length[axis] ? tile->length[axis]->integer : 1;
     }
-    if (tile->view->indices)
+    if (tile->view->indices || tile->view->outside)
         return false;
     tile->view->is_used = true;
     *region = tw_box(builder->ir, tile->view->buffer, tile->start, extent);
@@ -187,7 +187,9 @@ static const char *transfer(tw_builder *builder, tw_tile target, tw_tile source,
     bool is_plain = combine < 0 && layout.kind == TW_OPERAND_NONE && !(is_point(&target) && is_point(&source));
     if (is_plain && region_of_side(builder, &to, extents, &regions[0]) &&
         region_of_side(builder, &from, extents, &regions[1])) {
-        tw_append_stmts(builder, tw_copy(builder->ir, regions[0], regions[1]));
+        tw_stmt *copy = tw_copy(builder->ir, regions[0], regions[1]);
+        copy->copy.vector = tw_width_of(builder, width);
+        tw_append_stmts(builder, copy);
         return NULL;
     }
     int opened = open_transfer(builder, to, &from, NULL, extents, combine);
@@ -204,6 +206,32 @@ tw_operand tw_build_copy(tw_builder *builder, const tw_operand *in) {
     tw_tile from = tw_tile_of(builder, in[0], "a copy's source"),
             to = tw_tile_of(builder, in[1], "a copy's destination");
     return tw_give_text(transfer(builder, to, from, -1, in[2], in[3]));
+}
+
+tw_operand tw_build_transpose(tw_builder *builder, const tw_operand *in) {
+    tw_tile source = tw_tile_of(builder, in[0], "what is transposed");
+    side to = side_of(tw_tile_of(builder, in[1], "a transpose's destination"));
+    tw_expr *shape[TW_MAX_RANK], *extents[TW_MAX_RANK];
+    int rank = 0;
+    for (int axis = 0; axis < source.view->rank; axis++)
+        if (source.length[axis])
+            shape[rank++] = source.length[axis];
+    if (rank < 2)
+        TW_REFUSE(builder, "a transpose swaps the last two axes, and its source has %d", rank);
+    if (source.view->buffer == to.tile.view->buffer) {
+        tw_tile stage = tw_temporary(builder, "transposed", TW_FRAGMENT, source.view->buffer->dtype, rank, shape);
+        tw_copy_tile(builder, stage, source, -1);
+        source = stage;
+    }
+    side from = side_of(source);
+    if (!tw_is_constant(shape[rank - 1], 1) && !tw_is_constant(shape[rank - 2], 1)) {
+        int last = from.axes[from.count - 1];
+        from.axes[from.count - 1] = from.axes[from.count - 2];
+        from.axes[from.count - 2] = last;
+    }
+    pair(builder, &to, &from, extents);
+    tw_close(builder, open_transfer(builder, to, &from, NULL, extents, -1));
+    return TW_NOTHING;
 }
 
 void tw_fill_tile(tw_builder *builder, tw_tile target, tw_expr *value, int combine) {
@@ -228,6 +256,16 @@ tw_operand tw_build_fill(tw_builder *builder, const tw_operand *in) {
     return TW_NOTHING;
 }
 
+/* The `lanes` elements from a tile's first, along its last axis. */
+static tw_tile lanes_from(tw_builder *builder, tw_tile tile, int64_t lanes) {
+    if (!tile.view->rank)
+        TW_REFUSE(builder, "`%s` is one number, not %d", tile.view->buffer->name, (int)lanes);
+    for (int axis = 0; axis < tile.view->rank; axis++)
+        tile.length[axis] = axis == tile.view->rank - 1 ? tw_index(builder->ir, lanes) : NULL;
+    tile.is_whole = false;
+    return tile;
+}
+
 tw_operand tw_build_atomic(tw_builder *builder, const tw_operand *in) {
     tw_ir *ir = builder->ir;
     int combine = tw_choice_of(builder, in[0], tw_combine_names(), "an atomic operation");
@@ -239,11 +277,18 @@ tw_operand tw_build_atomic(tw_builder *builder, const tw_operand *in) {
     if (buffer->dtype == TW_BOOL || (combine >= TW_BIT_AND && tw_is_float(buffer->dtype)))
         TW_REFUSE(builder, "there is no atomic %s on %s", in[0].text, tw_dtypes[buffer->dtype].long_name);
     bool wants_old = tw_flag_of(builder, in[3], "`return_prev`");
-    if (wants_old && (in[1].kind == TW_OPERAND_TILE || in[2].kind == TW_OPERAND_TILE || to.view->indices))
+    int64_t lanes = tw_number_of(builder, in[4], 1, 16, "an atomic's lanes");
+    if (wants_old && (lanes > 1 || in[1].kind == TW_OPERAND_TILE || in[2].kind == TW_OPERAND_TILE || to.view->indices ||
+                      to.view->outside))
         TW_REFUSE(builder,
                   "`return_prev` needs one element of a plain buffer\tIndex every axis, in a T.Parallel loop.");
-    if (in[2].kind == TW_OPERAND_TILE) {
-        tw_copy_tile(builder, to, tw_tile_of(builder, in[2], "an atomic's value"), combine);
+    if (lanes > 1 || in[2].kind == TW_OPERAND_TILE) {
+        tw_tile from = tw_tile_of(builder, in[2], "an atomic's value");
+        if (lanes > 1) {
+            to = lanes_from(builder, to, lanes);
+            from = lanes_from(builder, from, lanes);
+        }
+        tw_copy_tile(builder, to, from, combine);
         return TW_NOTHING;
     }
     tw_expr *value = tw_scalar_as(builder, in[2], buffer->dtype);

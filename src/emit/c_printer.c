@@ -326,7 +326,12 @@ static void print_simple(tw_printer *p, tw_stmt *stmt) {
         print_element(p, &text, stmt->regions[0].buffer, stmt->regions[0].start);
         tw_print_line(p, "%s = %s;", tw_string(&text), tw_c_expr(p, stmt->args[0]));
         break;
-    case TW_ASSERT: tw_print_line(p, "tw_assert(%s, %s);", tw_c_expr(p, stmt->args[0]), c_string(p, stmt->text)); break;
+    case TW_ASSERT:
+        if (stmt->check.assumed)
+            tw_print_line(p, "__builtin_assume(%s);", tw_c_expr(p, stmt->args[0]));
+        else
+            tw_print_line(p, "tw_assert(%s, %s);", tw_c_expr(p, stmt->args[0]), c_string(p, stmt->text));
+        break;
     case TW_CLOCK: {
         const char *counter = p->counter_names[stmt->vars[0]->id];
         print_binding(p, stmt->vars[0], counter);

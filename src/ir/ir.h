@@ -256,6 +256,12 @@ struct tw_stmt {
             int is_implied; /* it stands for a tile operation, and is not the author's own loop */
         } parallel;
         struct {
+            int vector; /* as for a parallel loop */
+        } copy;
+        struct {
+            int assumed; /* a promise: the evaluator and the simulators check it, and a chip need not */
+        } check;
+        struct {
             int role;
         } stream;
         struct {

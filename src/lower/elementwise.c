@@ -29,6 +29,7 @@ tw_stmt *tw_as_parallel(tw_ir *ir, const tw_stmt *stmt) {
     loop->engine = stmt->engine;
     loop->guard = stmt->guard;
     loop->parallel.is_implied = true;
+    loop->parallel.vector = stmt->op == TW_COPY ? stmt->copy.vector : 0;
 
     tw_expr *steps[TW_MAX_RANK], *indices[TW_MAX_RANK + 1], *value = stmt->op == TW_FILL ? stmt->args[0] : NULL;
     for (int i = 0; i < rank; i++)

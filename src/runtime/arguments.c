@@ -20,7 +20,7 @@ typedef struct {
 
 #define FAIL(b, ...) tw_fail_as(&(b)->context, TW_ERROR_ARGUMENT, (b)->kernel->ir->position, __VA_ARGS__)
 #define FAIL_ARGUMENT(b, argument, format, ...)                                                                        \
-    FAIL(b, "argument %s of %s " format, argument, (b)->kernel->ir->name, __VA_ARGS__)
+    FAIL(b, "argument `%s` of `%s` " format, argument, (b)->kernel->ir->name, __VA_ARGS__)
 
 static const char *type_name(tw_dtype dtype) {
     return (unsigned)dtype < TW_DTYPE_COUNT ? tw_dtypes[dtype].long_name : "an unknown type";

@@ -150,7 +150,7 @@ bool tw_kernel_launch(tw_kernel *kernel, const tw_argument *arguments, int count
         return false;
     for (int i = 0; i < count; i++)
         if (arguments[i].given == TW_GIVEN_NOTHING)
-            return tw_diagnose(error, TW_ERROR_ARGUMENT, ir->position, "argument %s of %s is missing",
+            return tw_diagnose(error, TW_ERROR_ARGUMENT, ir->position, "argument `%s` of `%s` is missing",
                                tw_kernel_parameter(kernel, i)->name, ir->name);
     int64_t grid[3];
     if (!find_grid(kernel, (tw_expr *[]){ir->grid[0].extent, ir->grid[1].extent, ir->grid[2].extent}, &call, grid,

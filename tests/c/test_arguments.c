@@ -27,7 +27,7 @@ static void test_parameters(tw_kernel *kernel) {
     CHECK(tw_kernel_describe_outputs(kernel, arguments, 4, &last_error));
     CHECK(output->dtype == TW_F32 && output->rank == 2 && output->shape[0] == 4 && output->shape[1] == 3);
     CHECK(output->strides[0] == 3 && output->strides[1] == 1);
-    CHECK_FAILS(tw_kernel_launch(kernel, arguments, 4, NULL, &last_error), "argument B of k is missing");
+    CHECK_FAILS(tw_kernel_launch(kernel, arguments, 4, NULL, &last_error), "argument `B` of `k` is missing");
 }
 
 static void test_binding(tw_kernel *kernel) {
@@ -47,10 +47,10 @@ static void test_refusals(tw_kernel *kernel) {
     tw_argument a = TENSOR(x, TW_F32, 2, 4), b = TENSOR(y, TW_F32, 4, 2), s = REAL(1), n = INTEGER(0);
     CHECK_FAILS(LAUNCH(kernel, a, b), "k takes 4 arguments, but was given 2");
     CHECK(last_error.kind == TW_ERROR_ARGUMENT);
-    CHECK_FAILS(LAUNCH(kernel, s, b, s, n), "argument A of k must be a tensor");
-    CHECK_FAILS(LAUNCH(kernel, a, b, a, n), "argument scale of k must be a scalar of type float32, not a tensor");
-    CHECK_FAILS(LAUNCH(kernel, a, b, s, s), "argument shift of k must be a scalar of type int8, not a float");
-    CHECK_FAILS(LAUNCH(kernel, a, b, s, INTEGER(128)), "argument shift of k is 128, which does not fit int8");
+    CHECK_FAILS(LAUNCH(kernel, s, b, s, n), "argument `A` of `k` must be a tensor");
+    CHECK_FAILS(LAUNCH(kernel, a, b, a, n), "argument `scale` of `k` must be a scalar of type float32, not a tensor");
+    CHECK_FAILS(LAUNCH(kernel, a, b, s, s), "argument `shift` of `k` must be a scalar of type int8, not a float");
+    CHECK_FAILS(LAUNCH(kernel, a, b, s, INTEGER(128)), "argument `shift` of `k` is 128, which does not fit int8");
     CHECK_FAILS(LAUNCH(kernel, TENSOR(x, TW_F16, 2, 4), b, s, n), "A of k has dtype float16, but must have float32");
     CHECK_FAILS(LAUNCH(kernel, TENSOR(x, TW_F32, 8), b, s, n), "A of k has rank 1, but must have rank 2");
     CHECK_FAILS(LAUNCH(kernel, TENSOR(x, TW_F32, 2, 5), b, s, n), "A of k has shape (2, 5), but must have (2, 4)");

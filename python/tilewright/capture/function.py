@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from ..errors import KernelError
 from .rewrite import rewrite
@@ -25,14 +25,16 @@ class Ref:
     """Marks a macro's parameter as passed by reference."""
 
 
-class Pointer:
+class Pointer(Value):
     """A parameter that has not been given its type yet."""
 
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def __getitem__(self, key: Any) -> Any:
+    def _refuse(self, *_: Any) -> NoReturn:
         raise KernelError(f"`{self.name}` has no type", f"Annotate it: `{self.name}: T.Tensor(shape, dtype)`.")
+
+    __getitem__ = __setitem__ = operand = _refuse
 
 
 class Parameter(NamedTuple):

@@ -235,6 +235,10 @@ class Buffer(_Built):
         return DType(self._trace.build("dtype", self))
 
     @property
+    def data(self) -> "Buffer":
+        return self
+
+    @property
     def shape(self) -> tuple[Any, ...]:
         return tuple(self._trace.build("shape", self))
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..capture.values import DType, apply, power
+from ..errors import KernelError
 
 
 def _unary(name: str) -> Callable[[Any], Any]:
@@ -25,7 +26,7 @@ exp, exp2, log, log2 = _unary("exp"), _unary("exp2"), _unary("log"), _unary("log
 sqrt, rsqrt, erf = _unary("sqrt"), _unary("rsqrt"), _unary("erf")
 sin, cos, tanh = _unary("sin"), _unary("cos"), _unary("tanh")
 floor, ceil, trunc = _unary("floor"), _unary("ceil"), _unary("trunc")
-round = nearbyint = _unary("round")
+nearbyint = _unary("round")
 bitwise_not = _unary("not")
 
 min, max = _folded("min"), _folded("max")
@@ -76,7 +77,8 @@ all, any = And, Or
 
 
 def infinity(dtype: Any) -> Any:
-    return cast(math.inf, dtype)
+    """A conversion to an 8-bit float saturates, so the infinity of the one that has it is given by its bits."""
+    return reinterpret(cast(0x7C, "uint8"), dtype) if DType(dtype) == "float8_e5m2" else cast(math.inf, dtype)
 
 
 def max_value(dtype: Any) -> Any:
@@ -92,6 +94,18 @@ def ceildiv(a: Any, b: Any) -> Any:
 
 
 cdiv = ceildiv
+
+
+def align_up(x: Any, y: Any) -> Any:
+    return ceildiv(x, y) * y
+
+
+def round(x: Any, rounding_mode: str = "ties-to-even") -> Any:
+    if rounding_mode == "ties-to-even":
+        return nearbyint(x)
+    if rounding_mode != "ties-away-from-zero":
+        raise KernelError(f'`rounding_mode` cannot be "{rounding_mode}"', "Choose ties-to-even or ties-away-from-zero.")
+    return if_then_else(abs(x - trunc(x)) == 0.5, if_then_else(x < 0, floor(x), ceil(x)), nearbyint(x))
 
 
 def clamp(value: Any, min_val: Any, max_val: Any) -> Any:

@@ -108,7 +108,9 @@ def Pipelined(
     annotations: Any = None,
 ) -> Loop:
     """The scheduler chooses the order and the stages itself; a hand-made schedule only sets how deep it may go."""
-    return serial_loop(start, stop, stages=num_stages or (max(stage) + 1 if stage else 0))
+    return serial_loop(
+        start, stop, stages=max(stage) + 1 if stage and not num_stages else 0 if num_stages is None else num_stages
+    )
 
 
 def Parallel(
@@ -168,11 +170,15 @@ def device_assert(condition: Any, msg: str = "", no_stack_info: bool = False) ->
     build("assert", condition, msg or "assertion failed")
 
 
+def assume(condition: Any) -> None:
+    build("assert", condition, None)
+
+
 def _hint(*args: Any, **kwargs: Any) -> None:
-    """Tunes, or promises, something that the compiler works out for itself."""
+    """Tunes something that the compiler works out for itself."""
 
 
-assume = evaluate = func_attr = annotate_compile_flags = annotate_l2_hit_ratio = annotate_min_blocks_per_sm = _hint
+evaluate = func_attr = annotate_compile_flags = annotate_l2_hit_ratio = annotate_min_blocks_per_sm = _hint
 annotate_restrict_buffers = annotate_consumer_reg_alloc = annotate_producer_reg_dealloc = _hint
 disable_warp_group_reg_alloc = no_set_max_nreg = _hint
 

@@ -16,10 +16,11 @@ class _TensorTypes:
 
     makes_tensor_types = True
 
-    def __call__(self, shape: Any, dtype: Any = "float32", strides: Any = None, **_: Any) -> TensorType:
-        return TensorType(shape, dtype, strides)
+    def __call__(self, shape: Any, dtype: Any = "float32", data: Any = None, strides: Any = None, **_: Any) -> Any:
+        """Given another buffer's `data`, this is a view of that."""
+        return TensorType(shape, dtype, strides) if data is None else view(data, shape, dtype)
 
-    def __getitem__(self, key: Any) -> TensorType:
+    def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, tuple) or not any(isinstance(item, (tuple, list, str)) for item in key):
             return self(key)
         return self(*key)
@@ -51,7 +52,7 @@ def const(name: str, dtype: Any = "int32") -> Any:
     return _one_or_all([current().function.constant(each, DType(dtype)) for each in name.replace(",", " ").split()])
 
 
-def make_tensor(ptr: Any, shape: Any, dtype: Any = "float32", strides: Any = None) -> Any:
+def make_tensor(ptr: Any, shape: Any, dtype: Any = "float32", strides: Any = None, **_: Any) -> Any:
     return current().function.declare(ptr, TensorType(shape, dtype, strides))
 
 
@@ -97,8 +98,13 @@ def alloc_var(dtype: Any, init: Any = None, scope: str = "local.var") -> Variabl
     return variable
 
 
+def annotate_safe_value(safe_value_map: dict[Any, Any]) -> None:
+    for tensor, value in safe_value_map.items():
+        build("outside", tensor, value)
+
+
 def reshape(src: Any, shape: Any) -> Any:
-    return build("reshape", src, shape)
+    return build("reshape", src, shape if isinstance(shape, (tuple, list)) else (shape,))
 
 
 def view(src: Any, shape: Any = None, dtype: Any = None) -> Any:

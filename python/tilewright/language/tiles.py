@@ -1,11 +1,13 @@
 """Operations on tiles. Keywords that only pick one of upstream's instructions are accepted, and change nothing."""
 
 import enum
+import itertools
 from collections.abc import Callable
 from typing import Any
 
 from ..capture.trace import build, current
 from ..errors import KernelError
+from .arithmetic import And, Or
 from .layouts import layout_operand
 from .memory import alloc_fragment
 
@@ -32,6 +34,10 @@ def copy(
     current().remark(build("copy", src, dst, layout_operand(loop_layout), coalesced_width))
 
 
+def transpose(src: Any, dst: Any, annotations: Any = None) -> None:
+    build("transpose", src, dst)
+
+
 def fill(buffer: Any, value: Any, annotations: Any = None) -> None:
     build("fill", buffer, value)
 
@@ -51,7 +57,7 @@ def gemm(
     k_pack: int = 1,
     annotations: Any = None,
 ) -> None:
-    split = ("any", "rows", "columns")[GemmWarpPolicy(policy)]
+    split = {0: "any", 1: "rows", 2: "columns"}.get(policy, policy)
     build("gemm", A, B, C, transpose_A, transpose_B, split, clear_accum)
 
 
@@ -65,9 +71,8 @@ def reduce(
     nan_propagate: bool = False,
     annotations: Any = None,
 ) -> None:
-    if nan_propagate:
-        raise KernelError("`nan_propagate` is not supported", "Reduce T.isnan of the elements beside them.")
-    build("reduce", _COMBINES.get(reduce_type, reduce_type), buffer, out, dim, clear, reduce_type.startswith("abs"))
+    combine = _COMBINES.get(reduce_type, reduce_type)
+    build("reduce", combine, buffer, out, dim, clear, reduce_type.startswith("abs"), nan_propagate)
 
 
 def _reduction(kind: str) -> Callable[..., None]:
@@ -103,12 +108,32 @@ def _atomic(combine: str) -> Callable[..., Any]:
                 f'atomics are relaxed, so `memory_order` cannot be "{memory_order}"',
                 "Order the work of different blocks with a second T.Kernel.",
             )
-        return build("atomic", combine, dst, value, return_prev)
+        return build("atomic", combine, dst, value, return_prev, 1)
 
     return atomic
 
 
 atomic_add, atomic_max, atomic_min, atomic_or = _atomic("sum"), _atomic("max"), _atomic("min"), _atomic("or")
+
+
+def atomic_addx2(dst: Any, value: Any, return_prev: bool = False) -> None:
+    build("atomic", "sum", dst, value, return_prev, 2)
+
+
+def atomic_addx4(dst: Any, value: Any, return_prev: bool = False) -> None:
+    build("atomic", "sum", dst, value, return_prev, 4)
+
+
+def _elements(tile: Any) -> list[Any]:
+    return [build("index", tile, at) for at in itertools.product(*map(range, build("shape", tile)))]
+
+
+def any_of(buffer: Any) -> Any:
+    return Or(*_elements(buffer))
+
+
+def all_of(buffer: Any) -> Any:
+    return And(*_elements(buffer))
 
 
 def alloc_reducer(shape: Any, dtype: Any, op: str = "sum", replication: str | None = None) -> Any:

@@ -1,0 +1,121 @@
+"""`tilewright run` and `install()`, each in a process of its own."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+SCRIPT = """\
+import sys
+import numpy as np
+import tilelang
+import tilelang.language as T
+
+@tilelang.jit(target="cuda")
+def count(n):
+    Y = T.empty((n,), "int32")
+    with T.Kernel(1):
+        for i in T.Parallel(n):
+            Y[i] = i
+    return Y
+
+def total(n):
+    return int(count(n).sum())
+
+if __name__ == "__main__":
+"""
+
+
+@pytest.fixture
+def python(tmp_path):
+    def run(script, *arguments):
+        (tmp_path / "script.py").write_text(script)
+        return subprocess.run([sys.executable, *arguments], cwd=tmp_path, capture_output=True, text=True, timeout=120)
+
+    return run
+
+
+@pytest.fixture
+def command(python):
+    return lambda script, *arguments: python(script, "-m", "tilewright", "run", *arguments)
+
+
+@pytest.mark.parametrize("naming", [["script.py"], ["-m", "script"]])
+def test_arguments_status_and_report(command, tmp_path, naming):
+    script = SCRIPT + "    print(total(4), sys.argv[1:]); sys.exit(3)"
+    done = command(script, "--target", "reference", "--report", "report.json", *naming, "--target", "two words")
+    assert (done.returncode, done.stdout) == (3, "6 ['--target', 'two words']\n")
+    (kernel,) = json.loads((tmp_path / "report.json").read_text())["kernels"]
+    assert (kernel["name"], kernel["target"]) == ("count", "reference")
+    assert kernel.keys() >= {"compile_ms", "workspace_bytes", "fragments", "loops", "fallbacks", "launches"}
+
+
+@pytest.mark.parametrize("method", ["spawn", "fork"])
+def test_child_processes_are_redirected_and_reported(command, tmp_path, method):
+    script = SCRIPT + (
+        "    import multiprocessing\n"
+        "    total(2)\n"
+        f"    with multiprocessing.get_context('{method}').Pool(1) as pool: print(pool.map(total, [3, 5]))"
+    )
+    done = command(script, "--target", "reference", "--report", "report.json", "script.py")
+    assert done.stdout == "[3, 10]\n", done.stderr
+    assert len(json.loads((tmp_path / "report.json").read_text())["kernels"]) == 3
+
+
+def test_an_error_shows_only_the_users_frames(command):
+    done = command(SCRIPT + "    total(-1)", "script.py")
+    assert done.returncode == 1
+    assert "script.py:8: axis 0 has the negative extent -1" in done.stderr
+    assert "trace.py" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "give a script"),
+        (["--target", "metal", "script.py"], "Choose from reference"),
+        (["--report", "no/such/folder", "script.py"], "No such file"),
+        (["absent.py"], "No such file"),
+    ],
+)
+def test_a_bad_command_line(command, arguments, message):
+    done = command("", *arguments)
+    assert done.returncode == 2 and message in done.stderr and "Traceback" not in done.stderr
+
+
+def test_install_redirects_upstreams_modules_and_loads_no_framework(python):
+    script = """\
+import sys, tilewright
+tilewright.install()
+import tilelang, tilelang.language as T, tilelang.testing
+from tilelang.autotuner import *
+from tilelang.carver.arch import driver
+from tilelang.contrib import nvcc
+assert tilelang is tilewright and T is tilewright.language and callable(tilelang.jit) and callable(autotune)
+assert tilelang.transform.PassConfigKey is tilewright.PassConfigKey
+assert not {"torch", "numpy"} & sys.modules.keys()
+assert "libcuda" not in open("/proc/self/maps").read()
+print(driver.get_num_sms() > 0, nvcc.get_target_compute_version())
+import tilelang.contrib.hipcc
+"""
+    done = python(script, "script.py")
+    assert done.stdout == "True 9.0\n", done.stderr
+    assert "nothing that stands for tilelang.contrib.hipcc" in done.stderr
+
+
+@pytest.mark.torch
+def test_host_memory_stands_in_for_a_device(command):
+    script = SCRIPT + (
+        "    import torch, torch_npu\n"
+        "    host = torch.zeros(2)\n"
+        "    moved = [host.cuda(), host.to('cuda:0'), host.npu(), torch.zeros(2, device=torch.device('cuda'))]\n"
+        "    for tensor in moved: tensor += 1\n"
+        "    torch.nn.Linear(2, 2).cuda()(moved[0]).sum().backward()\n"
+        "    torch.randn(2, device='npu', generator=torch.Generator('cuda'))\n"
+        "    torch.cuda.synchronize()\n"
+        "    print(torch.cuda.is_available(), moved[0].is_cuda, host.tolist(), count(3))"
+    )
+    done = command(script, "--target", "reference", "script.py")
+    assert done.stdout == "True True [0.0, 0.0] tensor([0, 1, 2], dtype=torch.int32)\n", done.stderr
+    assert done.stderr == "tilewright: host memory and the reference evaluator stand in for the script's device\n"
