@@ -51,22 +51,23 @@ static void test_refusals(tw_kernel *kernel) {
     CHECK_FAILS(LAUNCH(kernel, a, b, a, n), "argument `scale` of `k` must be a scalar of type float32, not a tensor");
     CHECK_FAILS(LAUNCH(kernel, a, b, s, s), "argument `shift` of `k` must be a scalar of type int8, not a float");
     CHECK_FAILS(LAUNCH(kernel, a, b, s, INTEGER(128)), "argument `shift` of `k` is 128, which does not fit int8");
-    CHECK_FAILS(LAUNCH(kernel, TENSOR(x, TW_F16, 2, 4), b, s, n), "A of k has dtype float16, but must have float32");
-    CHECK_FAILS(LAUNCH(kernel, TENSOR(x, TW_F32, 8), b, s, n), "A of k has rank 1, but must have rank 2");
-    CHECK_FAILS(LAUNCH(kernel, TENSOR(x, TW_F32, 2, 5), b, s, n), "A of k has shape (2, 5), but must have (2, 4)");
+    CHECK_FAILS(LAUNCH(kernel, TENSOR(x, TW_F16, 2, 4), b, s, n),
+                "`A` of `k` has dtype float16, but must have float32");
+    CHECK_FAILS(LAUNCH(kernel, TENSOR(x, TW_F32, 8), b, s, n), "`A` of `k` has rank 1, but must have rank 2");
+    CHECK_FAILS(LAUNCH(kernel, TENSOR(x, TW_F32, 2, 5), b, s, n), "`A` of `k` has shape (2, 5), but must have (2, 4)");
     CHECK_FAILS(LAUNCH(kernel, a, TENSOR(y, TW_F32, 4, 3), s, n), "must have (4, 2), as M is taken from A");
-    CHECK_FAILS(LAUNCH(kernel, a, strided(b, 1, 4), s, n), "B of k has strides (1, 4), but must have (2, 1)");
-    CHECK_FAILS(LAUNCH(kernel, strided(a, -4, 1), b, s, n), "A of k makes the size pitch -4, which is negative");
-    CHECK_FAILS(LAUNCH(kernel, TENSOR(x, TW_F32, -2, 4), b, s, n), "A of k has the negative shape (-2, 4)");
+    CHECK_FAILS(LAUNCH(kernel, a, strided(b, 1, 4), s, n), "`B` of `k` has strides (1, 4), but must have (2, 1)");
+    CHECK_FAILS(LAUNCH(kernel, strided(a, -4, 1), b, s, n), "`A` of `k` makes the size pitch -4, which is negative");
+    CHECK_FAILS(LAUNCH(kernel, TENSOR(x, TW_F32, -2, 4), b, s, n), "`A` of `k` has the negative shape (-2, 4)");
     CHECK_FAILS(LAUNCH(kernel, TENSOR(x, TW_F32, 1LL << 31, 4), b, s, n), "which does not fit int32");
     CHECK_FAILS(LAUNCH(kernel, strided(a, INT64_MAX / 2, 1), b, s, n), "too large for any memory");
     CHECK_FAILS(LAUNCH(kernel, TENSOR((char *)x + 2, TW_F32, 2, 4), b, s, n), "where no float32 can be");
-    CHECK_FAILS(LAUNCH(kernel, a, on(TW_DEVICE_CUDA, b), s, n), "B of k is on cuda:0, but A is on the host");
+    CHECK_FAILS(LAUNCH(kernel, a, on(TW_DEVICE_CUDA, b), s, n), "`B` of `k` is on cuda:0, but A is on the host");
     CHECK_FAILS(LAUNCH(kernel, on(TW_DEVICE_NPU, a), b, s, n), "is on npu:0, where a kernel for the reference target");
     a.tensor.read_only = true;
     CHECK(LAUNCH(kernel, a, b, s, n));
     b.tensor.read_only = true;
-    CHECK_FAILS(LAUNCH(kernel, a, b, s, n), "B of k is read-only");
+    CHECK_FAILS(LAUNCH(kernel, a, b, s, n), "`B` of `k` is read-only");
 }
 
 static bool launch_once(const char *text, const tw_argument *arguments, int count) {

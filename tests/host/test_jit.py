@@ -172,7 +172,7 @@ def test_a_bad_call(call, message):
 
 
 def test_a_factory_that_returns_nothing():
-    with pytest.raises(tilewright.KernelError, match="returns no @T.prim_func"):
+    with pytest.raises(tilewright.KernelError, match=r"returns no @T.prim_func"):
         tilewright.jit(lambda: None)()
 
 
@@ -180,11 +180,11 @@ def test_a_factory_that_returns_nothing():
 def test_a_missing_host_compiler_says_what_to_install(monkeypatch, tmp_path, target):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.delenv("CXX", raising=False)
-    with pytest.raises(tilewright.SetupError, match="(?i)install"):
+    with pytest.raises(tilewright.SetupError, match=r"(?i)install"):
         tilewright.compile(scaled(24, 1.375), out_idx=1, target=target)(np.zeros(24, np.float32))
 
 
 @pytest.mark.skipif(tilewright.gpu_count() > 0, reason="there is a driver")
 def test_a_missing_driver_says_what_to_install():
-    with pytest.raises(tilewright.SetupError, match="(?i)install"):
+    with pytest.raises(tilewright.SetupError, match=r"(?i)install"):
         tilewright.DeviceArray(X)

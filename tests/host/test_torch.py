@@ -73,7 +73,7 @@ def test_a_bad_tensor_is_named(make):
 
 def test_a_lazily_negated_view_is_refused():
     view = torch.tensor([1j]).conj().imag
-    with pytest.raises(tilewright.ArgumentError, match="`B`.*resolve_neg"):
+    with pytest.raises(tilewright.ArgumentError, match=r"`B`.*resolve_neg"):
         add(torch.zeros(1), view)
 
 

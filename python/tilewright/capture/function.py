@@ -31,7 +31,7 @@ class Pointer(Value):
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def _refuse(self, *_: Any) -> NoReturn:
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise KernelError(f"`{self.name}` has no type", f"Annotate it: `{self.name}: T.Tensor(shape, dtype)`.")
 
     __getitem__ = __setitem__ = operand = _refuse
