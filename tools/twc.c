@@ -1,6 +1,7 @@
 /* twc: text IR in; the IR after any pass, or a target's source, out. The IR is verified after every pass. */
 #include "ascend/target.h"
 #include "base/text.h"
+#include "cuda/target.h"
 
 #include "ir/text.h"
 #include "ir/verify.h"
@@ -11,8 +12,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
-
-const tw_pass *tw_cuda_passes(void);
 
 static const char usage[] = "usage: twc [options] FILE\n"
                             "Compiles text IR, from standard input if FILE is -, and prints the source.\n"

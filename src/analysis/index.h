@@ -65,5 +65,7 @@ bool tw_linear_in(tw_ir *ir, tw_expr *expr, const tw_var *var, int64_t *factor);
 tw_expr *tw_trip_count(tw_ir *ir, const tw_stmt *loop);
 /* The test that an element lies within its buffer's shape, less what can be proved. */
 tw_expr *tw_in_bounds(tw_ir *ir, const tw_buffer *buffer, tw_expr *const *indices);
+/* Whether a box is proved to lie within its buffer's shape, with nothing cut off. */
+bool tw_is_inside(tw_ir *ir, const tw_region *region);
 
 #endif

@@ -144,3 +144,13 @@ tw_expr *tw_in_bounds(tw_ir *ir, const tw_buffer *buffer, tw_expr *const *indice
     }
     return tw_simplify(ir, inside);
 }
+
+bool tw_is_inside(tw_ir *ir, const tw_region *region) {
+    for (int axis = 0; axis < region->buffer->rank; axis++) {
+        tw_expr *start = region->start[axis], *end = tw_plus(ir, start, region->extent[axis]);
+        if ((region->valid && region->valid[axis]) || !tw_prove(ir, tw_binary(ir, TW_LE, tw_index(ir, 0), start)) ||
+            !tw_prove(ir, tw_binary(ir, TW_LE, end, region->buffer->shape[axis])))
+            return false;
+    }
+    return true;
+}

@@ -74,16 +74,6 @@ bool tw_enters_on_a_block(tw_ir *ir, const tw_region *region, int axis) {
            tw_prove(ir, tw_binary(ir, TW_LE, tw_index(ir, 0), start));
 }
 
-bool tw_is_inside(tw_ir *ir, const tw_region *region) {
-    for (int axis = 0; axis < region->buffer->rank; axis++) {
-        tw_interval start = tw_bounds(region->start[axis]);
-        tw_expr *last = tw_index(ir, tw_extent(region->buffer, axis) - region->extent[axis]);
-        if (start.min < 0 || !tw_prove(ir, tw_binary(ir, TW_LE, region->start[axis], last)))
-            return false;
-    }
-    return !region->valid;
-}
-
 bool tw_has_aligned_rows(tw_ir *ir, const tw_region *region) {
     int lanes = tw_lane_axis(region->buffer);
     return lanes >= 0 && (region->extent[lanes] > 1 || tw_region_size(region) == 1) && tw_is_inside(ir, region) &&

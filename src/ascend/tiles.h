@@ -37,8 +37,6 @@ bool tw_is_contiguous(tw_ir *ir, const tw_region *region, int axis);
 bool tw_enters_on_a_block(tw_ir *ir, const tw_region *region, int axis);
 /* Whether the rows of a region in UB run along its buffer's lanes and start on blocks. */
 bool tw_has_aligned_rows(tw_ir *ir, const tw_region *region);
-/* Whether all of a region is sure to exist. */
-bool tw_is_inside(tw_ir *ir, const tw_region *region);
 
 /* Lowers the region's valid extent on one axis to `limit`. */
 void tw_limit_region(tw_ir *ir, tw_region *region, int axis, tw_expr *limit);

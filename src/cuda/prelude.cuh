@@ -9,39 +9,77 @@ typedef unsigned long long uint64_t;
 #define TW_DEVICE __device__ __forceinline__
 
 // tw_f16, tw_bf16, tw_f8e4m3, tw_f8e5m2: storage types; arithmetic happens in float.
-struct tw_f16 { uint16_t bits; };
-struct tw_bf16 { uint16_t bits; };
-struct tw_f8e4m3 { uint8_t bits; };
-struct tw_f8e5m2 { uint8_t bits; };
+struct tw_f16 {
+    uint16_t bits;
+};
+struct tw_bf16 {
+    uint16_t bits;
+};
+struct tw_f8e4m3 {
+    uint8_t bits;
+};
+struct tw_f8e5m2 {
+    uint8_t bits;
+};
 
 // tw_bitcast: the same bits as another type.
-template <class To, class From> TW_DEVICE To tw_bitcast(From x) { To y; memcpy(&y, &x, sizeof y); return y; }
+template <class To, class From> TW_DEVICE To tw_bitcast(From x) {
+    To y;
+    memcpy(&y, &x, sizeof y);
+    return y;
+}
 
 // tw_pack: two floats, each rounded to nearest even, with the first in the low bits. The 8-bit types saturate.
 template <class T> TW_DEVICE uint32_t tw_pack(float low, float high);
-template <> TW_DEVICE uint32_t tw_pack<tw_f16>(float low, float high) { uint32_t y; asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(y) : "f"(low), "f"(high)); return y; }
-template <> TW_DEVICE uint32_t tw_pack<tw_bf16>(float low, float high) { uint32_t y; asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(y) : "f"(low), "f"(high)); return y; }
+template <> TW_DEVICE uint32_t tw_pack<tw_f16>(float low, float high) {
+    uint32_t y;
+    asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(y) : "f"(low), "f"(high));
+    return y;
+}
+template <> TW_DEVICE uint32_t tw_pack<tw_bf16>(float low, float high) {
+    uint32_t y;
+    asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(y) : "f"(low), "f"(high));
+    return y;
+}
 #if __CUDA_ARCH__ >= 890
-template <> TW_DEVICE uint32_t tw_pack<tw_f8e4m3>(float low, float high) { uint16_t y; asm("cvt.rn.satfinite.e4m3x2.f32 %0, %2, %1;" : "=h"(y) : "f"(low), "f"(high)); return y; }
-template <> TW_DEVICE uint32_t tw_pack<tw_f8e5m2>(float low, float high) { uint16_t y; asm("cvt.rn.satfinite.e5m2x2.f32 %0, %2, %1;" : "=h"(y) : "f"(low), "f"(high)); return y; }
+template <> TW_DEVICE uint32_t tw_pack<tw_f8e4m3>(float low, float high) {
+    uint16_t y;
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %2, %1;" : "=h"(y) : "f"(low), "f"(high));
+    return y;
+}
+template <> TW_DEVICE uint32_t tw_pack<tw_f8e5m2>(float low, float high) {
+    uint16_t y;
+    asm("cvt.rn.satfinite.e5m2x2.f32 %0, %2, %1;" : "=h"(y) : "f"(low), "f"(high));
+    return y;
+}
 #else
 template <int MANTISSA, int BIAS, int LARGEST> TW_DEVICE uint32_t tw_round_f8(float x) {
     int exponent = max(ilogbf(fminf(fabsf(x), 65536.0f)), 1 - BIAS);
-    int magnitude = (int)rintf(ldexpf(fminf(fabsf(x), 65536.0f), MANTISSA - exponent)) + ((exponent + BIAS - 1) << MANTISSA);
+    int magnitude =
+        (int)rintf(ldexpf(fminf(fabsf(x), 65536.0f), MANTISSA - exponent)) + ((exponent + BIAS - 1) << MANTISSA);
     return x != x ? 0x7f : __float_as_uint(x) >> 31 << 7 | min(magnitude, LARGEST);
 }
-template <> TW_DEVICE uint32_t tw_pack<tw_f8e4m3>(float low, float high) { return tw_round_f8<3, 7, 0x7e>(low) | tw_round_f8<3, 7, 0x7e>(high) << 8; }
-template <> TW_DEVICE uint32_t tw_pack<tw_f8e5m2>(float low, float high) { return tw_round_f8<2, 15, 0x7b>(low) | tw_round_f8<2, 15, 0x7b>(high) << 8; }
+template <> TW_DEVICE uint32_t tw_pack<tw_f8e4m3>(float low, float high) {
+    return tw_round_f8<3, 7, 0x7e>(low) | tw_round_f8<3, 7, 0x7e>(high) << 8;
+}
+template <> TW_DEVICE uint32_t tw_pack<tw_f8e5m2>(float low, float high) {
+    return tw_round_f8<2, 15, 0x7b>(low) | tw_round_f8<2, 15, 0x7b>(high) << 8;
+}
 #endif
 
 // tw_cast: between float and a storage type.
 template <class To> TW_DEVICE To tw_cast(float x) { return {(decltype(To::bits))tw_pack<To>(x, 0.0f)}; }
-template <class To> TW_DEVICE To tw_cast(tw_f16 x) { float y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x.bits)); return y; }
+template <class To> TW_DEVICE To tw_cast(tw_f16 x) {
+    float y;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x.bits));
+    return y;
+}
 template <class To> TW_DEVICE To tw_cast(tw_bf16 x) { return __uint_as_float((uint32_t)x.bits << 16); }
 template <class To> TW_DEVICE To tw_cast(tw_f8e5m2 x) { return tw_cast<float>(tw_f16{(uint16_t)(x.bits << 8)}); }
 template <class To> TW_DEVICE To tw_cast(tw_f8e4m3 x) {
     uint16_t magnitude = x.bits & 0x7f;
-    return tw_cast<float>(tw_f16{(uint16_t)(magnitude == 0x7f ? 0x7fff : (x.bits & 0x80) << 8 | magnitude << 7)}) * 256.0f;
+    return tw_cast<float>(tw_f16{(uint16_t)(magnitude == 0x7f ? 0x7fff : (x.bits & 0x80) << 8 | magnitude << 7)}) *
+           256.0f;
 }
 
 // tw_floor_div, tw_floor_mod: division that rounds down.
@@ -75,10 +113,18 @@ template <class T> TW_DEVICE T tw_round(T a) { return rint(a); }
 template <class T> TW_DEVICE T tw_trunc(T a) { return trunc(a); }
 
 // tw_assert: stops the launch.
-TW_DEVICE void tw_assert(bool holds, const char *message) { if (!holds) { printf("assertion failed: %s\n", message); __trap(); } }
+TW_DEVICE void tw_assert(bool holds, const char *message) {
+    if (!holds) {
+        printf("assertion failed: %s\n", message);
+        __trap();
+    }
+}
 
 // tw_shared_memory: the block's dynamic shared memory, aligned to 1024 bytes.
-TW_DEVICE uint8_t *tw_shared_memory() { extern __shared__ __align__(1024) uint8_t tw_shared_bytes[]; return tw_shared_bytes; }
+TW_DEVICE uint8_t *tw_shared_memory() {
+    extern __shared__ __align__(1024) uint8_t tw_shared_bytes[];
+    return tw_shared_bytes;
+}
 
 // tw_shared_address: as PTX takes it.
 TW_DEVICE uint32_t tw_shared_address(const void *pointer) { return (uint32_t)__cvta_generic_to_shared(pointer); }
@@ -92,106 +138,229 @@ template <> struct tw_word<8> { typedef uint2 type; };
 template <> struct tw_word<16> { typedef uint4 type; };
 
 // tw_load, tw_store: N elements between registers and memory in one aligned access of up to 16 bytes.
-template <int N, class T> TW_DEVICE void tw_load(T *to, const T *from) { auto word = *(const typename tw_word<N * sizeof(T)>::type *)from; memcpy(to, &word, sizeof word); }
-template <int N, class T> TW_DEVICE void tw_store(T *to, const T *from) { typename tw_word<N * sizeof(T)>::type word; memcpy(&word, from, sizeof word); *(decltype(word) *)to = word; }
+template <int N, class T> TW_DEVICE void tw_load(T *to, const T *from) {
+    auto word = *(const typename tw_word<N * sizeof(T)>::type *)from;
+    memcpy(to, &word, sizeof word);
+}
+template <int N, class T> TW_DEVICE void tw_store(T *to, const T *from) {
+    typename tw_word<N * sizeof(T)>::type word;
+    memcpy(&word, from, sizeof word);
+    *(decltype(word) *)to = word;
+}
 
 // tw_narrow: rounds an even number of floats in registers to a storage type, two at a time.
 template <int N, class T> TW_DEVICE void tw_narrow(T *to, const float *from) {
 #pragma unroll
-    for (int i = 0; i < N; i += 2) { uint32_t pair = tw_pack<T>(from[i], from[i + 1]); memcpy(to + i, &pair, 2 * sizeof(T)); }
+    for (int i = 0; i < N; i += 2) {
+        uint32_t pair = tw_pack<T>(from[i], from[i + 1]);
+        memcpy(to + i, &pair, 2 * sizeof(T));
+    }
 }
 
 // tw_shuffle, tw_shuffle_xor: the value of another lane. The whole warp takes part.
 template <class T> TW_DEVICE T tw_shuffle(T x, int lane) { return __shfl_sync(~0u, x, lane); }
 template <class T> TW_DEVICE T tw_shuffle_xor(T x, int mask) { return __shfl_xor_sync(~0u, x, mask); }
 
-// tw_atomic_add, tw_atomic_max, tw_atomic_min: relaxed, in global or shared memory; each returns the old value.
-template <class T, class F> TW_DEVICE T tw_atomic_update(T *at, F update) {
-    auto *word = (typename tw_word<sizeof(T)>::type *)at;
-    for (auto seen = *word;;) {
-        auto found = atomicCAS(word, seen, tw_bitcast<decltype(seen)>(update(tw_bitcast<T>(seen))));
-        if (found == seen) return tw_bitcast<T>(seen);
+// tw_atomic_add, tw_atomic_max, tw_atomic_min, tw_atomic_and, tw_atomic_or, tw_atomic_xor: each returns the old value.
+// They are relaxed, in global or shared memory. What the hardware lacks is a loop of compare-and-swap.
+template <class Word, class T, class F> TW_DEVICE T tw_atomic_swap(T *at, F update) {
+    int shift = (uint64_t)at % sizeof(Word) * 8;
+    Word *word = (Word *)((uint8_t *)at - shift / 8), mask = ~Word(0) >> 8 * (sizeof(Word) - sizeof(T)) << shift;
+    for (Word seen = *(volatile Word *)word;;) {
+        T old = tw_bitcast<T>(seen >> shift), wanted = update(old);
+        Word bits = 0;
+        memcpy(&bits, &wanted, sizeof wanted);
+        Word found = atomicCAS(word, seen, (seen & ~mask) | bits << shift);
+        if (found == seen)
+            return old;
         seen = found;
     }
 }
-template <class T> TW_DEVICE T tw_atomic_add(T *at, T x) { return atomicAdd(at, x); }
-template <class T> TW_DEVICE T tw_atomic_max(T *at, T x) { return atomicMax(at, x); }
-template <class T> TW_DEVICE T tw_atomic_min(T *at, T x) { return atomicMin(at, x); }
-TW_DEVICE int64_t tw_atomic_add(int64_t *at, int64_t x) { return atomicAdd((uint64_t *)at, (uint64_t)x); }
-TW_DEVICE tw_f16 tw_atomic_add(tw_f16 *at, tw_f16 x) { asm volatile("atom.add.noftz.f16 %0, [%1], %0;" : "+h"(x.bits) : "l"(at) : "memory"); return x; }
-TW_DEVICE tw_bf16 tw_atomic_add(tw_bf16 *at, tw_bf16 x) { return tw_atomic_update(at, [=](tw_bf16 y) { return tw_cast<tw_bf16>(tw_cast<float>(x) + tw_cast<float>(y)); }); }
-TW_DEVICE float tw_atomic_max(float *at, float x) { return tw_atomic_update(at, [=](float y) { return fmaxf(x, y); }); }
-TW_DEVICE float tw_atomic_min(float *at, float x) { return tw_atomic_update(at, [=](float y) { return fminf(x, y); }); }
+template <class T, class F> TW_DEVICE T tw_atomic_update(T *at, T x, F combine) {
+    if constexpr (__is_class(T))
+        return tw_atomic_swap<uint32_t>(at,
+                                        [=](T y) { return tw_cast<T>(combine(tw_cast<float>(y), tw_cast<float>(x))); });
+    else if constexpr (sizeof(T) == 8)
+        return tw_atomic_swap<uint64_t>(at, [=](T y) { return (T)combine(y, x); });
+    else
+        return tw_atomic_swap<uint32_t>(at, [=](T y) { return (T)combine(y, x); });
+}
+template <class T> TW_DEVICE T tw_atomic_add(T *at, T x) {
+    return tw_atomic_update(at, x, [](auto a, auto b) { return a + b; });
+}
+template <class T> TW_DEVICE T tw_atomic_max(T *at, T x) {
+    return tw_atomic_update(at, x, [](auto a, auto b) { return max(a, b); });
+}
+template <class T> TW_DEVICE T tw_atomic_min(T *at, T x) {
+    return tw_atomic_update(at, x, [](auto a, auto b) { return min(a, b); });
+}
+template <class T> TW_DEVICE T tw_atomic_and(T *at, T x) {
+    return tw_atomic_update(at, x, [](auto a, auto b) { return a & b; });
+}
+template <class T> TW_DEVICE T tw_atomic_or(T *at, T x) {
+    return tw_atomic_update(at, x, [](auto a, auto b) { return a | b; });
+}
+template <class T> TW_DEVICE T tw_atomic_xor(T *at, T x) {
+    return tw_atomic_update(at, x, [](auto a, auto b) { return a ^ b; });
+}
+#define TW_NATIVE_ATOMICS(T, BITS)                                                                                     \
+    TW_DEVICE T tw_atomic_add(T *at, T x) { return atomicAdd((BITS *)at, (BITS)x); }                                   \
+    TW_DEVICE T tw_atomic_and(T *at, T x) { return atomicAnd((BITS *)at, (BITS)x); }                                   \
+    TW_DEVICE T tw_atomic_or(T *at, T x) { return atomicOr((BITS *)at, (BITS)x); }                                     \
+    TW_DEVICE T tw_atomic_xor(T *at, T x) { return atomicXor((BITS *)at, (BITS)x); }                                   \
+    TW_DEVICE T tw_atomic_max(T *at, T x) { return atomicMax(at, x); }                                                 \
+    TW_DEVICE T tw_atomic_min(T *at, T x) { return atomicMin(at, x); }
+TW_NATIVE_ATOMICS(int32_t, int32_t)
+TW_NATIVE_ATOMICS(uint32_t, uint32_t) TW_NATIVE_ATOMICS(int64_t, uint64_t)
+    TW_NATIVE_ATOMICS(uint64_t, uint64_t) TW_DEVICE float tw_atomic_add(float *at, float x) {
+    return atomicAdd(at, x);
+}
+TW_DEVICE double tw_atomic_add(double *at, double x) { return atomicAdd(at, x); }
+TW_DEVICE tw_f16 tw_atomic_add(tw_f16 *at, tw_f16 x) {
+    asm volatile("atom.add.noftz.f16 %0, [%1], %0;" : "+h"(x.bits) : "l"(at) : "memory");
+    return x;
+}
+#if __CUDA_ARCH__ >= 900
+TW_DEVICE tw_bf16 tw_atomic_add(tw_bf16 *at, tw_bf16 x) {
+    asm volatile("atom.add.noftz.bf16 %0, [%1], %0;" : "+h"(x.bits) : "l"(at) : "memory");
+    return x;
+}
+#endif
 
 // tw_barrier: waits for the first `threads` threads of the block (id 1), or for all of them (id 0).
-TW_DEVICE void tw_barrier(int id, int threads) { asm volatile("bar.sync %0, %1;" ::"r"(id), "r"((threads + 31) / 32 * 32) : "memory"); }
+TW_DEVICE void tw_barrier(int id, int threads) {
+    asm volatile("bar.sync %0, %1;" ::"r"(id), "r"((threads + 31) / 32 * 32) : "memory");
+}
 
 // tw_async_fence: makes this thread's earlier writes to shared memory visible to TMA and wgmma.
 TW_DEVICE void tw_async_fence() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 // tw_async_copy, tw_async_commit, tw_async_await: cp.async of 4, 8 or 16 bytes; zeros, and no read, if not `valid`.
 template <int BYTES> TW_DEVICE void tw_async_copy(void *to, const void *from, bool valid) {
-    if constexpr (BYTES == 16) asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(tw_shared_address(to)), "l"(from), "r"(valid ? 16 : 0) : "memory");
-    else asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(tw_shared_address(to)), "l"(from), "n"(BYTES), "r"(valid ? BYTES : 0) : "memory");
+    if constexpr (BYTES == 16)
+        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(tw_shared_address(to)), "l"(from),
+                     "r"(valid ? 16 : 0)
+                     : "memory");
+    else
+        asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(tw_shared_address(to)), "l"(from),
+                     "n"(BYTES), "r"(valid ? BYTES : 0)
+                     : "memory");
 }
 TW_DEVICE void tw_async_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
-template <int PENDING> TW_DEVICE void tw_async_await() { asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory"); }
+template <int PENDING> TW_DEVICE void tw_async_await() {
+    asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+}
 
 // tw_event_init, tw_event_arrive, tw_event_expect, tw_event_wait: mbarriers.
-TW_DEVICE void tw_event_init(uint64_t *event, int arrivals) { asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(tw_shared_address(event)), "r"(arrivals) : "memory"); }
+TW_DEVICE void tw_event_init(uint64_t *event, int arrivals) {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(tw_shared_address(event)), "r"(arrivals) : "memory");
+}
 // One arrival for the whole warp, once all its lanes are here.
 TW_DEVICE void tw_event_arrive(uint64_t *event) {
     __syncwarp();
-    if (threadIdx.x % 32 == 0) asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(tw_shared_address(event)) : "memory");
+    if (threadIdx.x % 32 == 0)
+        asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(tw_shared_address(event)) : "memory");
 }
 // One thread's arrival, which also makes the phase wait for this many bytes of TMA loads.
-TW_DEVICE void tw_event_expect(uint64_t *event, int bytes) { asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(tw_shared_address(event)), "r"(bytes) : "memory"); }
+TW_DEVICE void tw_event_expect(uint64_t *event, int bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(tw_shared_address(event)), "r"(bytes)
+                 : "memory");
+}
 // Returns once the current phase's parity differs from `phase`; so on a fresh event, phase 1 returns at once.
 TW_DEVICE void tw_event_wait(uint64_t *event, int phase) {
-    asm volatile("{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1; @!done bra again; }" ::"r"(tw_shared_address(event)), "r"(phase) : "memory");
+    asm volatile(
+        "{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1; @!done bra again; }" ::"r"(
+            tw_shared_address(event)),
+        "r"(phase)
+        : "memory");
 }
 
 // tw_tensor_map: a TMA descriptor.
-struct __align__(64) tw_tensor_map { uint64_t opaque[16]; };
+struct __align__(64) tw_tensor_map {
+    uint64_t opaque[16];
+};
 
 // tw_bulk_load: one box by TMA. Coordinates run from the innermost axis outward.
-#define TW_BULK_LOAD(RANK, LIST, ...) asm volatile("cp.async.bulk.tensor." RANK ".shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {" LIST "}], [%2];" ::"r"(tw_shared_address(to)), "l"(&map), "r"(tw_shared_address(event)), __VA_ARGS__ : "memory")
-TW_DEVICE void tw_bulk_load(void *to, const tw_tensor_map &map, uint64_t *event, int a) { TW_BULK_LOAD("1d", "%3", "r"(a)); }
-TW_DEVICE void tw_bulk_load(void *to, const tw_tensor_map &map, uint64_t *event, int a, int b) { TW_BULK_LOAD("2d", "%3, %4", "r"(a), "r"(b)); }
-TW_DEVICE void tw_bulk_load(void *to, const tw_tensor_map &map, uint64_t *event, int a, int b, int c) { TW_BULK_LOAD("3d", "%3, %4, %5", "r"(a), "r"(b), "r"(c)); }
-TW_DEVICE void tw_bulk_load(void *to, const tw_tensor_map &map, uint64_t *event, int a, int b, int c, int d) { TW_BULK_LOAD("4d", "%3, %4, %5, %6", "r"(a), "r"(b), "r"(c), "r"(d)); }
-TW_DEVICE void tw_bulk_load(void *to, const tw_tensor_map &map, uint64_t *event, int a, int b, int c, int d, int e) { TW_BULK_LOAD("5d", "%3, %4, %5, %6, %7", "r"(a), "r"(b), "r"(c), "r"(d), "r"(e)); }
+#define TW_BULK_LOAD(RANK, LIST, ...)                                                                                  \
+    asm volatile("cp.async.bulk.tensor." RANK ".shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {" LIST \
+                 "}], [%2];" ::"r"(tw_shared_address(to)),                                                             \
+                 "l"(&map), "r"(tw_shared_address(event)), __VA_ARGS__                                                 \
+                 : "memory")
+TW_DEVICE void tw_bulk_load(void *to, const tw_tensor_map &map, uint64_t *event, int a) {
+    TW_BULK_LOAD("1d", "%3", "r"(a));
+}
+TW_DEVICE void tw_bulk_load(void *to, const tw_tensor_map &map, uint64_t *event, int a, int b) {
+    TW_BULK_LOAD("2d", "%3, %4", "r"(a), "r"(b));
+}
+TW_DEVICE void tw_bulk_load(void *to, const tw_tensor_map &map, uint64_t *event, int a, int b, int c) {
+    TW_BULK_LOAD("3d", "%3, %4, %5", "r"(a), "r"(b), "r"(c));
+}
+TW_DEVICE void tw_bulk_load(void *to, const tw_tensor_map &map, uint64_t *event, int a, int b, int c, int d) {
+    TW_BULK_LOAD("4d", "%3, %4, %5, %6", "r"(a), "r"(b), "r"(c), "r"(d));
+}
+TW_DEVICE void tw_bulk_load(void *to, const tw_tensor_map &map, uint64_t *event, int a, int b, int c, int d, int e) {
+    TW_BULK_LOAD("5d", "%3, %4, %5, %6, %7", "r"(a), "r"(b), "r"(c), "r"(d), "r"(e));
+}
 
 // tw_bulk_store, tw_bulk_commit, tw_bulk_await: one box by TMA. The await is for the reads of shared memory only.
-#define TW_BULK_STORE(RANK, LIST, ...) asm volatile("cp.async.bulk.tensor." RANK ".global.shared::cta.bulk_group [%1, {" LIST "}], [%0];" ::"r"(tw_shared_address(from)), "l"(&map), __VA_ARGS__ : "memory")
+#define TW_BULK_STORE(RANK, LIST, ...)                                                                                 \
+    asm volatile("cp.async.bulk.tensor." RANK ".global.shared::cta.bulk_group [%1, {" LIST                             \
+                 "}], [%0];" ::"r"(tw_shared_address(from)),                                                           \
+                 "l"(&map), __VA_ARGS__                                                                                \
+                 : "memory")
 TW_DEVICE void tw_bulk_store(const tw_tensor_map &map, const void *from, int a) { TW_BULK_STORE("1d", "%2", "r"(a)); }
-TW_DEVICE void tw_bulk_store(const tw_tensor_map &map, const void *from, int a, int b) { TW_BULK_STORE("2d", "%2, %3", "r"(a), "r"(b)); }
-TW_DEVICE void tw_bulk_store(const tw_tensor_map &map, const void *from, int a, int b, int c) { TW_BULK_STORE("3d", "%2, %3, %4", "r"(a), "r"(b), "r"(c)); }
-TW_DEVICE void tw_bulk_store(const tw_tensor_map &map, const void *from, int a, int b, int c, int d) { TW_BULK_STORE("4d", "%2, %3, %4, %5", "r"(a), "r"(b), "r"(c), "r"(d)); }
-TW_DEVICE void tw_bulk_store(const tw_tensor_map &map, const void *from, int a, int b, int c, int d, int e) { TW_BULK_STORE("5d", "%2, %3, %4, %5, %6", "r"(a), "r"(b), "r"(c), "r"(d), "r"(e)); }
+TW_DEVICE void tw_bulk_store(const tw_tensor_map &map, const void *from, int a, int b) {
+    TW_BULK_STORE("2d", "%2, %3", "r"(a), "r"(b));
+}
+TW_DEVICE void tw_bulk_store(const tw_tensor_map &map, const void *from, int a, int b, int c) {
+    TW_BULK_STORE("3d", "%2, %3, %4", "r"(a), "r"(b), "r"(c));
+}
+TW_DEVICE void tw_bulk_store(const tw_tensor_map &map, const void *from, int a, int b, int c, int d) {
+    TW_BULK_STORE("4d", "%2, %3, %4, %5", "r"(a), "r"(b), "r"(c), "r"(d));
+}
+TW_DEVICE void tw_bulk_store(const tw_tensor_map &map, const void *from, int a, int b, int c, int d, int e) {
+    TW_BULK_STORE("5d", "%2, %3, %4, %5, %6", "r"(a), "r"(b), "r"(c), "r"(d), "r"(e));
+}
 TW_DEVICE void tw_bulk_commit() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
-template <int PENDING> TW_DEVICE void tw_bulk_await() { asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(PENDING) : "memory"); }
+template <int PENDING> TW_DEVICE void tw_bulk_await() {
+    asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(PENDING) : "memory");
+}
 
 // tw_load_matrices: ldmatrix of 2 or 4 matrices of 8 x 8 16-bit elements. Lane l points at row l % 8 of matrix l / 8.
 template <int COUNT, bool TRANSPOSE, class T> TW_DEVICE void tw_load_matrices(T *to, const T *row) {
     uint32_t r[4], at = tw_shared_address(row);
-    if constexpr (COUNT == 4 && TRANSPOSE) asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];" : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3]) : "r"(at) : "memory");
-    else if constexpr (COUNT == 4) asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];" : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3]) : "r"(at) : "memory");
-    else if constexpr (TRANSPOSE) asm volatile("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%0, %1}, [%2];" : "=r"(r[0]), "=r"(r[1]) : "r"(at) : "memory");
-    else asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];" : "=r"(r[0]), "=r"(r[1]) : "r"(at) : "memory");
+    if constexpr (COUNT == 4 && TRANSPOSE)
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3])
+                     : "r"(at)
+                     : "memory");
+    else if constexpr (COUNT == 4)
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3])
+                     : "r"(at)
+                     : "memory");
+    else if constexpr (TRANSPOSE)
+        asm volatile("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%0, %1}, [%2];"
+                     : "=r"(r[0]), "=r"(r[1])
+                     : "r"(at)
+                     : "memory");
+    else
+        asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
+                     : "=r"(r[0]), "=r"(r[1])
+                     : "r"(at)
+                     : "memory");
     memcpy(to, r, 4 * COUNT);
 }
 
-// tw_store_matrices: stmatrix of 4 such matrices, from 8 elements in each lane.
-template <class T> TW_DEVICE void tw_store_matrices(T *row, const T *from) {
-    uint32_t r[4];
-    memcpy(r, from, sizeof r);
-    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(tw_shared_address(row)), "r"(r[0]), "r"(r[1]), "r"(r[2]), "r"(r[3]) : "memory");
-}
-
 // tw_mma: mma.sync m16n8k16, c[4] += a[8] b[4].
-#define TW_MMA(TYPE) uint32_t x[4], y[2]; memcpy(x, a, sizeof x); memcpy(y, b, sizeof y); \
-    asm("mma.sync.aligned.m16n8k16.row.col.f32." TYPE "." TYPE ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3]) : "r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]), "r"(y[0]), "r"(y[1]))
+#define TW_MMA(TYPE)                                                                                                   \
+    uint32_t x[4], y[2];                                                                                               \
+    memcpy(x, a, sizeof x);                                                                                            \
+    memcpy(y, b, sizeof y);                                                                                            \
+    asm("mma.sync.aligned.m16n8k16.row.col.f32." TYPE "." TYPE                                                         \
+        ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                                         \
+        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                                                               \
+        : "r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]), "r"(y[0]), "r"(y[1]))
 TW_DEVICE void tw_mma(float *c, const tw_f16 *a, const tw_f16 *b) { TW_MMA("f16"); }
 TW_DEVICE void tw_mma(float *c, const tw_bf16 *a, const tw_bf16 *b) { TW_MMA("bf16"); }
 
@@ -202,22 +371,39 @@ template <int N, class T, int A_MN, int B_MN> TW_DEVICE void tw_wgmma(float *c, 
 template <int N, class T, int A_MN, int B_MN> TW_DEVICE void tw_wgmma(float *c, const T *a, uint64_t b, bool keep);
 TW_DEVICE void tw_wgmma_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 TW_DEVICE void tw_wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
-template <int PENDING> TW_DEVICE void tw_wgmma_await() { asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory"); }
+template <int PENDING> TW_DEVICE void tw_wgmma_await() {
+    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
+}
 // The descriptor of a matrix that starts `bytes` after `tile`, with PTX's leading and stride offsets in bytes.
 template <int SWIZZLE_BYTES, int LEADING, int STRIDE> TW_DEVICE uint64_t tw_matrix(const void *tile, int bytes) {
     uint32_t low = ((tw_shared_address(tile) & 0x3ffff) >> 4 | LEADING >> 4 << 16) + (bytes >> 4);
-    return low | (uint64_t)(STRIDE >> 4) << 32 | (uint64_t)(SWIZZLE_BYTES == 128 ? 1 : SWIZZLE_BYTES == 64 ? 2 : SWIZZLE_BYTES == 32 ? 3 : 0) << 62;
+    return low | (uint64_t)(STRIDE >> 4) << 32 |
+           (uint64_t)(SWIZZLE_BYTES == 128  ? 1
+                      : SWIZZLE_BYTES == 64 ? 2
+                      : SWIZZLE_BYTES == 32 ? 3
+                                            : 0)
+               << 62;
 }
 // Stops the C++ compiler from moving uses of N registers across a begin or an await. It emits no instruction.
 template <int N> TW_DEVICE void tw_pin(float *c) {
 #pragma unroll
-    for (int i = 0; i < N; i++) asm volatile("" : "+f"(c[i])::"memory");
+    for (int i = 0; i < N; i++)
+        asm volatile("" : "+f"(c[i])::"memory");
 }
 template <int N, class T> TW_DEVICE void tw_pin(T *a) {
 #pragma unroll
-    for (int i = 0; i < N; i += 2) { uint32_t pair; memcpy(&pair, a + i, 4); asm volatile("" : "+r"(pair)::"memory"); memcpy(a + i, &pair, 4); }
+    for (int i = 0; i < N; i += 2) {
+        uint32_t pair;
+        memcpy(&pair, a + i, 4);
+        asm volatile("" : "+r"(pair)::"memory");
+        memcpy(a + i, &pair, 4);
+    }
 }
 
 // tw_shrink_registers, tw_grow_registers: setmaxnreg, for a whole warp group.
-template <int COUNT> TW_DEVICE void tw_shrink_registers() { asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(COUNT)); }
-template <int COUNT> TW_DEVICE void tw_grow_registers() { asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(COUNT)); }
+template <int COUNT> TW_DEVICE void tw_shrink_registers() {
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(COUNT));
+}
+template <int COUNT> TW_DEVICE void tw_grow_registers() {
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(COUNT));
+}

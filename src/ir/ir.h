@@ -214,7 +214,7 @@ typedef enum {
     TW_FILL,     /* to; value */
     TW_GEMM,     /* c, a, b; clear. c = (clear ? 0 : c) + a b, over the two axes that tw_matrix_axes names */
     TW_REDUCE,   /* to, from, optional scratch. Combines in the type of `to`, which drops the axis or keeps it as 1 */
-    TW_SCAN,     /* to, from. Inclusive; may be in place */
+    TW_SCAN,     /* to, from, optional scratch. Inclusive; may be in place */
     TW_ASSERT,   /* ; condition. `text` is the message */
     TW_CLOCK,    /* ; ; count. How often this statement has run before, modulo the period */
     TW_BARRIER,  /* Later work on `engine` waits for its earlier work. With no engine: for all of the stream's */

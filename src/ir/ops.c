@@ -81,7 +81,7 @@ const tw_op_info tw_ops[TW_OP_COUNT] = {
                  .is_tile_op = true, .attributes = {{"transpose_a"}, {"transpose_b"}, {"policy", policies}}},
     [TW_REDUCE] = {"reduce", .regions = {2, 3}, .modes = {TW_UPDATES, TW_READS, TW_WRITES}, .is_tile_op = true,
                    .attributes = {{"combine", combines}, {"axis"}, {"keep"}}},
-    [TW_SCAN] = {"scan", .regions = {2, 2}, .modes = {TW_WRITES, TW_READS}, .is_tile_op = true,
+    [TW_SCAN] = {"scan", .regions = {2, 3}, .modes = {TW_WRITES, TW_READS, TW_WRITES}, .is_tile_op = true,
                  .attributes = {{"combine", combines}, {"axis"}, [3] = {"reverse"}}},
     [TW_ASSERT] = {"assert", .args = {1, 1}, .has_text = true, .attributes = {{"assumed"}}},
     [TW_CLOCK] = {"clock", .vars = {1, 1}, .attributes = {{"period"}}},

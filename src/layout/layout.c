@@ -17,7 +17,7 @@ void tw_layout_push(tw_ir *ir, tw_layout *layout, int axis, int64_t radix, tw_pl
                   (tw_digit){axis, place, radix, tw_layout_span(layout, axis), tw_layout_size(layout, place)});
 }
 
-const tw_layout *tw_layout_finish(tw_ir *ir, const tw_layout *layout) {
+void tw_layout_merge(tw_layout *layout) {
     tw_digit sorted[TW_MAX_DIGITS];
     for (int i = 0; i < layout->count; i++) {
         const tw_digit *digit = &layout->digits[i];
@@ -28,18 +28,24 @@ const tw_layout *tw_layout_finish(tw_ir *ir, const tw_layout *layout) {
             sorted[at] = sorted[at - 1];
         sorted[at] = *digit;
     }
-    tw_layout *result = TW_NEW(ir->context, tw_layout);
-    result->swizzle = layout->swizzle;
-    for (int i = 0; i < layout->count; i++) {
-        tw_digit digit = sorted[i], *last = &result->digits[result->count ? result->count - 1 : 0];
+    int count = layout->count;
+    layout->count = 0;
+    for (int i = 0; i < count; i++) {
+        tw_digit digit = sorted[i], *last = &layout->digits[layout->count ? layout->count - 1 : 0];
         if (digit.axis == TW_REPLICA)
-            digit.weight = tw_layout_span(result, TW_REPLICA);
-        if (result->count && last->axis == digit.axis && last->place == digit.place &&
+            digit.weight = tw_layout_span(layout, TW_REPLICA);
+        if (layout->count && last->axis == digit.axis && last->place == digit.place &&
             last->weight * last->radix == digit.weight && last->stride * last->radix == digit.stride)
             last->radix *= digit.radix;
-        else
-            tw_layout_add(ir, result, digit);
+        else if (digit.radix != 1)
+            layout->digits[layout->count++] = digit;
     }
+}
+
+const tw_layout *tw_layout_finish(tw_ir *ir, const tw_layout *layout) {
+    tw_layout *result = TW_NEW(ir->context, tw_layout);
+    *result = *layout;
+    tw_layout_merge(result);
     return result;
 }
 
@@ -70,7 +76,7 @@ static tw_expr *digit_of_coordinate(tw_ir *ir, const tw_layout *layout, const tw
     return is_top ? value : tw_modulo(ir, value, digit->radix);
 }
 
-static tw_expr *digit_of_place(tw_ir *ir, const tw_digit *digit, tw_expr *place) {
+tw_expr *tw_digit_at(tw_ir *ir, const tw_digit *digit, tw_expr *place) {
     return tw_modulo(ir, tw_over(ir, place, digit->stride), digit->radix);
 }
 
@@ -86,7 +92,7 @@ static tw_expr *swizzled(tw_ir *ir, const tw_layout *layout, tw_expr *offset) {
 
 tw_expr *tw_layout_offset(tw_ir *ir, const tw_layout *layout, tw_expr *const *coordinates) {
     tw_expr *offset = tw_index(ir, 0);
-    for (const tw_digit *digit = layout->digits; digit < layout->digits + layout->count; digit++)
+    TW_EACH_DIGIT (digit, layout)
         if (digit->place == TW_IN_OFFSET && digit->axis != TW_REPLICA) {
             tw_expr *value = digit_of_coordinate(ir, layout, digit, coordinates[digit->axis]);
             offset = tw_add(ir, offset, tw_times(ir, value, digit->stride));
@@ -95,13 +101,30 @@ tw_expr *tw_layout_offset(tw_ir *ir, const tw_layout *layout, tw_expr *const *co
     return layout->swizzle.bits ? swizzled(ir, layout, offset) : offset;
 }
 
+int64_t tw_layout_offset_of(const tw_layout *layout, const int64_t *coordinates) {
+    int64_t offset = 0;
+    TW_EACH_DIGIT (digit, layout)
+        if (digit->place == TW_IN_OFFSET && digit->axis != TW_REPLICA)
+            offset += coordinates[digit->axis] / digit->weight % digit->radix * digit->stride;
+    int64_t mask = ((INT64_C(1) << layout->swizzle.bits) - 1) << layout->swizzle.base;
+    return offset ^ (offset >> layout->swizzle.shift & mask);
+}
+
+void tw_layout_element_of(const tw_layout *layout, int64_t thread, int64_t slot, int64_t coordinates[TW_MAX_RANK]) {
+    memset(coordinates, 0, TW_MAX_RANK * sizeof *coordinates);
+    TW_EACH_DIGIT (digit, layout)
+        if (digit->axis != TW_REPLICA)
+            coordinates[digit->axis] +=
+                (digit->place == TW_IN_THREAD ? thread : slot) / digit->stride % digit->radix * digit->weight;
+}
+
 void tw_layout_element(tw_ir *ir, const tw_layout *layout, int rank, tw_expr *thread, tw_expr *slot,
                        tw_expr **coordinates) {
     for (int axis = 0; axis < rank; axis++) {
         tw_expr *sum = tw_index(ir, 0);
-        for (const tw_digit *digit = layout->digits; digit < layout->digits + layout->count; digit++)
+        TW_EACH_DIGIT (digit, layout)
             if (digit->axis == axis) {
-                tw_expr *value = digit_of_place(ir, digit, digit->place == TW_IN_THREAD ? thread : slot);
+                tw_expr *value = tw_digit_at(ir, digit, digit->place == TW_IN_THREAD ? thread : slot);
                 sum = tw_add(ir, sum, tw_times(ir, value, digit->weight));
             }
         coordinates[axis] = tw_simplify(ir, sum);
@@ -117,9 +140,9 @@ tw_expr *tw_layout_is_valid(tw_ir *ir, int rank, const int64_t *shape, tw_expr *
 
 tw_expr *tw_layout_is_first_replica(tw_ir *ir, const tw_layout *layout, tw_expr *thread) {
     tw_expr *first = tw_bool(ir, true);
-    for (const tw_digit *digit = layout->digits; digit < layout->digits + layout->count; digit++)
+    TW_EACH_DIGIT (digit, layout)
         if (digit->axis == TW_REPLICA)
-            first = tw_and(ir, first, tw_equals(ir, digit_of_place(ir, digit, thread), 0));
+            first = tw_and(ir, first, tw_equals(ir, tw_digit_at(ir, digit, thread), 0));
     return tw_simplify(ir, first);
 }
 

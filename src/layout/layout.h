@@ -14,13 +14,20 @@
 
 #include "analysis/index.h"
 
+enum { TW_WARP = 32, TW_VECTOR_BYTES = 16 };
+
+#define TW_EACH_DIGIT(digit, layout)                                                                                   \
+    for (const tw_digit *digit = (layout)->digits; digit < (layout)->digits + (layout)->count; digit++)
+
 /* ---- Building. Start from a zeroed layout. ---- */
 
 /* Adds a digit above those that the axis and the place already have. A radix of 1 adds nothing. */
 void tw_layout_push(tw_ir *ir, tw_layout *layout, int axis, int64_t radix, tw_place place);
 /* Adds a digit as given. */
 void tw_layout_add(tw_ir *ir, tw_layout *layout, tw_digit digit);
-/* Merges neighbouring digits and sorts them, so that equal maps compare equal. Returns a copy in the arena. */
+/* Merges neighbouring digits and sorts them by place and stride, so that equal maps compare equal. */
+void tw_layout_merge(tw_layout *layout);
+/* A merged copy in the arena. */
 const tw_layout *tw_layout_finish(tw_ir *ir, const tw_layout *layout);
 /* Rows padded to a multiple of `row_multiple` elements. */
 const tw_layout *tw_row_major(tw_ir *ir, int rank, const int64_t *shape, int64_t row_multiple);
@@ -38,6 +45,11 @@ tw_expr *tw_layout_offset(tw_ir *ir, const tw_layout *layout, tw_expr *const *co
 /* The element that a thread holds in a slot, which may be padding. */
 void tw_layout_element(tw_ir *ir, const tw_layout *layout, int rank, tw_expr *thread, tw_expr *slot,
                        tw_expr **coordinates);
+/* The same two, on numbers. */
+int64_t tw_layout_offset_of(const tw_layout *layout, const int64_t *coordinates);
+void tw_layout_element_of(const tw_layout *layout, int64_t thread, int64_t slot, int64_t coordinates[TW_MAX_RANK]);
+/* The value of one digit in a thread number or an offset. */
+tw_expr *tw_digit_at(tw_ir *ir, const tw_digit *digit, tw_expr *place);
 tw_expr *tw_layout_is_valid(tw_ir *ir, int rank, const int64_t *shape, tw_expr *const *coordinates);
 /* Whether a thread is the first of those that hold the same elements. */
 tw_expr *tw_layout_is_first_replica(tw_ir *ir, const tw_layout *layout, tw_expr *thread);

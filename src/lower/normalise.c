@@ -104,7 +104,7 @@ static tw_stmt *structure_loop(tw_ir *ir, tw_stmt *loop, void *compilation) {
 
 /* ---- Parallel loops ---- */
 
-static tw_stmt *as_serial(tw_ir *ir, tw_stmt *loop, bool unroll) {
+tw_stmt *tw_as_serial(tw_ir *ir, tw_stmt *loop, bool unroll) {
     tw_stmt *nest = loop->body;
     for (int i = loop->var_count - 1; i >= 0; i--) {
         nest = tw_for(ir, loop->vars[i], tw_index(ir, 0), loop->args[i], nest);
@@ -115,7 +115,7 @@ static tw_stmt *as_serial(tw_ir *ir, tw_stmt *loop, bool unroll) {
 
 static tw_stmt *serialise_parallel(tw_ir *ir, tw_stmt *stmt, void *unused) {
     (void)unused;
-    return stmt->op == TW_PARALLEL ? as_serial(ir, stmt, false) : stmt;
+    return stmt->op == TW_PARALLEL ? tw_as_serial(ir, stmt, false) : stmt;
 }
 
 static bool absorb_inner_loop(tw_ir *ir, tw_stmt *loop) {
@@ -195,7 +195,7 @@ static tw_stmt *shape_tile_op(tw_ir *ir, tw_stmt *stmt, void *unused) {
     /* A local buffer is each thread's own, so each does the whole of a copy or a fill that touches one. */
     for (int r = 0; r < stmt->region_count && (stmt->op == TW_COPY || stmt->op == TW_FILL); r++)
         if (stmt->regions[r].buffer->space == TW_LOCAL)
-            return as_serial(ir, tw_as_parallel(ir, stmt), true);
+            return tw_as_serial(ir, tw_as_parallel(ir, stmt), true);
     return stmt;
 }
 

@@ -42,6 +42,8 @@ void tw_hoist_allocations(tw_ir *ir);
 tw_expr *tw_region_element(tw_ir *ir, const tw_region *region, tw_expr *const *steps, tw_expr **indices);
 /* The parallel loop that a copy or a fill stands for. */
 tw_stmt *tw_as_parallel(tw_ir *ir, const tw_stmt *stmt);
+/* A parallel loop's body in a nest of serial ones. */
+tw_stmt *tw_as_serial(tw_ir *ir, tw_stmt *loop, bool unroll);
 
 /* ---- After scheduling and a target's choice of instructions ---- */
 

@@ -17,6 +17,7 @@ typedef struct {
     int parameter;            /* index in tw_ir.parameters */
     int64_t box[TW_MAX_RANK]; /* of a tensor map, in the parameter's own axis order */
     int swizzle_bytes;        /* of a tensor map: 0, 32, 64 or 128 */
+    bool is_read_only;        /* of a tensor's address: the kernel writes none of its bytes */
 } tw_entry_argument;
 
 /* Where a buffer went, so that a finding can name it. */
@@ -46,9 +47,10 @@ typedef struct {
     const char *source, *entry;
     TW_LIST(tw_position) lines; /* the user's position for each line of the source; item 0 is line 1 */
     TW_LIST(tw_entry_argument) arguments;
-    tw_expr *grid[3];   /* over scalar parameters, whose ids are those of the IR that was given */
-    bool is_persistent; /* start the smaller of grid[0] and the number of blocks that can be resident */
-    int threads;        /* CUDA: in one dimension */
+    tw_expr *grid[3];     /* over scalar parameters, whose ids are those of the IR that was given */
+    bool is_persistent;   /* start the smaller of grid[0] and the number of blocks that can be resident */
+    int threads;          /* CUDA: in one dimension */
+    bool fills_registers; /* CUDA: one block takes the whole register file, and deals it out to its warp groups */
     int64_t shared_bytes, workspace_bytes;
     bool uses_role[TW_ROLE_COUNT];
     TW_LIST(tw_placement) placements;

@@ -1,0 +1,160 @@
+/* See passes.h. Both instructions hold an accumulator alike: a warp has 16 rows, and a lane has 2 columns of every 8 in
+ * rows lane / 4 and lane / 4 + 8. So a split is just a grid of warps. wgmma needs its rows of warps in fours. */
+#include "base/integer.h"
+#include "base/text.h"
+#include "cuda/passes.h"
+#include "cuda/tiles.h"
+#include "lower/passes.h"
+
+enum { ROWS = 16, COLUMNS = 8, DEPTH = 16, GROUP_WARPS = TW_WARP_GROUP / TW_WARP, SHARED_BYTES_PER_CYCLE = 128 };
+
+static double split_cycles(const tw_compilation *compilation, const tw_stmt *gemm, int64_t down, int64_t across) {
+    tw_gemm_shape shape = tw_shape_of_gemm(gemm);
+    double m = (double)shape.m, n = (double)shape.n, k = (double)shape.k;
+    double a_reads = gemm->regions[1].buffer->space == TW_SHARED ? (double)across : 0;
+    double b_reads = gemm->engine == TW_TENSOR ? m / (ROWS * GROUP_WARPS) : (double)down;
+    double fetch = (m * a_reads + n * b_reads) * k * 2 / SHARED_BYTES_PER_CYCLE;
+    double used = (double)(down * across * TW_WARP) / (double)tw_thread_count(compilation->ir);
+    return m * n * k / compilation->chip->multiply_adds_per_cycle / used + fetch / 2;
+}
+
+tw_product_splits tw_list_product_splits(tw_compilation *compilation, const tw_stmt *gemm) {
+    tw_ir *ir = compilation->ir;
+    tw_gemm_shape shape = tw_shape_of_gemm(gemm);
+    int64_t warps = tw_thread_count(ir) / TW_WARP, step = gemm->engine == TW_TENSOR ? GROUP_WARPS : 1;
+    tw_product_splits splits = {0};
+    for (int64_t down = warps / step * step; down > 0; down -= step) {
+        int64_t across = warps / down;
+        while (shape.n % (across * COLUMNS))
+            across--;
+        if (shape.m % (down * ROWS))
+            continue;
+        tw_product_split split = {.cycles = split_cycles(compilation, gemm, down, across)};
+        tw_layout_add(ir, &split.threads, (tw_digit){1, TW_IN_THREAD, 4, 2, 1});
+        tw_layout_add(ir, &split.threads, (tw_digit){0, TW_IN_THREAD, 8, 1, 4});
+        tw_layout_add(ir, &split.threads, (tw_digit){0, TW_IN_THREAD, down, ROWS, TW_WARP});
+        tw_layout_add(ir, &split.threads, (tw_digit){1, TW_IN_THREAD, across, shape.n / across, TW_WARP * down});
+        TW_PUSH(ir->context, splits, split);
+    }
+    /* The author's policy outweighs the cost of operands, but not that of a conversion. */
+    if (gemm->gemm.policy != TW_ANY_SPLIT)
+        splits.items[gemm->gemm.policy == TW_SPLIT_ROWS ? 0 : splits.count - 1].cycles *= 0.8;
+    return splits;
+}
+
+static const char *why_not_tensor_cores(const tw_ir *ir, const tw_stmt *gemm) {
+    tw_dtype a = gemm->regions[1].buffer->dtype, c = gemm->regions[0].buffer->dtype;
+    tw_gemm_shape shape = tw_shape_of_gemm(gemm);
+    if ((a != TW_F16 && a != TW_BF16) || gemm->regions[2].buffer->dtype != a || !tw_is_float(c) || c == TW_F64)
+        return "its operands are not both float16 or both bfloat16";
+    if (shape.m % ROWS || shape.n % COLUMNS || shape.k % DEPTH)
+        return "its sizes are not multiples of 16 x 8 x 16";
+    return tw_thread_count(ir) < TW_WARP ? "the block is smaller than a warp" : NULL;
+}
+
+static void stage(tw_ir *ir, tw_stmt *gemm, int index, tw_space space, tw_dtype dtype, tw_block *before,
+                  tw_block *after) {
+    const tw_region *region = &gemm->regions[index];
+    int axes[2];
+    tw_matrix_axes(region, axes);
+    tw_buffer *copy = tw_declare(ir, tw_format(ir->context, "%s_operand", region->buffer->name), space, dtype, 2,
+                                 (int64_t[]){region->extent[axes[0]], region->extent[axes[1]]});
+    tw_stage_operand(ir, gemm, index, copy, before, after);
+}
+
+static bool is_whole_matrix(const tw_region *region) {
+    return region->buffer->space == TW_FRAGMENT && region->buffer->rank == 2 && tw_is_whole(region);
+}
+
+static void place_operand(tw_compilation *compilation, tw_stmt *gemm, int index, tw_block *before) {
+    tw_ir *ir = compilation->ir;
+    const tw_region *region = &gemm->regions[index];
+    bool depth_runs_along_rows = index == 1 ? !gemm->gemm.transpose_a : gemm->gemm.transpose_b;
+    if (index == 1 && depth_runs_along_rows && region->buffer->space == TW_FRAGMENT) {
+        if (!is_whole_matrix(region))
+            stage(ir, gemm, index, TW_FRAGMENT, region->buffer->dtype, before, NULL);
+        return;
+    }
+    bool is_shared = region->buffer->space == TW_SHARED;
+    int64_t columns = gemm->engine != TW_TENSOR             ? COLUMNS
+                      : depth_runs_along_rows || !is_shared ? DEPTH
+                                                            : tw_panel_width(region->buffer);
+    if (!tw_is_aligned_tile(ir, region, columns)) {
+        tw_note_fallback(
+            compilation, gemm->position,
+            tw_format(ir->context, "`%s` is copied to where tensor cores can read it", region->buffer->name));
+        stage(ir, gemm, index, TW_SHARED, region->buffer->dtype, before, NULL);
+    }
+    tw_give_panels(compilation, region->buffer);
+}
+
+/* The element in a row and column of an operand, or zero if that is cut off. */
+static tw_expr *element_of(tw_ir *ir, const tw_region *region, tw_expr *row, tw_expr *column, tw_dtype dtype) {
+    int axes[2], count = 0;
+    tw_matrix_axes(region, axes);
+    tw_expr *steps[2], *indices[TW_MAX_RANK + 1];
+    for (int i = 0; i < 2; i++)
+        if (region->extent[axes[i]] != 1)
+            steps[count++] = i ? column : row;
+    tw_expr *exists = tw_region_element(ir, region, steps, indices);
+    return tw_select(ir, exists, tw_cast(ir, dtype, tw_load(ir, region->buffer, indices)), tw_constant(ir, dtype, 0));
+}
+
+static tw_stmt *as_multiply_adds(tw_ir *ir, const tw_stmt *gemm) {
+    tw_gemm_shape shape = tw_shape_of_gemm(gemm);
+    tw_buffer *c = gemm->regions[0].buffer;
+    tw_dtype dtype = tw_bytes(c->dtype) == 8 ? c->dtype : tw_is_float(c->dtype) ? TW_F32 : TW_I32;
+    tw_stmt *loop = tw_parallel(ir, 2, (int64_t[]){shape.m, shape.n});
+    tw_var *depth = tw_new_index(ir, "k", shape.k);
+    tw_expr *i = tw_use(ir, loop->vars[0]), *j = tw_use(ir, loop->vars[1]), *k = tw_use(ir, depth);
+    bool flips_a = gemm->gemm.transpose_a, flips_b = gemm->gemm.transpose_b;
+    tw_expr *product = tw_mul(ir, element_of(ir, &gemm->regions[1], flips_a ? k : i, flips_a ? i : k, dtype),
+                              element_of(ir, &gemm->regions[2], flips_b ? j : k, flips_b ? k : j, dtype));
+    tw_buffer *sum = tw_new_buffer(ir, "sum", TW_LOCAL, dtype, 0, NULL);
+    tw_block body = {0};
+    tw_emit(&body, tw_alloc(ir, sum));
+    tw_emit(&body, tw_store(ir, sum, NULL,
+                            tw_select(ir, gemm->args[0], tw_constant(ir, dtype, 0),
+                                      tw_cast(ir, dtype, tw_load(ir, c, (tw_expr *[]){i, j})))));
+    tw_emit(&body, tw_for(ir, depth, tw_index(ir, 0), tw_index(ir, shape.k),
+                          tw_store(ir, sum, NULL, tw_add(ir, tw_load(ir, sum, NULL), product))));
+    tw_emit(&body, tw_store(ir, c, (tw_expr *[]){i, j}, tw_load(ir, sum, NULL)));
+    loop->body = body.first;
+    loop->parallel.is_implied = true;
+    return loop;
+}
+
+static tw_stmt *choose(tw_ir *ir, tw_stmt *gemm, void *data) {
+    tw_compilation *compilation = data;
+    if (gemm->op != TW_GEMM)
+        return gemm;
+    const char *obstacle = why_not_tensor_cores(ir, gemm);
+    const tw_buffer *c = gemm->regions[0].buffer;
+    tw_dtype dtype = obstacle ? c->dtype : TW_F32;
+    tw_block before = {0}, after = {0};
+    if (!is_whole_matrix(gemm->regions) || c->dtype != dtype || c == gemm->regions[1].buffer ||
+        c == gemm->regions[2].buffer)
+        stage(ir, gemm, 0, TW_FRAGMENT, dtype, &before, &after);
+    if (obstacle) {
+        tw_note_fallback(compilation, gemm->position,
+                         tw_format(ir->context, "the product does not use tensor cores: %s", obstacle));
+        gemm = as_multiply_adds(ir, gemm);
+    } else {
+        bool fits_groups =
+            tw_thread_count(ir) % TW_WARP_GROUP == 0 && tw_shape_of_gemm(gemm).m % (ROWS * GROUP_WARPS) == 0;
+        bool has_wgmma = compilation->chip->engines[TW_TENSOR].exists;
+        gemm->engine = has_wgmma && fits_groups ? TW_TENSOR : TW_THREADS;
+        if (has_wgmma && !fits_groups)
+            tw_note_fallback(compilation, gemm->position,
+                             "the product uses mma.sync: wgmma needs multiples of 64 rows and of 128 threads");
+        place_operand(compilation, gemm, 1, &before);
+        place_operand(compilation, gemm, 2, &before);
+    }
+    tw_emit(&before, gemm);
+    tw_emit(&before, after.first);
+    return before.first;
+}
+
+void tw_choose_products(tw_compilation *compilation) {
+    tw_expand(compilation->ir, &compilation->ir->body, choose, compilation);
+}

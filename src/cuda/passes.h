@@ -1,0 +1,29 @@
+/* The passes that only CUDA has. */
+#ifndef TW_CUDA_PASSES_H
+#define TW_CUDA_PASSES_H
+
+#include "layout/passes.h"
+
+enum { TW_WARP_GROUP = 128, TW_MOST_THREADS = 1024 };
+
+/* Sends each product to wgmma (the tensor engine) or to mma.sync (the threads), copying whatever operand is not where
+ * the instruction can read it. One that fits neither becomes a parallel loop of multiply-adds. */
+void tw_choose_products(tw_compilation *compilation);
+tw_product_splits tw_list_product_splits(tw_compilation *compilation, const tw_stmt *gemm);
+
+/* Gives copies between global and shared memory to TMA, in a kernel that has wgmma, or else to cp.async. A result that
+ * leaves from registers goes through shared memory if TMA can then take it. Other copies are left to the threads.
+ *
+ *     copy C[m, n], acc    =>    copy staged, acc; copy C[m, n], staged on bulk_store */
+void tw_choose_copies(tw_compilation *compilation);
+
+/* Orders the grid, and loops over it if a producer can then fetch the next block's tiles during this one's epilogue. */
+void tw_choose_grid(tw_compilation *compilation);
+
+/* Turns tile operations and sync into what each thread does, as calls of the primitives in prelude.cuh. Afterwards the
+ * kernel has one thread axis, and program->threads and program->arguments are set. */
+void tw_lower_to_threads(tw_compilation *compilation);
+
+void tw_emit_cuda(tw_compilation *compilation);
+
+#endif
