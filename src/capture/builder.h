@@ -126,7 +126,7 @@ const char *tw_show_shape(tw_builder *builder, int rank, tw_expr *const *lengths
 
 /* A copy by TileLang's rules, or an atomic for each element if `combine` is not negative (copy.c). */
 void tw_copy_tile(tw_builder *builder, tw_tile to, tw_tile from, int combine);
-void tw_fill_tile(tw_builder *builder, tw_tile to, tw_expr *value, int combine);
+void tw_fill_tile(tw_builder *builder, tw_tile target, tw_expr *value, int combine);
 /* False if the tile has a length that is not constant, or is part of a view that rewrites its accesses. */
 bool tw_region_of(tw_builder *builder, const tw_tile *tile, tw_region *region);
 /* Turns `element = element combine x` on a reducer into a contribution; false if the store is no such thing. */
