@@ -1,11 +1,11 @@
 typedef signed char int8_t;
 typedef short int16_t;
 typedef int int32_t;
-typedef long long int64_t;
+typedef long int64_t;
 typedef unsigned char uint8_t;
 typedef unsigned short uint16_t;
 typedef unsigned uint32_t;
-typedef unsigned long long uint64_t;
+typedef unsigned long uint64_t;
 #define TW_DEVICE __device__ __forceinline__
 
 // tw_f16, tw_bf16, tw_f8e4m3, tw_f8e5m2: storage types; arithmetic happens in float.
@@ -181,7 +181,7 @@ template <class T, class F> TW_DEVICE T tw_atomic_update(T *at, T x, F combine) 
         return tw_atomic_swap<uint32_t>(at,
                                         [=](T y) { return tw_cast<T>(combine(tw_cast<float>(y), tw_cast<float>(x))); });
     else if constexpr (sizeof(T) == 8)
-        return tw_atomic_swap<uint64_t>(at, [=](T y) { return (T)combine(y, x); });
+        return tw_atomic_swap<unsigned long long>(at, [=](T y) { return (T)combine(y, x); });
     else
         return tw_atomic_swap<uint32_t>(at, [=](T y) { return (T)combine(y, x); });
 }
@@ -203,18 +203,18 @@ template <class T> TW_DEVICE T tw_atomic_or(T *at, T x) {
 template <class T> TW_DEVICE T tw_atomic_xor(T *at, T x) {
     return tw_atomic_update(at, x, [](auto a, auto b) { return a ^ b; });
 }
-#define TW_NATIVE_ATOMICS(T, BITS)                                                                                     \
+#define TW_NATIVE_ATOMICS(T, BITS, NUMBER)                                                                             \
     TW_DEVICE T tw_atomic_add(T *at, T x) { return atomicAdd((BITS *)at, (BITS)x); }                                   \
     TW_DEVICE T tw_atomic_and(T *at, T x) { return atomicAnd((BITS *)at, (BITS)x); }                                   \
     TW_DEVICE T tw_atomic_or(T *at, T x) { return atomicOr((BITS *)at, (BITS)x); }                                     \
     TW_DEVICE T tw_atomic_xor(T *at, T x) { return atomicXor((BITS *)at, (BITS)x); }                                   \
-    TW_DEVICE T tw_atomic_max(T *at, T x) { return atomicMax(at, x); }                                                 \
-    TW_DEVICE T tw_atomic_min(T *at, T x) { return atomicMin(at, x); }
-TW_NATIVE_ATOMICS(int32_t, int32_t)
-TW_NATIVE_ATOMICS(uint32_t, uint32_t) TW_NATIVE_ATOMICS(int64_t, uint64_t)
-    TW_NATIVE_ATOMICS(uint64_t, uint64_t) TW_DEVICE float tw_atomic_add(float *at, float x) {
-    return atomicAdd(at, x);
-}
+    TW_DEVICE T tw_atomic_max(T *at, T x) { return atomicMax((NUMBER *)at, (NUMBER)x); }                               \
+    TW_DEVICE T tw_atomic_min(T *at, T x) { return atomicMin((NUMBER *)at, (NUMBER)x); }
+TW_NATIVE_ATOMICS(int32_t, int, int);
+TW_NATIVE_ATOMICS(uint32_t, unsigned, unsigned);
+TW_NATIVE_ATOMICS(int64_t, unsigned long long, long long);
+TW_NATIVE_ATOMICS(uint64_t, unsigned long long, unsigned long long);
+TW_DEVICE float tw_atomic_add(float *at, float x) { return atomicAdd(at, x); }
 TW_DEVICE double tw_atomic_add(double *at, double x) { return atomicAdd(at, x); }
 TW_DEVICE tw_f16 tw_atomic_add(tw_f16 *at, tw_f16 x) {
     asm volatile("atom.add.noftz.f16 %0, [%1], %0;" : "+h"(x.bits) : "l"(at) : "memory");
