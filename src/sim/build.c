@@ -1,0 +1,253 @@
+/* Compiles a program's text into a shared library in a private folder, loads it and removes the folder. */
+#define _GNU_SOURCE
+#include "sim/build.h"
+
+#include "base/text.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <link.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define SOURCE_NAME "tilewright-kernel"
+
+static const char abi_text[] = {
+#include "sim/host/abi.hpp.inc"
+};
+static const char hooks_text[] = {
+#include "sim/host/hooks.hpp.inc"
+};
+static const char common_text[] = {
+#include "sim/host/common.hpp.inc"
+};
+static const char cuda_abi_text[] = {
+#include "sim/host/cuda_abi.hpp.inc"
+};
+static const char cuda_text[] = {
+#include "sim/host/cuda.hpp.inc"
+};
+
+static const struct {
+    const char *name, *text;
+} files[] = {
+    {"abi.hpp", abi_text},   {"hooks.cpp", hooks_text},       {"common.hpp", common_text},
+    {"cuda.hpp", cuda_text}, {"cuda_abi.hpp", cuda_abi_text},
+};
+
+static const char common_flags[] = "-std=c++17 -O1 -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti -pipe";
+/* hooks.hpp says what the sanitizers are for. The rest keeps each access and call where the source has it. */
+static const char kernel_flags[] =
+    "-shared -gdwarf-4 -g1 -fsanitize=thread,integer-divide-by-zero,bounds -fsanitize-coverage=trace-pc -fwrapv "
+    "-fno-strict-aliasing -ffp-contract=off -fno-math-errno -fno-builtin -fno-optimize-sibling-calls "
+    "-fno-threadsafe-statics -w -nodefaultlibs "
+    "-DTW_SIMULATOR";
+
+typedef TW_LIST(const char *) command;
+
+typedef struct {
+    tw_context context;
+    tw_sim_kernel *kernel;
+    char *folder;
+} build;
+
+static void add_words(tw_context *context, command *words, const char *text) {
+    char *rest = (char *)tw_format(context, "%s", text);
+    for (char *word; (word = strtok_r(rest, " \t", &rest));)
+        TW_PUSH(context, *words, word);
+}
+
+/* Returns errno if the command did not start, -1 if it failed and 0 if it succeeded. */
+static int run(tw_context *context, command words, int input, tw_text *output) {
+    TW_PUSH(context, words, NULL);
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC))
+        return errno;
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    if (input >= 0)
+        posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
+    pid_t child;
+    int result = posix_spawnp(&child, words.items[0], &actions, NULL, (char *const *)words.items, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    close(ends[1]);
+    char bytes[4096];
+    for (ssize_t count; (count = TEMP_FAILURE_RETRY(read(ends[0], bytes, sizeof bytes))) > 0;)
+        tw_append_bytes(output, bytes, (size_t)count);
+    close(ends[0]);
+    int status = 0;
+    if (!result)
+        TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
+    return status ? -1 : result;
+}
+
+tw_position tw_position_of_line(const tw_program *program, int line) {
+    return line >= 1 && line <= program->lines.count ? program->lines.items[line - 1] : (tw_position){0};
+}
+
+void tw_find_lines(tw_context *context, const tw_sim_kernel *kernel, const uint32_t *sites, int count, int *lines) {
+    command words = {0};
+    add_words(context, &words, "addr2line --addresses --inlines --basenames --exe=/dev/stdin");
+    for (int i = 0; i < count; i++) {
+        TW_PUSH(context, words, tw_format(context, "%#x", sites[i] - 1));
+        lines[i] = 0;
+    }
+    tw_text output = {.context = context};
+    if (!count || run(context, words, kernel->file, &output))
+        return;
+    /* Each address is followed by its inlined calls, innermost first. */
+    char *rest = (char *)tw_string(&output);
+    int i = -1;
+    for (char *row; (row = strtok_r(rest, "\n", &rest));) {
+        if (!strncmp(row, "0x", 2))
+            i++;
+        else if (i >= 0 && i < count && !lines[i] && !strncmp(row, SOURCE_NAME ":", sizeof SOURCE_NAME))
+            lines[i] = (int)strtol(row + sizeof SOURCE_NAME, NULL, 10);
+    }
+}
+
+static const char *path_of(build *b, const char *name) { return tw_format(&b->context, "%s/%s", b->folder, name); }
+
+static void write_file(build *b, const char *name, const char *text) {
+    FILE *file = fopen(path_of(b, name), "we");
+    bool is_written = file && fputs(text, file) >= 0;
+    if ((file && fclose(file)) || !is_written)
+        tw_fail_as(&b->context, TW_ERROR_ENVIRONMENT, (tw_position){0},
+                   "the simulator cannot write in %s: %s\tSet TMPDIR to a folder with free space.", b->folder,
+                   strerror(errno));
+}
+
+static _Noreturn void reject_source(build *b, const char *output) {
+    const char *place = strstr(output, SOURCE_NAME ":");
+    while (place && !strtol(place + sizeof SOURCE_NAME, NULL, 10))
+        place = strstr(place + 1, SOURCE_NAME ":");
+    if (!place)
+        tw_fail_as(
+            &b->context, TW_ERROR_ENVIRONMENT, (tw_position){0},
+            "the host C++ compiler failed:\n%.3000s\tThe simulator needs g++ 9 or later, or clang++ 10 or later.",
+            output);
+    int line = (int)strtol(place + sizeof SOURCE_NAME, NULL, 10);
+    tw_fail(&b->context, tw_position_of_line(b->kernel->program, line),
+            "the device source does not compile for the simulator:\n%.3000s", output);
+}
+
+static void compile(build *b, const char *flags, const char *input, const char *output, const char *library) {
+    tw_context *context = &b->context;
+    command words = {0};
+    const char *compiler = getenv("CXX");
+    add_words(context, &words, compiler ? compiler : "");
+    if (!words.count)
+        TW_PUSH(context, words, "c++");
+    add_words(context, &words, common_flags);
+    add_words(context, &words, flags);
+    const char *paths[] = {"-I", b->folder, "-o", path_of(b, output), path_of(b, input)};
+    for (int i = 0; i < TW_COUNT(paths); i++)
+        TW_PUSH(context, words, paths[i]);
+    if (library) {
+        TW_PUSH(context, words, path_of(b, library));
+        add_words(context, &words, "-lm -lc -lgcc");
+    }
+    tw_text messages = {.context = context};
+    int result = run(context, words, -1, &messages);
+    if (result > 0)
+        tw_fail_as(context, TW_ERROR_ENVIRONMENT, (tw_position){0},
+                   "the simulator cannot run the host C++ compiler '%s': %s\tInstall g++ or clang++, or set CXX to a "
+                   "C++17 compiler.",
+                   words.items[0], strerror(result));
+    if (result)
+        reject_source(b, tw_string(&messages));
+}
+
+static int find_extent(struct dl_phdr_info *object, size_t size, void *data) {
+    (void)size;
+    tw_sim_kernel *kernel = data;
+    uintptr_t end = 0, entry = (uintptr_t)kernel->entry;
+    bool holds_entry = false;
+    for (const ElfW(Phdr) *segment = object->dlpi_phdr; segment < object->dlpi_phdr + object->dlpi_phnum; segment++) {
+        if (segment->p_type == PT_LOAD) {
+            end = object->dlpi_addr + segment->p_vaddr + segment->p_memsz;
+            holds_entry |= entry < end && entry >= end - segment->p_memsz;
+        }
+    }
+    kernel->start = object->dlpi_addr;
+    kernel->end = end;
+    return holds_entry;
+}
+
+static void load(build *b, const char *path) {
+    tw_sim_kernel *kernel = b->kernel;
+    kernel->library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!kernel->library)
+        tw_fail_as(&b->context, TW_ERROR_ENVIRONMENT, (tw_position){0},
+                   "the simulator cannot load the kernel: %s\tDefine every function that it calls, and set TMPDIR to a "
+                   "folder whose files may be executed.",
+                   dlerror());
+    kernel->file = open(path, O_RDONLY | O_CLOEXEC);
+    kernel->entry = dlsym(kernel->library, "tw_sim_exported");
+    *(bool *)dlsym(kernel->library, "tw_sim_is_loaded") = true;
+    dl_iterate_phdr(find_extent, kernel);
+}
+
+static void build_in_folder(void *data) {
+    build *b = data;
+    tw_context *context = &b->context;
+    const tw_program *program = b->kernel->program;
+    const char *temporary = getenv("TMPDIR");
+    temporary = temporary && *temporary ? temporary : "/tmp";
+    b->folder = mkdtemp((char *)tw_format(context, "%s/tilewright-XXXXXX", temporary));
+    if (!b->folder)
+        tw_fail_as(context, TW_ERROR_ENVIRONMENT, (tw_position){0},
+                   "the simulator cannot make a folder in %s: %s\tSet TMPDIR to a folder that you may write in.",
+                   temporary, strerror(errno));
+    for (int i = 0; i < TW_COUNT(files); i++)
+        write_file(b, files[i].name, files[i].text);
+    write_file(b, "kernel.cpp",
+               tw_format(context,
+                         "#include \"cuda.hpp\"\n#line 1 \"" SOURCE_NAME "\"\n%s\n#line 1 \"entry\"\n"
+                         "extern \"C\" __attribute__((visibility(\"default\"))) const tw_sim_entry tw_sim_exported = "
+                         "tw_sim_entry_of<%s>::entry;\n",
+                         program->source, program->entry));
+    compile(b, "-c", "hooks.cpp", "hooks.o", NULL);
+    compile(b, kernel_flags, "kernel.cpp", "kernel.so", "hooks.o");
+    load(b, path_of(b, "kernel.so"));
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
+    (void)status, (void)kind, (void)walk;
+    return remove(path);
+}
+
+tw_sim_kernel *tw_sim_build(const tw_program *program, tw_diagnostic *error) {
+    build b = {.kernel = malloc(sizeof(tw_sim_kernel))};
+    if (!b.kernel) {
+        tw_diagnose(error, TW_ERROR_ENVIRONMENT, (tw_position){0}, "out of memory");
+        return NULL;
+    }
+    *b.kernel = (tw_sim_kernel){.program = program, .file = -1};
+    if (!tw_try(&b.context, build_in_folder, &b)) {
+        *error = b.context.error;
+        tw_sim_free(b.kernel);
+        b.kernel = NULL;
+    }
+    if (b.folder)
+        nftw(b.folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    tw_context_free(&b.context);
+    return b.kernel;
+}
+
+void tw_sim_free(tw_sim_kernel *kernel) {
+    if (kernel && kernel->library)
+        dlclose(kernel->library);
+    if (kernel && kernel->file >= 0)
+        close(kernel->file);
+    free(kernel);
+}

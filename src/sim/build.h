@@ -1,0 +1,21 @@
+/* A kernel as the host compiler has built it. */
+#ifndef TW_SIM_BUILD_H
+#define TW_SIM_BUILD_H
+
+#include "sim/host/abi.hpp"
+#include "sim/sim.h"
+
+struct tw_sim_kernel {
+    const tw_program *program;
+    void *library;
+    int file;             /* the library, open but unlinked, for its line table */
+    uintptr_t start, end; /* where it is loaded */
+    const tw_sim_entry *entry;
+};
+
+/* A site is a return address, less kernel->start. Sets lines[i] to the source line of sites[i], or to 0. */
+void tw_find_lines(tw_context *context, const tw_sim_kernel *kernel, const uint32_t *sites, int count, int *lines);
+/* The user's position for a line of the source. */
+tw_position tw_position_of_line(const tw_program *program, int line);
+
+#endif

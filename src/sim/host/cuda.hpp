@@ -1,0 +1,196 @@
+// The host version of cuda/prelude.cuh, which says what each primitive means, and of the CUDA built-ins that emitted
+// code uses. A primitive that only computes is written here. One that synchronises, or is asynchronous, is an
+// operation in cuda_abi.hpp and a row of the table in cuda.c.
+#include "common.hpp"
+#include "cuda_abi.hpp"
+
+#define __global__
+#define __device__
+#define __forceinline__ TW_INLINE
+#define __grid_constant__
+#define __launch_bounds__(...)
+#define __align__(bytes) alignas(bytes)
+#define TW_DEVICE TW_INLINE
+#define memcpy(to, from, bytes) tw_sim_copy(to, from, bytes, 1, 1)
+
+struct tw_dim3 {
+    unsigned x, y, z;
+};
+TW_INLINE unsigned tw_index(int which) { return (unsigned)tw_sim_ask(TW_CUDA_INDEX, which); }
+#define threadIdx (tw_dim3{tw_index(TW_CUDA_THREAD), 0, 0})
+#define blockDim (tw_dim3{tw_index(TW_CUDA_THREADS), 1, 1})
+#define blockIdx (tw_dim3{tw_index(TW_CUDA_BLOCK), tw_index(TW_CUDA_BLOCK + 1), tw_index(TW_CUDA_BLOCK + 2)})
+#define gridDim (tw_dim3{tw_index(TW_CUDA_GRID), tw_index(TW_CUDA_GRID + 1), tw_index(TW_CUDA_GRID + 2)})
+
+// ---- Numbers ----
+
+struct tw_f16 {
+    uint16_t bits;
+};
+struct tw_bf16 {
+    uint16_t bits;
+};
+struct tw_f8e4m3 {
+    uint8_t bits;
+};
+struct tw_f8e5m2 {
+    uint8_t bits;
+};
+TW_SIM_DTYPE(tw_f16, TW_SIM_F16);
+TW_SIM_DTYPE(tw_bf16, TW_SIM_BF16);
+TW_SIM_DTYPE(tw_f8e4m3, TW_SIM_F8E4M3);
+TW_SIM_DTYPE(tw_f8e5m2, TW_SIM_F8E5M2);
+
+template <class To, class From> TW_INLINE To tw_bitcast(From x) { return tw_sim_from_bits<To>(tw_sim_bits(x)); }
+template <class To> TW_INLINE To tw_cast(float x) { return {(decltype(To::bits))tw_sim_narrow(tw_sim_dtype<To>, x)}; }
+template <class To, class From, class = decltype(From::bits)> TW_INLINE To tw_cast(From x) {
+    return tw_sim_widen(tw_sim_dtype<From>, x.bits);
+}
+template <class T> TW_INLINE uint32_t tw_pack(float low, float high) {
+    return tw_cast<T>(low).bits | (uint32_t)tw_cast<T>(high).bits << 8 * sizeof(T);
+}
+template <int N, class T> TW_INLINE void tw_narrow(T *to, const float *from) {
+    for (int i = 0; i < N; i++)
+        to[i] = tw_cast<T>(from[i]);
+}
+
+template <class T> TW_INLINE T tw_floor_div(T a, T b) { return a / b - (a % b != 0 && (a < 0) != (b < 0)); }
+template <class T> TW_INLINE T tw_floor_mod(T a, T b) { return a % b + (a % b != 0 && (a < 0) != (b < 0) ? b : 0); }
+template <class T> TW_INLINE T tw_min(T a, T b) { return a < b || b != b ? a : b; }
+template <class T> TW_INLINE T tw_max(T a, T b) { return a > b || b != b ? a : b; }
+template <class T> TW_INLINE T tw_abs(T a) { return a < 0 ? -a : a; }
+
+#define TW_MATH(name, builtin)                                                                                         \
+    TW_INLINE float tw_##name(float a) { return __builtin_##builtin##f(a); }                                           \
+    TW_INLINE double tw_##name(double a) { return __builtin_##builtin(a); }
+TW_MATH(abs, fabs)
+TW_MATH(exp, exp)
+TW_MATH(exp2, exp2)
+TW_MATH(log, log)
+TW_MATH(log2, log2)
+TW_MATH(sqrt, sqrt)
+TW_MATH(tanh, tanh)
+TW_MATH(sin, sin)
+TW_MATH(cos, cos)
+TW_MATH(erf, erf)
+TW_MATH(floor, floor)
+TW_MATH(ceil, ceil)
+TW_MATH(round, rint)
+TW_MATH(trunc, trunc)
+template <class T> TW_INLINE T tw_rsqrt(T a) { return (T)(1 / __builtin_sqrt(a)); }
+template <class T> TW_INLINE T tw_pow(T a, T b) { return (T)__builtin_pow(a, b); }
+
+TW_INLINE void tw_assert(bool holds, const char *message) {
+    if (!holds)
+        tw_call(TW_SIM_FAIL, "assertion failed: ", message);
+}
+
+// ---- Memory ----
+
+TW_INLINE uint8_t *tw_shared_memory() { return (uint8_t *)tw_sim_ask(TW_CUDA_INDEX, TW_CUDA_SHARED_MEMORY); }
+TW_INLINE uint32_t tw_shared_address(const void *pointer) {
+    return (uint32_t)((uint8_t *)pointer - tw_shared_memory());
+}
+
+template <int N, class T> TW_INLINE void tw_load(T *to, const T *from) {
+    tw_sim_copy(to, from, N * sizeof(T), 1, N * sizeof(T));
+}
+template <int N, class T> TW_INLINE void tw_store(T *to, const T *from) {
+    tw_sim_copy(to, from, N * sizeof(T), N * sizeof(T), 1);
+}
+
+// The first call checks the access and returns the old bits; the second stores. No other thread runs between them.
+template <class T, class Update> TW_INLINE T tw_atomic_update(T *at, Update update) {
+    T old = tw_sim_from_bits<T>(tw_call(TW_CUDA_ATOMIC, at, sizeof(T), false, 0));
+    tw_call(TW_CUDA_ATOMIC, at, sizeof(T), true, tw_sim_bits<T>(update(old)));
+    return old;
+}
+template <class T> TW_INLINE T tw_atomic_add(T *at, T x) {
+    return tw_atomic_update(
+        at, [=](T old) __attribute__((always_inline)) {
+            if constexpr (__is_class(T))
+                return tw_cast<T>(tw_cast<float>(old) + tw_cast<float>(x));
+            else
+                return old + x;
+        });
+}
+template <class T> TW_INLINE T tw_atomic_max(T *at, T x) {
+    return tw_atomic_update(at, [=](T old) { return tw_max(old, x); });
+}
+template <class T> TW_INLINE T tw_atomic_min(T *at, T x) {
+    return tw_atomic_update(at, [=](T old) { return tw_min(old, x); });
+}
+
+// ---- Synchronisation ----
+
+template <class T> TW_INLINE T tw_shuffle(T x, int lane) {
+    return tw_sim_from_bits<T>(tw_call(TW_CUDA_SHUFFLE, tw_sim_bits(x), lane & 31));
+}
+template <class T> TW_INLINE T tw_shuffle_xor(T x, int mask) { return tw_shuffle(x, (int)threadIdx.x ^ mask); }
+TW_INLINE void tw_barrier(int id, int threads) { tw_call(TW_CUDA_BARRIER, id, (threads + 31) / 32 * 32); }
+TW_INLINE void tw_async_fence() { tw_call(TW_CUDA_ASYNC_FENCE); }
+
+TW_INLINE void tw_event_init(uint64_t *event, int arrivals) { tw_call(TW_CUDA_EVENT_INIT, event, arrivals); }
+TW_INLINE void tw_event_arrive(uint64_t *event) { tw_call(TW_CUDA_EVENT_ARRIVE, event); }
+TW_INLINE void tw_event_expect(uint64_t *event, int bytes) { tw_call(TW_CUDA_EVENT_EXPECT, event, bytes); }
+TW_INLINE void tw_event_wait(uint64_t *event, int phase) { tw_call(TW_CUDA_EVENT_WAIT, event, phase); }
+
+// ---- Asynchronous copies ----
+
+template <int BYTES> TW_INLINE void tw_async_copy(void *to, const void *from, bool valid) {
+    static_assert(BYTES == 4 || BYTES == 8 || BYTES == 16);
+    tw_call(TW_CUDA_ASYNC_COPY, to, from, BYTES, valid);
+}
+TW_INLINE void tw_async_commit() { tw_call(TW_CUDA_COMMIT, TW_CUDA_COPIES); }
+template <int PENDING> TW_INLINE void tw_async_await() { tw_call(TW_CUDA_AWAIT, TW_CUDA_COPIES, PENDING); }
+
+struct tw_tensor_map {
+    int64_t argument;
+};
+template <class... Coordinates>
+TW_INLINE void tw_bulk_load(void *to, const tw_tensor_map &map, uint64_t *event, Coordinates... at) {
+    tw_call(TW_CUDA_BULK_LOAD, to, map.argument, event, sizeof...(at), (int)at...);
+}
+template <class... Coordinates>
+TW_INLINE void tw_bulk_store(const tw_tensor_map &map, const void *from, Coordinates... at) {
+    tw_call(TW_CUDA_BULK_STORE, from, map.argument, 0, sizeof...(at), (int)at...);
+}
+TW_INLINE void tw_bulk_commit() { tw_call(TW_CUDA_COMMIT, TW_CUDA_STORES); }
+template <int PENDING> TW_INLINE void tw_bulk_await() { tw_call(TW_CUDA_AWAIT, TW_CUDA_STORES, PENDING); }
+
+// ---- Tensor cores ----
+
+template <int COUNT, bool TRANSPOSE, class T> TW_INLINE void tw_load_matrices(T *to, const T *row) {
+    static_assert(COUNT == 2 || COUNT == 4);
+    tw_call(TW_CUDA_LOAD_MATRICES, to, row, COUNT, TRANSPOSE);
+}
+template <class T> TW_INLINE void tw_store_matrices(T *row, const T *from) {
+    tw_call(TW_CUDA_STORE_MATRICES, from, row, 4, false);
+}
+template <class T> TW_INLINE void tw_mma(float *c, const T *a, const T *b) {
+    static_assert(sizeof(T) == 2);
+    tw_call(TW_CUDA_MMA, c, a, b, tw_sim_dtype<T>);
+}
+
+template <int N, class T, int A_MN, int B_MN> TW_INLINE void tw_wgmma(float *c, uint64_t a, uint64_t b, bool keep) {
+    static_assert(sizeof(T) == 2 && N % 8 == 0 && N >= 8 && N <= 256);
+    tw_call(TW_CUDA_WGMMA, c, a, b, tw_sim_dtype<T>, N, false, A_MN, B_MN, keep);
+}
+template <int N, class T, int A_MN, int B_MN> TW_INLINE void tw_wgmma(float *c, const T *a, uint64_t b, bool keep) {
+    static_assert(sizeof(T) == 2 && N % 8 == 0 && N >= 8 && N <= 256);
+    tw_call(TW_CUDA_WGMMA, c, a, b, tw_sim_dtype<T>, N, true, false, B_MN, keep);
+}
+TW_INLINE void tw_wgmma_begin() { tw_call(TW_CUDA_WGMMA_BEGIN); }
+TW_INLINE void tw_wgmma_commit() { tw_call(TW_CUDA_COMMIT, TW_CUDA_PRODUCTS); }
+template <int PENDING> TW_INLINE void tw_wgmma_await() { tw_call(TW_CUDA_AWAIT, TW_CUDA_PRODUCTS, PENDING); }
+template <int SWIZZLE_BYTES, int LEADING, int STRIDE> TW_INLINE uint64_t tw_matrix(const void *tile, int bytes) {
+    uint32_t low = ((tw_shared_address(tile) & 0x3ffff) >> 4 | LEADING >> 4 << 16) + (bytes >> 4);
+    uint64_t mode = SWIZZLE_BYTES == 128 ? 1 : SWIZZLE_BYTES == 64 ? 2 : SWIZZLE_BYTES == 32 ? 3 : 0;
+    return low | (uint64_t)(STRIDE >> 4) << 32 | mode << 62;
+}
+
+template <int N, class T> TW_INLINE void tw_pin(T *) {}
+template <int COUNT> TW_INLINE void tw_shrink_registers() {
+    static_assert(COUNT % 8 == 0 && COUNT >= 24 && COUNT <= 256);
+}
+template <int COUNT> TW_INLINE void tw_grow_registers() { tw_shrink_registers<COUNT>(); }

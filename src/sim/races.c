@@ -1,0 +1,245 @@
+/* Every byte has a history: its last write, and the reads and atomic updates since, as a list from the newest. Lists
+ * are immutable, shared and counted, so a run of bytes with one history is checked once. A memory has one cell for
+ * each 16 bytes, which names their history, or a row of 16 histories if they differ. */
+#include "base/integer.h"
+#include "sim/launch.h"
+
+enum { GRANULE = 16, RECENT_COUNT = 4096, MAX_NODES = 1 << 27, MAX_ROWS = 1 << 26, MAX_AGENTS = 1 << 12 };
+#define IS_ROW UINT32_C(0x80000000)
+
+typedef struct {
+    tw_sim_access access;
+    uint32_t previous;
+    uint32_t write; /* the last node of the list, if that is a write */
+    uint32_t users;
+    uint16_t length;
+    uint8_t kinds;     /* of the nodes before the write */
+    bool spans_blocks; /* they come from blocks that cannot synchronise, so any access of another kind races */
+} node;
+
+struct tw_races {
+    node *nodes; /* node 0 is the empty history */
+    uint32_t (*rows)[GRANULE];
+    uint32_t node_count, row_count, free_node, free_row;
+    uint32_t recent[RECENT_COUNT]; /* nodes by a hash of their contents */
+
+    struct {
+        const tw_sim_memory *memory;
+        int64_t offset;
+        tw_sim_access first, second;
+    } suspect;
+    TW_LIST(uint8_t) old_bytes;
+};
+
+/* One call of tw_touch. */
+typedef struct {
+    tw_launch *launch;
+    tw_races *races;
+    const tw_sim_memory *memory;
+    const tw_sim_touch *touch; /* NULL: forget */
+    int64_t end;
+} visit;
+
+static _Noreturn void run_out(tw_launch *launch) {
+    tw_fail_as(&launch->context, TW_ERROR_ENVIRONMENT, (tw_position){0},
+               "the simulator has run out of room to remember accesses\tSimulate a smaller problem.");
+}
+
+static void release(tw_races *races, uint32_t id, uint32_t count) {
+    for (; id && !(races->nodes[id].users -= count); count = 1) {
+        node *dead = &races->nodes[id];
+        uint32_t previous = dead->previous;
+        *dead = (node){.previous = races->free_node};
+        races->free_node = id;
+        id = previous;
+    }
+}
+
+static bool can_synchronise(const tw_launch *launch, const tw_sim_access *a, const tw_sim_access *b) {
+    return a->block == b->block || launch->blocks_synchronise;
+}
+
+static uint32_t prepend(const visit *v, const tw_sim_access *access, uint32_t previous) {
+    tw_races *races = v->races;
+    uint32_t *recent = &races->recent[(access->site * 31 + access->agent * 577U + previous * 13) % RECENT_COUNT];
+    const node *known = &races->nodes[*recent];
+    if (known->previous == previous && !memcmp(&known->access, access, sizeof *access))
+        return *recent;
+    uint32_t id = races->free_node;
+    if (id)
+        races->free_node = races->nodes[id].previous;
+    else if ((id = ++races->node_count) == MAX_NODES)
+        run_out(v->launch);
+    node *rest = &races->nodes[previous];
+    rest->users++;
+    races->nodes[id] =
+        access->kind == TW_SIM_WRITES
+            ? (node){*access, .write = id}
+            : (node){*access,
+                     previous,
+                     rest->write,
+                     0,
+                     (uint16_t)(rest->length + 1),
+                     (uint8_t)(rest->kinds | access->kind),
+                     rest->kinds && (rest->spans_blocks || !can_synchronise(v->launch, access, &rest->access))};
+    return *recent = id;
+}
+
+/* The same history with only each agent's newest access of each kind. */
+static uint32_t shorten(const visit *v, uint32_t id) {
+    const node *nodes = v->races->nodes;
+    uint8_t seen[MAX_AGENTS] = {0};
+    uint32_t kept[2 * MAX_AGENTS], shorter = nodes[id].write;
+    int count = 0;
+    for (; nodes[id].kinds; id = nodes[id].previous) {
+        if (!(seen[nodes[id].access.agent] & nodes[id].access.kind))
+            kept[count++] = id;
+        seen[nodes[id].access.agent] |= nodes[id].access.kind;
+    }
+    while (count)
+        shorter = prepend(v, &nodes[kept[--count]].access, shorter);
+    return shorter;
+}
+
+static bool is_known(const visit *v, const tw_sim_access *earlier, bool through_fence) {
+    return earlier->clock <= v->touch->knowledge[earlier->agent * v->launch->knowledge_stride + through_fence] &&
+           can_synchronise(v->launch, earlier, &v->touch->access);
+}
+
+static void suspect(const visit *v, const tw_sim_access *earlier, int64_t offset) {
+    tw_races *races = v->races;
+    if (v->launch->has_suspect)
+        return;
+    v->launch->has_suspect = true;
+    races->suspect.memory = v->memory;
+    races->suspect.offset = offset;
+    races->suspect.first = *earlier;
+    races->suspect.second = v->touch->access;
+    races->old_bytes.count = 0;
+    for (int64_t i = offset; i < v->end; i++)
+        TW_PUSH(&v->launch->context, races->old_bytes, v->memory->bytes[i]);
+}
+
+void tw_settle(tw_launch *launch) {
+    const tw_races *races = launch->races;
+    launch->has_suspect = false;
+    if (memcmp(races->suspect.memory->bytes + races->suspect.offset, races->old_bytes.items,
+               (size_t)races->old_bytes.count) != 0)
+        tw_report_race(launch, races->suspect.memory, races->suspect.offset, &races->suspect.first,
+                       &races->suspect.second, false);
+}
+
+static void check(const visit *v, uint32_t id, int64_t offset) {
+    const node *nodes = v->races->nodes;
+    const tw_sim_access *access = &v->touch->access, *write = &nodes[nodes[id].write].access;
+    int conflicting =
+        access->kind == TW_SIM_WRITES ? TW_SIM_READS | TW_SIM_UPDATES : (TW_SIM_READS | TW_SIM_UPDATES) ^ access->kind;
+    for (uint32_t at = id; nodes[at].kinds & conflicting; at = nodes[at].previous)
+        if (nodes[at].access.kind & conflicting && !is_known(v, &nodes[at].access, false))
+            tw_report_race(v->launch, v->memory, offset, &nodes[at].access, access, false);
+    if (!nodes[id].write)
+        return;
+    if (!is_known(v, write, false)) {
+        if (!v->touch->may_repeat || write->operation != access->operation ||
+            (write->agent == access->agent && write->block == access->block))
+            tw_report_race(v->launch, v->memory, offset, write, access, false);
+        suspect(v, write, offset);
+    } else if (write->agent < v->touch->fenced_agents && !is_known(v, write, true)) {
+        tw_report_race(v->launch, v->memory, offset, write, access, true);
+    }
+}
+
+/* The history after the access. */
+static uint32_t advance(const visit *v, uint32_t id, int64_t offset) {
+    if (!v->touch)
+        return 0;
+    const node *nodes = v->races->nodes;
+    const tw_sim_access *access = &v->touch->access;
+    check(v, id, offset);
+    if (v->touch->leaves_no_trace || (nodes[id].spans_blocks && nodes[id].kinds == access->kind))
+        return id;
+    if (access->kind == TW_SIM_WRITES)
+        return prepend(v, access, 0);
+    /* Whoever comes to know of this access will know of those. */
+    while (nodes[id].access.kind == access->kind &&
+           (is_known(v, &nodes[id].access, false) ||
+            (nodes[id].access.agent == access->agent && nodes[id].access.block == access->block)))
+        id = nodes[id].previous;
+    if (nodes[id].length > 4 * v->launch->agent_count && !nodes[id].spans_blocks)
+        id = shorten(v, id);
+    return prepend(v, access, id);
+}
+
+/* Advances the run of equal cells that starts at cells[0], and returns its length. */
+static int64_t advance_run(const visit *v, uint32_t *cells, int64_t limit, int64_t offset) {
+    uint32_t old = cells[0], new = advance(v, old, offset);
+    int64_t count = 0;
+    while (count < limit && cells[count] == old)
+        cells[count++] = new;
+    v->races->nodes[new].users += (uint32_t)count;
+    release(v->races, old, (uint32_t)count);
+    return count;
+}
+
+static void advance_bytes(const visit *v, uint32_t *cell, int64_t offset, int64_t end) {
+    tw_races *races = v->races;
+    if (!(*cell & IS_ROW)) {
+        uint32_t id = races->free_row;
+        if (id)
+            races->free_row = races->rows[id][0];
+        else if ((id = ++races->row_count) == MAX_ROWS)
+            run_out(v->launch);
+        for (int i = 0; i < GRANULE; i++)
+            races->rows[id][i] = *cell;
+        races->nodes[*cell].users += GRANULE - 1;
+        *cell = id | IS_ROW;
+    }
+    uint32_t id = *cell & ~IS_ROW, *row = races->rows[id], differences = 0;
+    while (offset < end)
+        offset += advance_run(v, row + offset % GRANULE, end - offset, offset);
+    for (int i = 0; i < GRANULE; i++)
+        differences |= row[i] ^ row[0];
+    if (!differences) {
+        *cell = row[0];
+        races->nodes[*cell].users -= GRANULE - 1;
+        row[0] = races->free_row;
+        races->free_row = id;
+    }
+}
+
+static void advance_range(tw_launch *launch, tw_sim_memory *memory, int64_t offset, int64_t bytes,
+                          const tw_sim_touch *touch) {
+    if (!launch->races) {
+        launch->races = TW_NEW(&launch->context, tw_races);
+        launch->races->nodes = tw_map_pages(launch, (int64_t)sizeof(node) * MAX_NODES);
+        launch->races->rows = tw_map_pages(launch, (int64_t)sizeof(uint32_t) * GRANULE * MAX_ROWS);
+    }
+    if (!memory->history)
+        memory->history = tw_map_pages(launch, (memory->size / GRANULE + 1) * (int64_t)sizeof(uint32_t));
+    visit v = {launch, launch->races, memory, touch, offset + bytes};
+    while (offset < v.end) {
+        uint32_t *cell = &memory->history[offset / GRANULE];
+        if (offset % GRANULE || v.end - offset < GRANULE || *cell & IS_ROW) {
+            int64_t end = tw_smaller(v.end, (offset / GRANULE + 1) * GRANULE);
+            advance_bytes(&v, cell, offset, end);
+            offset = end;
+        } else {
+            offset += GRANULE * advance_run(&v, cell, (v.end - offset) / GRANULE, offset);
+        }
+    }
+}
+
+void tw_touch(tw_launch *launch, tw_sim_memory *memory, int64_t offset, int64_t bytes, const tw_sim_touch *touch) {
+    if (offset < 0 || bytes > memory->size - offset)
+        tw_report_bounds(launch, memory, offset, bytes, &touch->access);
+    if (!memory->is_constant)
+        advance_range(launch, memory, offset, bytes, touch);
+    else if (touch->access.kind != TW_SIM_READS)
+        TW_FINDING(launch, touch->access.site, "%s is written, but the kernel declares it const",
+                   tw_describe_place(launch, memory, offset));
+}
+
+void tw_forget(tw_launch *launch, tw_sim_memory *memory, int64_t offset, int64_t bytes) {
+    if (memory->history)
+        advance_range(launch, memory, offset, bytes, NULL);
+}
