@@ -189,37 +189,36 @@ static tw_stmt *lower_stmt(const lowerer *l, tw_stmt *stmt) {
     }
 }
 
-/* Before the threads first use an accumulator after a wgmma or an await. */
-static void pin_accumulators(const lowerer *l, tw_stmt *task, bool *is_pinned, tw_block *out) {
-    tw_accesses accesses = tw_accesses_of(l->shared.ir, task);
+/* Pins each accumulator that the task uses in this way, once. Before a read, that keeps it behind the await. After a
+ * write, it keeps the write from sinking among the wgmmas, which ptxas would then run one at a time. */
+static tw_stmt *pin_accumulators(const lowerer *l, tw_accesses accesses, tw_mode mode) {
+    tw_block pins = {0};
     TW_EACH (access, accesses) {
-        int id = access->region.buffer->id;
-        if (id < l->varying.buffer_count && l->is_accumulated[id] && !is_pinned[id]) {
-            is_pinned[id] = true;
-            tw_emit(out, tw_pin(l->shared.ir, access->region.buffer));
-        }
+        tw_buffer *buffer = access->region.buffer;
+        bool is_wanted = l->is_accumulated[buffer->id] && (access->mode & mode);
+        for (const tw_access *earlier = accesses.items; earlier < access; earlier++)
+            is_wanted &= earlier->region.buffer != buffer || !(earlier->mode & mode);
+        tw_emit(&pins, is_wanted ? tw_pin(l->shared.ir, buffer) : NULL);
     }
+    return pins.first;
 }
 
 static tw_stmt *lower_block(const lowerer *l, tw_stmt *block) {
     tw_ir *ir = l->shared.ir;
     tw_block out = {0};
-    bool *is_pinned = NULL;
     for (tw_stmt *stmt = block, *next; stmt; stmt = next) {
         next = stmt->next;
         stmt->next = NULL;
-        bool is_control = !tw_is_task(stmt) && tw_ops[stmt->op].bodies;
-        if (!is_pinned || is_control || stmt->op == TW_AWAIT)
-            is_pinned = TW_NEW_ARRAY(ir->context, bool, l->varying.buffer_count);
-        if (is_control) {
+        if (!tw_is_task(stmt)) {
             stmt->body = lower_block(l, stmt->body);
             stmt->otherwise = lower_block(l, stmt->otherwise);
         }
         ir->here = stmt->position;
-        if (stmt->engine == TW_THREADS)
-            pin_accumulators(l, stmt, is_pinned, &out);
         if (stmt->engine != TW_BULK_LOAD) {
+            tw_accesses accesses = stmt->engine == TW_THREADS ? tw_accesses_of(ir, stmt) : (tw_accesses){0};
+            tw_emit(&out, pin_accumulators(l, accesses, TW_READS));
             tw_emit(&out, lower_stmt(l, stmt));
+            tw_emit(&out, pin_accumulators(l, accesses, TW_WRITES));
             continue;
         }
         tw_stmt **signal = &next;
