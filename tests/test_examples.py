@@ -12,6 +12,8 @@ EXAMPLES = {
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_example(run, random, name):
+    if (name, run.name) == ("cast_fp8", "a2"):
+        pytest.skip("the A2 has no fp8")
     example = importlib.import_module(name)
     inputs, expected, tolerance = example.case(random)
     compare(run(getattr(example, EXAMPLES[name]), *inputs), expected, tolerance)

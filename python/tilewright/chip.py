@@ -1,9 +1,10 @@
 """What upstream's `carver.arch.driver` and `contrib.nvcc` tell a script about the GPU, real or simulated."""
 
+from importlib.util import find_spec
 from typing import Any
 
 from .targets import choose_target
-from .tensors import torch_has_gpu
+from .tensors import gpu_count, torch_has_gpu
 
 SIMULATED_SM_COUNT = 4  # few, so that a persistent kernel takes several turns on a small problem
 
@@ -13,6 +14,8 @@ def simulated_capability() -> tuple[int, int]:
 
 
 def _properties(device_id: int) -> Any:
+    if not gpu_count() or not find_spec("torch"):
+        return None
     import torch
 
     return torch.cuda.get_device_properties(device_id) if torch_has_gpu() else None

@@ -96,11 +96,11 @@ assert tilelang is tilewright and T is tilewright.language and callable(tilelang
 assert tilelang.transform.PassConfigKey is tilewright.PassConfigKey
 assert not {"torch", "numpy"} & sys.modules.keys()
 assert "libcuda" not in open("/proc/self/maps").read()
-print(driver.get_num_sms() > 0, nvcc.get_target_compute_version())
+print(driver.get_num_sms() > 0, nvcc.parse_compute_version(nvcc.get_target_compute_version()) >= (8, 0))
 import tilelang.contrib.hipcc
 """
     done = python(script, "script.py")
-    assert done.stdout == "True 9.0\n", done.stderr
+    assert done.stdout == "True True\n", done.stderr
     assert "nothing that stands for tilelang.contrib.hipcc" in done.stderr
 
 

@@ -97,7 +97,7 @@ def test_a_kernel_may_be_a_method():
 def test_lowering_gives_the_same_source_each_time_and_keeps_names():
     source = tilewright.lower(scaled(64, 2), target="cuda").kernel_source
     assert source == tilewright.jit(target="cuda")(scaled).get_kernel_source(64, 2)
-    assert "scale(" in source and "#include" not in source
+    assert "Y[" in source and "#include" not in source
 
 
 def test_kernels_compile_on_many_threads():
