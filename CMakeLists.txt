@@ -31,14 +31,6 @@ add_library(tilewright STATIC ${sources})
 target_include_directories(tilewright PUBLIC include PRIVATE src ${PROJECT_BINARY_DIR}/embedded)
 target_link_libraries(tilewright PUBLIC m Threads::Threads ${CMAKE_DL_LIBS})
 
-foreach(name tw_cuda_passes tw_ascend_passes tw_sim_build)
-  execute_process(COMMAND grep -rqE "^[a-z].* \\*${name}\\(.*\\{" src/cuda src/ascend src/sim
-                  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} RESULT_VARIABLE lacks)
-  if(lacks)
-    set_property(SOURCE src/runtime/pending.c APPEND PROPERTY COMPILE_DEFINITIONS LACKS_${name})
-  endif()
-endforeach()
-
 if(NOT SKBUILD)
   add_executable(twc tools/twc.c)
   target_include_directories(twc PRIVATE src)

@@ -4,14 +4,12 @@
 #include "analysis/access.h"
 #include "ascend/target.h"
 #include "base/text.h"
-
+#include "cuda/target.h"
 #include "ir/text.h"
 #include "ir/verify.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-const tw_pass *tw_cuda_passes(void);
 
 const char *const tw_target_names[] = {"reference", "cuda", "ascend-a2", "ascend-950"};
 
