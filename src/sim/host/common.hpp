@@ -37,11 +37,10 @@ template <class T> TW_INLINE T tw_sim_from_bits(int64_t bits) {
 // GCC puts no hook in an empty basic block, and optimises an endless loop down to one. That could not be interrupted.
 TW_INLINE void tw_sim_step() { asm volatile(""); }
 #define TW_SIM_STEP (__builtin_is_constant_evaluated() ? void() : tw_sim_step())
-#define while (...) while (TW_SIM_STEP, (__VA_ARGS__))
-#define for (...)                                                                                                      \
-    for (__VA_ARGS__)                                                                                                  \
-        if (TW_SIM_STEP, false) {                                                                                      \
-        } else
+// clang-format off
+#define while(...) while (TW_SIM_STEP, (__VA_ARGS__))
+#define for(...) for (__VA_ARGS__) if (TW_SIM_STEP, false) {} else
+// clang-format on
 
 #define __builtin_assume(holds) ((holds) ? (void)0 : (void)tw_call(TW_SIM_FAIL, "a false assumption: ", #holds))
 
