@@ -36,6 +36,16 @@ static bool comes_first(const tw_digit *a, const tw_digit *b, bool is_accumulato
     return a->axis != b->axis ? a->axis > b->axis : a->weight < b->weight;
 }
 
+/* An instruction takes the two halves of one tile's 16 rows from neighbouring registers, and the next tile's later. */
+static void part_tile_rows(tw_ir *ir, tw_layout *slots) {
+    enum { HALF_ROWS = 8 };
+    for (tw_digit *digit = slots->digits; digit < slots->digits + slots->count; digit++)
+        if (digit->axis == 0 && digit->weight == HALF_ROWS && digit->radix % 2 == 0) {
+            tw_layout_add(ir, slots, (tw_digit){0, TW_IN_OFFSET, digit->radix / 2, 2 * digit->weight});
+            digit->radix = 2;
+        }
+}
+
 bool tw_add_slots(tw_ir *ir, tw_layout *spread, int rank, const int64_t *shape, bool is_accumulator) {
     tw_layout slots = {0};
     int chained = 0;
@@ -54,6 +64,8 @@ bool tw_add_slots(tw_ir *ir, tw_layout *spread, int rank, const int64_t *shape, 
     if (chained != spread->count)
         return false;
     tw_layout_merge(spread);
+    if (is_accumulator)
+        part_tile_rows(ir, &slots);
     TW_EACH_DIGIT (slot, &slots) {
         tw_digit placed = *slot;
         placed.stride = 1;
