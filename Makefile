@@ -20,6 +20,7 @@ export PATH := $(BIN):$(PATH)
 ifeq ($(SANITIZE),ON)
 # Python is not built with ASan, whose library must be loaded first; and Python keeps memory at exit by design.
 TEST_ENV := LD_PRELOAD="$(shell $(CC) -print-file-name=libasan.so)" ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc
+CMAKE_FLAGS := -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1
 endif
 
 .PHONY: build demo test lint format wheel clean
@@ -68,5 +69,5 @@ clean:
 
 $(BUILD)/build.ninja: .venv/installed
 	"$(BIN)/cmake" -S . -B $(BUILD) -G Ninja -DPython_EXECUTABLE="$(BIN)/python" -DTILEWRIGHT_PYTHON=ON \
-	    -DTILEWRIGHT_SANITIZE=$(SANITIZE)
+	    -DTILEWRIGHT_SANITIZE=$(SANITIZE) $(CMAKE_FLAGS)
 	touch $@

@@ -183,6 +183,7 @@ tw_operand tw_build_kernel(tw_builder *builder, const tw_operand *in) {
         tw_expr *extent = tw_index_of(builder, grid[axis], "an extent of the grid");
         if (extent->op == TW_INT && extent->integer < 0)
             TW_REFUSE(builder, "the grid has %" PRId64 " blocks on axis %d", extent->integer, axis);
+        extent = builder->is_wide ? tw_cast(ir, TW_I64, extent) : extent;
         block_indices[axis] = add_axis(builder, &ir->grid[axis], tw_format(ir->context, "b%c", 'x' + axis), extent);
     }
     for (int axis = 0; axis < in[1].count; axis++) {
@@ -225,7 +226,7 @@ tw_operand tw_build_for(tw_builder *builder, const tw_operand *in) {
     }
     tw_expr *from = is_plain ? start : tw_index(ir, 0);
     tw_expr *to = is_plain ? stop : trips_of(ir, tw_sub(ir, stop, start), step);
-    tw_dtype dtype = from->dtype == TW_I64 ? TW_I64 : to->dtype;
+    tw_dtype dtype = from->dtype == TW_I64 || builder->is_wide ? TW_I64 : to->dtype;
     tw_var *var = is_plain ? tw_unnamed_var(builder, "i", dtype) : tw_new_var(ir, "trip", dtype);
     tw_stmt *loop = tw_for(ir, var, tw_cast(ir, dtype, from), tw_cast(ir, dtype, to), NULL);
     loop->loop.stages = tw_parallel_scope(builder) ? 0 : stages;

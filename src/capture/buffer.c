@@ -71,6 +71,8 @@ tw_operand tw_build_tensor(tw_builder *builder, const tw_operand *in) {
     tw_expr *shape[TW_MAX_RANK];
     int rank = shape_of(builder, in[2], shape);
     tw_view *view = new_buffer(builder, name, TW_GLOBAL, tw_dtype_of(builder, in[1]), rank, shape);
+    for (int axis = 0; axis < rank; axis++)
+        builder->is_wide |= shape[axis]->op == TW_INT && shape[axis]->integer > INT32_MAX;
     view->is_named = in[0].kind != TW_OPERAND_NONE;
     row_major_strides(builder->ir, rank, shape, view->buffer->strides);
     if (in[3].kind != TW_OPERAND_NONE) {

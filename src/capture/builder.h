@@ -56,6 +56,7 @@ struct tw_builder {
     int depth;
     int epoch; /* advances whenever a load may come to give another value */
     int effects;
+    bool is_wide; /* a tensor has an axis that 32 bits cannot index, so blocks and loops count in 64 */
     TW_LIST(tw_value *) values;
     TW_LIST(tw_view *) views;
     TW_LIST(tw_var *) sizes;

@@ -9,6 +9,11 @@ tw_expr *tw_scalar_as(tw_builder *builder, tw_operand operand, tw_dtype dtype) {
     tw_ir *ir = builder->ir;
     if (operand.kind == TW_OPERAND_REAL && tw_is_float(dtype))
         return tw_real(ir, dtype, operand.real);
+    if (operand.kind == TW_OPERAND_REAL && dtype == TW_BOOL)
+        return tw_bool(ir, operand.real != 0);
+    if (operand.kind == TW_OPERAND_REAL && fabs(operand.real) < 0x1p63 &&
+        operand.real >= (double)tw_integer_min(dtype) && operand.real <= (double)tw_integer_max(dtype))
+        return tw_integer(ir, dtype, (int64_t)operand.real);
     tw_expr *scalar =
         operand.kind == TW_OPERAND_REAL ? tw_real(ir, TW_F64, operand.real) : tw_scalar_of(builder, operand);
     if (dtype == TW_BOOL && scalar->dtype != TW_BOOL)

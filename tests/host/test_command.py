@@ -109,6 +109,7 @@ def test_host_memory_stands_in_for_a_device(command):
     script = SCRIPT + (
         "    import torch, torch_npu\n"
         "    host = torch.zeros(2)\n"
+        "    torch.set_default_device('cuda')\n"
         "    moved = [host.cuda(), host.to('cuda:0'), host.npu(), torch.zeros(2, device=torch.device('cuda'))]\n"
         "    for tensor in moved: tensor += 1\n"
         "    torch.nn.Linear(2, 2).cuda()(moved[0]).sum().backward()\n"

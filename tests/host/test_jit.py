@@ -80,6 +80,20 @@ def test_an_offset_view_is_written_in_place(run):
     assert_array_equal(np.flatnonzero(memory == 3), np.arange(99, 163))
 
 
+def test_an_axis_longer_than_32_bits_can_count():
+    @tilewright.jit(target="reference")
+    def mark(X):
+        N = T.const("N")
+        X: T.Tensor((N,), "uint8")
+        with T.Kernel(T.ceildiv(N, 2**30)) as b:
+            at = b * 2**30 + 1
+            X[at] = b + 1
+
+    x = np.zeros(2**31 + 2, np.uint8)  # pages that are not touched take no memory
+    mark(x)
+    assert x[1 :: 2**30].tolist() == [1, 2, 3]
+
+
 def test_a_kernel_may_be_a_method():
     class Layer:
         factor = 5

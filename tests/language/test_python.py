@@ -238,6 +238,7 @@ def test_the_type_of_a_sum(left, right, common):
 
 def test_a_literal_is_rounded_once():
     assert elementwise(lambda x: x * 0.1, [1], "float64") == [0.1]
+    assert elementwise(lambda x: x + T.int32(-16777217.9), [0], "int32") == [-16777217]
 
 
 FUNCTIONS = {

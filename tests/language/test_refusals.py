@@ -145,6 +145,16 @@ def constant_changed_in_a_branch(A: Vector):
         A[2] = x  # changed in a run-time loop or branch
 
 
+def constant_changed_alike_in_two_branches(A: Vector):
+    with T.Kernel(1):
+        x = 1
+        if A[0] > 0:
+            x = 2
+        if A[1] > 0:
+            x = 2
+        A[2] = x  # changed in a run-time loop or branch
+
+
 def run_time_break_from_a_python_loop(A: Vector):
     with T.Kernel(1):
         for i in (0, 1):
@@ -202,6 +212,7 @@ def output_that_is_not_returned(A: Vector):  # returns every T.empty tensor and 
     [
         name_used_after_its_block,
         constant_changed_in_a_branch,
+        constant_changed_alike_in_two_branches,
         run_time_break_from_a_python_loop,
         load_outside_a_kernel,
         thread_index_outside_a_kernel,

@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from numbers import Integral
 from types import FrameType
 from typing import Any, NamedTuple, NoReturn
 
@@ -131,7 +132,8 @@ class Capture:
                 f"T.const `{name}` has no value",
                 f"In a @jit function, make it, by itself, an extent or stride of a tensor, or pass `{name}=`.",
             )
-        return dtype(self.constants[name])
+        value = self.constants[name]
+        return int(value) if dtype == "int32" and isinstance(value, Integral) else dtype(value)
 
     def declare(self, parameter: Any, annotation: Any) -> Any:
         if not isinstance(annotation, (TensorType, DType)):

@@ -121,7 +121,7 @@ class Scope:
             return old
         block, home = self.trace.blocks[-1], self.homes.get(name, self.trace.blocks[self.depth - 1])
         same = old is value or (type(old) is type(value) and isinstance(old, (int, float, str)) and old == value)
-        if same:
+        if same and name not in self.changed_in:
             return value if not home.closed else self.bind(name, value)
         is_conditional = old is not _UNBOUND and home is not block and block.kind != "kernel"
         if is_conditional and not home.closed:
