@@ -84,7 +84,8 @@ typedef struct {
 } chooser;
 
 /* The producer runs ahead by itself, so it cannot follow what the other threads work out or write. */
-static void choose_load(chooser *c, tw_stmt *copy, bool is_bound) {
+static void choose_load(chooser *c, tw_stmt *copy, bool is_bound, bool is_pipelined) {
+    int64_t async_bytes = tw_async_width(c->ir, copy) * tw_bytes(copy->regions[0].buffer->dtype);
     tw_buffer *tile = copy->regions[0].buffer;
     bool wants_tma = c->has_tma && !c->compilation->options.no_warp_specialization && tile->layout &&
                      tw_thread_count(c->ir) + TW_WARP_GROUP <= TW_MOST_THREADS;
@@ -93,11 +94,12 @@ static void choose_load(chooser *c, tw_stmt *copy, bool is_bound) {
         tw_give_panels(c->compilation, tile);
         copy->engine = TW_BULK_LOAD;
         c->bulk_loads++;
-    } else if (tw_async_width(c->ir, copy)) {
+    } else if (async_bytes >= (is_pipelined ? NARROWEST_ASYNC : TW_VECTOR_BYTES)) {
+        /* A narrow cp.async is slower than a load and a store, and pays only by running ahead. */
         copy->engine = TW_ASYNC_COPY;
         if (wants_tma)
             tw_note_fallback(c->compilation, copy->position, "TMA cannot make this copy, so cp.async does");
-    } else {
+    } else if (is_pipelined) {
         tw_note_fallback(c->compilation, copy->position, "the rows of this copy are not aligned, so it is synchronous");
     }
 }
@@ -130,61 +132,36 @@ static void choose_store(chooser *c, tw_stmt *copy) {
     }
 }
 
-static void choose_in(chooser *c, tw_stmt *block, bool is_bound, bool repeats) {
+static void choose_in(chooser *c, tw_stmt *block, bool is_bound, bool repeats, bool is_pipelined) {
     TW_EACH_STMT (stmt, block) {
         c->ir->here = stmt->position;
         bool own_bound = is_bound || tw_has_tainted_operand(&c->bound, stmt);
         if (stmt->op == TW_COPY && is_plain_load(stmt))
-            choose_load(c, stmt, own_bound);
+            choose_load(c, stmt, own_bound, is_pipelined);
         else if (stmt->op == TW_COPY && !repeats)
             choose_store(c, stmt);
         if (stmt->op != TW_PARALLEL) {
-            choose_in(c, stmt->body, own_bound, repeats || tw_is_loop(stmt));
-            choose_in(c, stmt->otherwise, own_bound, repeats);
+            choose_in(c, stmt->body, own_bound, repeats || tw_is_loop(stmt),
+                      is_pipelined || (stmt->op == TW_FOR && stmt->loop.stages > 1));
+            choose_in(c, stmt->otherwise, own_bound, repeats, is_pipelined);
         }
     }
 }
 
-typedef struct {
-    tw_ir *ir;
-    bool uses[TW_ENGINE_COUNT], is_uneven;
-} survey;
-
-static bool note(tw_stmt *stmt, void *data) {
-    survey *s = data;
-    s->uses[stmt->engine] = true;
-    tw_expr *trips = stmt->op == TW_FOR ? tw_trip_count(s->ir, stmt) : stmt->op == TW_IF ? stmt->args[0] : NULL;
-    s->is_uneven |= stmt->op == TW_WHILE;
-    for (int axis = 0; trips && axis < 3; axis++)
-        s->is_uneven |= s->ir->grid[axis].var && tw_depends_on(trips, s->ir->grid[axis].var);
-    return stmt->op != TW_PARALLEL;
-}
-
-static survey survey_of(tw_ir *ir) {
-    survey s = {ir};
-    tw_walk(ir->body, note, &s);
-    return s;
+static bool look_for_wgmma(tw_stmt *stmt, void *found) {
+    *(bool *)found |= stmt->engine == TW_TENSOR;
+    return true;
 }
 
 void tw_choose_copies(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
+    bool has_wgmma = false;
+    tw_walk(ir->body, look_for_wgmma, &has_wgmma);
     chooser c = {compilation,
                  ir,
                  tw_buffer_modes(ir),
                  tw_count_accesses(ir, ir->body),
                  tw_find_stream_bound(ir),
-                 survey_of(ir).uses[TW_TENSOR] && !compilation->options.no_tma};
-    choose_in(&c, ir->body, false, false);
-}
-
-/* The hardware deals blocks out as others finish, which a loop cannot match if they differ in length. */
-void tw_choose_grid(tw_compilation *compilation) {
-    tw_ir *ir = compilation->ir;
-    survey s = survey_of(ir);
-    int64_t blocks = 1;
-    for (int axis = 0; axis < 3; axis++)
-        if (ir->grid[axis].extent)
-            blocks = tw_saturating_multiply(blocks, tw_bounds(ir->grid[axis].extent).max);
-    compilation->plan.persistent &= s.uses[TW_BULK_LOAD] && !s.is_uneven && blocks > compilation->chip->cores;
-    tw_order_grid(compilation, compilation->plan.persistent, 1);
+                 has_wgmma && !compilation->options.no_tma};
+    choose_in(&c, ir->body, false, false, false);
 }

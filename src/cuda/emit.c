@@ -47,7 +47,7 @@ static void print_signature(tw_printer *printer, const tw_compilation *compilati
             tw_appendf(&list, "%s %s", tw_c_type(printer, parameter->var->dtype), tw_c_var(printer, parameter->var));
     }
     tw_print_line(printer, "extern \"C\" __global__ void __launch_bounds__(%d%s)", program->threads,
-                  program->fills_registers ? ", 1" : "");
+                  program->resident_blocks ? tw_format(ir->context, ", %d", program->resident_blocks) : "");
     tw_print_line(printer, "%s(%s) {", tw_c_entry(printer), tw_string(&list));
 }
 

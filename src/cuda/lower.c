@@ -7,7 +7,7 @@
 #include "base/text.h"
 
 /* Registers of each thread: in all, over the warp groups of a block; and what the producer keeps. */
-enum { GROUP_REGISTERS = 512, PRODUCER_REGISTERS = 40, REGISTER_STEP = 8, SPARE_REGISTERS = 48 };
+enum { GROUP_REGISTERS = 512, PRODUCER_REGISTERS = 40, REGISTER_STEP = 8 };
 
 /* ---- Helpers ---- */
 
@@ -82,7 +82,7 @@ typedef struct {
     int *arrivals; /* by event id */
     int event_count;
     bool *is_accumulated; /* by buffer id: wgmma writes it */
-    int64_t product_registers;
+    bool has_wgmma;
 } lowerer;
 
 static tw_expr *is_first_thread(const lowerer *l) {
@@ -240,11 +240,8 @@ static bool take_stock(tw_stmt *stmt, void *data) {
             l->arrivals[id] = stmt->sync.from == TW_BULK_LOAD ? 1 : (int)(l->shared.threads / TW_WARP);
         l->event_count = (int)tw_larger(l->event_count, ids.max + 1);
     }
-    const tw_buffer *c = stmt->engine == TW_TENSOR ? stmt->regions[0].buffer : NULL;
-    if (c && !l->is_accumulated[c->id]) {
-        l->is_accumulated[c->id] = true;
-        l->product_registers += tw_layout_size(c->layout, TW_IN_OFFSET);
-    }
+    if (stmt->engine == TW_TENSOR)
+        l->has_wgmma = l->is_accumulated[stmt->regions[0].buffer->id] = true;
     return true;
 }
 
@@ -273,16 +270,20 @@ static tw_stmt *set_up_events(lowerer *l) {
     return out.first;
 }
 
-/* A warp will do for a producer, unless the others need its registers: only a whole warp group can give those up.
- * Returns how many each of the others then has, or else 0. */
-static int size_producer(const lowerer *l) {
-    tw_program *program = l->shared.compilation->program;
-    int groups = program->threads / TW_WARP_GROUP,
-        even = GROUP_REGISTERS / (groups + 1) / REGISTER_STEP * REGISTER_STEP;
-    bool needs_more = groups > 1 && l->product_registers + SPARE_REGISTERS > even;
-    program->threads += needs_more ? TW_WARP_GROUP : TW_WARP;
-    program->fills_registers = needs_more;
-    return needs_more ? (even * (groups + 1) - PRODUCER_REGISTERS) / groups / REGISTER_STEP * REGISTER_STEP : 0;
+/* A warp will do for a producer. But in a block that has the multiprocessor to itself, two or more warp groups gain
+ * from its registers, and only a whole group can give those up. Returns how many each of the others then has, or 0. */
+static int size_producer(tw_program *program) {
+    if (!tw_has_room_for_two(program->chip, program->shared_bytes))
+        program->resident_blocks = 0;
+    int groups = program->threads / TW_WARP_GROUP;
+    if (groups == 1 || program->resident_blocks) {
+        program->threads += TW_WARP;
+        return 0;
+    }
+    program->threads += TW_WARP_GROUP;
+    program->resident_blocks = 1;
+    int even = GROUP_REGISTERS / (groups + 1) / REGISTER_STEP * REGISTER_STEP;
+    return (even * (groups + 1) - PRODUCER_REGISTERS) / groups / REGISTER_STEP * REGISTER_STEP;
 }
 
 static tw_stmt *bind_thread_indices(lowerer *l) {
@@ -298,7 +299,7 @@ static tw_stmt *bind_thread_indices(lowerer *l) {
         ir->threads[axis] = (tw_axis){0};
     }
     ir->threads[0] = (tw_axis){l->shared.thread->var, tw_index(ir, l->shared.threads)};
-    if (l->product_registers) {
+    if (l->has_wgmma) {
         tw_expr *warp = tw_over(ir, l->shared.thread, TW_WARP);
         warp = tw_emit_call(ir, &lets, "warp", TW_I32, tw_call(ir, "tw_shuffle", TW_ARGS(warp, tw_index(ir, 0))));
         warp->var->min = 0;
@@ -341,7 +342,7 @@ void tw_lower_to_threads(tw_compilation *compilation) {
                                     .is_read_only = tensor && !(l.shared.modes[tensor->id] & TW_WRITES)});
     }
     program->threads = (int)threads;
-    int registers = program->uses_role[TW_PRODUCER] ? size_producer(&l) : 0;
+    int registers = program->uses_role[TW_PRODUCER] ? size_producer(program) : 0;
     tw_stmt **link = &ir->body;
     while (*link && (*link)->op != TW_STREAM)
         link = &(*link)->next;

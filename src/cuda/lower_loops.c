@@ -123,15 +123,32 @@ static unsigned counters_in(const vectoriser *v, const tw_expr *expr) {
     return counters;
 }
 
+/* Whether the access makes this very test by itself. */
+static bool is_a_bound(tw_ir *ir, const move *m, const tw_expr *condition) {
+    conditions bounds = {0};
+    if (m->memory->space == TW_GLOBAL && !m->memory->unchecked)
+        add_conjuncts(ir, &bounds, tw_in_bounds(ir, m->memory, m->indices));
+    TW_EACH (bound, bounds)
+        if (tw_same(*bound, condition))
+            return true;
+    return false;
+}
+
 /* A load from a tensor that nothing writes may also happen where it is not needed, and so can do without a condition.
  */
 static bool take_path(const vectoriser *v, move *m, bool may_speculate, unsigned *counters) {
     tw_ir *ir = v->ir;
-    bool has_dropped = false;
+    bool has_dropped = false, may_rely_on_bounds = true;
+    for (int i = 0; i < m->memory->rank; i++)
+        may_rely_on_bounds &= is_harmless(m->indices[i]);
     TW_EACH (each, v->path) {
         tw_expr *closed = tw_close_over(&v->view, *each), *condition = tw_simplify(ir, placed(v, closed));
         if (tw_is_constant(condition, true))
             continue;
+        if (may_rely_on_bounds && tw_is_stable(&v->view, closed) && is_a_bound(ir, m, condition)) {
+            has_dropped = true;
+            continue;
+        }
         variation how = tw_is_stable(&v->view, closed) ? variation_of(ir, condition, m) : MAY_DIFFER;
         bool is_out_of_turn = (has_dropped || m->each.count) && !is_harmless(condition);
         if (may_speculate && (how != CANNOT_DIFFER || is_out_of_turn || (counters_in(v, condition) & ~*counters))) {
@@ -165,8 +182,8 @@ static bool plan_move(vectoriser *v, move *m, tw_expr *const *indices) {
     const tw_digit *digit = tw_vector_digit(&subscripts, memory->layout, v->loop->layout, &m->width);
     m->lane = digit ? v->lanes[digit->axis] : NULL;
     m->width = m->lane ? tw_gcd(m->width, m->lane->max + 1) : 1;
-    /* A scalar load from global memory still gains, by being in flight with the rest of the batch. */
-    bool gains = m->width > 1 || (!m->is_store && memory->space == TW_GLOBAL && counters);
+    /* A scalar in global memory still gains: loads are in flight together, and bounds no longer break up the body. */
+    bool gains = m->width > 1 || (memory->space == TW_GLOBAL && counters);
     if (!gains || !take_path(v, m, may_speculate, &counters))
         return false;
     for (int i = 0; i < v->batch.count; i++)
@@ -315,7 +332,7 @@ static void sink_store(vectoriser *v, tw_stmt *store) {
     tw_expr **indices = store->regions[0].start;
     if (is_blocked(v, v->visited, v->view.accesses.count, TW_UPDATES, m.memory, indices) || !plan_move(v, &m, indices))
         return;
-    store->args[0] = before_narrowing(store->args[0]);
+    store->args[0] = m.lane ? before_narrowing(store->args[0]) : store->args[0];
     give_registers(v, &m, store->args[0]->dtype);
     emit_move(v, &m);
     store->regions[0] = tw_element(v->ir, m.registers, m.place);

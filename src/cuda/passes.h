@@ -17,8 +17,9 @@ tw_product_splits tw_list_product_splits(tw_compilation *compilation, const tw_s
  *     copy C[m, n], acc    =>    copy staged, acc; copy C[m, n], staged on bulk_store */
 void tw_choose_copies(tw_compilation *compilation);
 
-/* Orders the grid, and loops over it if a producer can then fetch the next block's tiles during this one's epilogue. */
+/* Orders the grid. A kernel with a producer either asks for two resident blocks or loops over the grid. */
 void tw_choose_grid(tw_compilation *compilation);
+bool tw_has_room_for_two(const tw_chip *chip, int64_t shared_bytes);
 
 /* Turns tile operations and sync into what each thread does, as calls of the primitives in prelude.cuh. Afterwards the
  * kernel has one thread axis, and program->threads and program->arguments are set. */

@@ -176,33 +176,24 @@ template <class Word, class T, class F> TW_DEVICE T tw_atomic_swap(T *at, F upda
         seen = found;
     }
 }
-template <class T, class F> TW_DEVICE T tw_atomic_update(T *at, T x, F combine) {
-    if constexpr (__is_class(T))
-        return tw_atomic_swap<uint32_t>(at,
-                                        [=](T y) { return tw_cast<T>(combine(tw_cast<float>(y), tw_cast<float>(x))); });
-    else if constexpr (sizeof(T) == 8)
-        return tw_atomic_swap<unsigned long long>(at, [=](T y) { return (T)combine(y, x); });
-    else
-        return tw_atomic_swap<uint32_t>(at, [=](T y) { return (T)combine(y, x); });
-}
-template <class T> TW_DEVICE T tw_atomic_add(T *at, T x) {
-    return tw_atomic_update(at, x, [](auto a, auto b) { return a + b; });
-}
-template <class T> TW_DEVICE T tw_atomic_max(T *at, T x) {
-    return tw_atomic_update(at, x, [](auto a, auto b) { return max(a, b); });
-}
-template <class T> TW_DEVICE T tw_atomic_min(T *at, T x) {
-    return tw_atomic_update(at, x, [](auto a, auto b) { return min(a, b); });
-}
-template <class T> TW_DEVICE T tw_atomic_and(T *at, T x) {
-    return tw_atomic_update(at, x, [](auto a, auto b) { return a & b; });
-}
-template <class T> TW_DEVICE T tw_atomic_or(T *at, T x) {
-    return tw_atomic_update(at, x, [](auto a, auto b) { return a | b; });
-}
-template <class T> TW_DEVICE T tw_atomic_xor(T *at, T x) {
-    return tw_atomic_update(at, x, [](auto a, auto b) { return a ^ b; });
-}
+#define TW_ATOMIC(NAME, RESULT)                                                                                        \
+    template <class T> TW_DEVICE T NAME(T *at, T x) {                                                                  \
+        if constexpr (__is_class(T))                                                                                   \
+            return tw_atomic_swap<uint32_t>(at, [=](T y) {                                                             \
+                float a = tw_cast<float>(y), b = tw_cast<float>(x);                                                    \
+                return tw_cast<T>(float(RESULT));                                                                      \
+            });                                                                                                        \
+        else if constexpr (sizeof(T) == 8)                                                                             \
+            return tw_atomic_swap<unsigned long long>(at, [b = x](T a) { return T(RESULT); });                         \
+        else                                                                                                           \
+            return tw_atomic_swap<uint32_t>(at, [b = x](T a) { return T(RESULT); });                                   \
+    }
+TW_ATOMIC(tw_atomic_add, a + b);
+TW_ATOMIC(tw_atomic_max, max(a, b));
+TW_ATOMIC(tw_atomic_min, min(a, b));
+TW_ATOMIC(tw_atomic_and, uint32_t(a) & uint32_t(b));
+TW_ATOMIC(tw_atomic_or, uint32_t(a) | uint32_t(b));
+TW_ATOMIC(tw_atomic_xor, uint32_t(a) ^ uint32_t(b));
 #define TW_NATIVE_ATOMICS(T, BITS, NUMBER)                                                                             \
     TW_DEVICE T tw_atomic_add(T *at, T x) { return atomicAdd((BITS *)at, (BITS)x); }                                   \
     TW_DEVICE T tw_atomic_and(T *at, T x) { return atomicAnd((BITS *)at, (BITS)x); }                                   \

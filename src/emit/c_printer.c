@@ -156,6 +156,9 @@ static void print_infix(tw_printer *p, tw_text *out, const tw_expr *expr, infix 
                                                   : form.precedence;
     print_expr(p, out, expr->args[0], inner);
     tw_appendf(out, " %s ", form.symbol);
+    if (expr->args[1]->op == TW_INT && expr->args[1]->dtype == TW_I64 && form.right < 0 &&
+        expr->args[1]->integer <= INT32_MAX)
+        form.right = expr->args[1]->integer;
     if (form.right >= 0)
         tw_appendf(out, "%lld", (long long)form.right);
     else

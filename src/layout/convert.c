@@ -44,18 +44,28 @@ static tw_buffer *interpose(tw_graph *graph, tw_stmt *stmt, tw_mode mode, tw_buf
     return stand_in;
 }
 
+/* NULL if the values stay in their threads. */
+static const char *detour_of(const tw_graph *graph, const tw_node *node, int index, tw_route_kind route) {
+    if (route == TW_BY_STAGING)
+        return "is converted to another layout through shared memory";
+    if (route == TW_FROM_SHARED)
+        return "lives in shared memory, as no one layout suits its uses";
+    const tw_bond *bond = &node->bonds.items[index];
+    tw_exchange exchange;
+    tw_plan_exchange(graph->homes[bond->fragment->id], node->choice->wants[index], &exchange);
+    bool shuffles = route == TW_BY_EXCHANGE && (exchange.shuffles || (bond->mode & TW_WRITES));
+    return shuffles ? "is converted to another layout by shuffles" : NULL;
+}
+
 static void convert_bond(tw_graph *graph, const tw_node *node, int index, tw_block *before, tw_stmt **after) {
     tw_ir *ir = graph->ir;
     const tw_bond *bond = &node->bonds.items[index];
     tw_route_kind route = tw_route_of(graph, node, node->choice, index);
     tw_buffer *buffer = bond->fragment;
-    if (route != TW_IN_PLACE)
+    const char *detour = detour_of(graph, node, index, route);
+    if (detour)
         tw_note_fallback(graph->compilation, node->stmt->position,
-                         tw_format(ir->context, "`%s` %s", buffer->name,
-                                   route == TW_BY_EXCHANGE ? "is converted to another layout within each warp"
-                                   : route == TW_BY_STAGING
-                                       ? "is converted to another layout through shared memory"
-                                       : "lives in shared memory, as no one layout suits its uses"));
+                         tw_format(ir->context, "`%s` %s", buffer->name, detour));
     if (route == TW_BY_STAGING) {
         tw_buffer *staged = tw_declare_like(ir, buffer, TW_SHARED, buffer->dtype);
         staged->name = tw_format(ir->context, "%s_staged", buffer->name);

@@ -47,10 +47,10 @@ typedef struct {
     const char *source, *entry;
     TW_LIST(tw_position) lines; /* the user's position for each line of the source; item 0 is line 1 */
     TW_LIST(tw_entry_argument) arguments;
-    tw_expr *grid[3];     /* over scalar parameters, whose ids are those of the IR that was given */
-    bool is_persistent;   /* start the smaller of grid[0] and the number of blocks that can be resident */
-    int threads;          /* CUDA: in one dimension */
-    bool fills_registers; /* CUDA: one block takes the whole register file, and deals it out to its warp groups */
+    tw_expr *grid[3];    /* over scalar parameters, whose ids are those of the IR that was given */
+    bool is_persistent;  /* start the smaller of grid[0] and the number of blocks that can be resident */
+    int threads;         /* CUDA: in one dimension */
+    int resident_blocks; /* CUDA: above 0, registers must allow this many on a multiprocessor */
     int64_t shared_bytes, workspace_bytes;
     bool uses_role[TW_ROLE_COUNT];
     TW_LIST(tw_placement) placements;
