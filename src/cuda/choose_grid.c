@@ -57,5 +57,6 @@ void tw_choose_grid(tw_compilation *compilation) {
     bool pairs_up = takes_turns && tw_has_room_for_two(compilation->chip, s.loaded_bytes) && has_registers_for_two(ir);
     compilation->program->resident_blocks = pairs_up ? 2 : 0;
     compilation->plan.persistent &= takes_turns && !pairs_up && !s.is_uneven;
-    tw_order_grid(compilation, compilation->plan.persistent, 1);
+    /* A workspace is sized by the blocks that start. */
+    tw_order_grid(compilation, compilation->plan.persistent || compilation->plan.spills, 1);
 }

@@ -25,8 +25,8 @@ static bool is_reserved(const char *name) {
 
 static void declare(tw_printer *printer, const tw_buffer *buffer) {
     const char *type = tw_c_type(printer, buffer->dtype);
-    tw_print_line(printer, "%s *const %s = (%s *)(tw_shared_memory() + %lld);", type, tw_c_buffer(printer, buffer),
-                  type, (long long)buffer->address);
+    tw_print_line(printer, "%s *const %s = (%s *)(%s + %lld);", type, tw_c_buffer(printer, buffer), type,
+                  buffer->space == TW_SHARED ? "tw_shared_memory()" : "tw_workspace", (long long)buffer->address);
 }
 
 /* Only a tensor that nothing writes is __restrict__: on another, it would let accesses move across barriers. */
@@ -40,6 +40,8 @@ static void print_signature(tw_printer *printer, const tw_compilation *compilati
         tw_append(&list, i ? ", " : "");
         if (argument->kind == TW_PASS_TENSOR_MAP)
             tw_appendf(&list, "const __grid_constant__ tw_tensor_map tw_map_%d", i - ir->parameters.count);
+        else if (argument->kind == TW_PASS_WORKSPACE)
+            tw_append(&list, "uint8_t *tw_workspace");
         else if (parameter->buffer)
             tw_appendf(&list, argument->is_read_only ? "const %s *__restrict__ %s" : "%s *%s",
                        tw_c_type(printer, parameter->buffer->dtype), tw_c_buffer(printer, parameter->buffer));
@@ -103,6 +105,8 @@ void tw_emit_cuda(tw_compilation *compilation) {
     print_index(printer, ir->grid[0].var, "blockIdx.x");
     print_index(printer, ir->block_count, "gridDim.x");
     print_index(printer, ir->threads[0].var, "threadIdx.x");
+    if (program->workspace_bytes)
+        tw_print_line(printer, "tw_workspace += blockIdx.x * int64_t(%lld);", (long long)program->workspace_bytes);
     tw_print_block(printer, ir->body);
     tw_print_line(printer, "}");
 

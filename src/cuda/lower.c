@@ -103,7 +103,7 @@ static tw_stmt *lower_atomic(tw_ir *ir, tw_stmt *atomic, void *unused) {
     tw_expr **indices = atomic->regions[0].start;
     tw_block out = {0}, inside = {0};
     tw_buffer *old = atomic->var_count ? tw_registers(ir, &out, "old", buffer->dtype, 0) : NULL;
-    if (buffer->space == TW_LOCAL || buffer->space == TW_FRAGMENT) {
+    if (tw_is_in_registers(buffer)) {
         tw_expr *value = tw_load(ir, buffer, indices);
         tw_emit(&inside, old ? tw_store(ir, old, NULL, value) : NULL);
         tw_emit(&inside, tw_store(ir, buffer, indices,
@@ -125,9 +125,8 @@ static tw_stmt *lower_atomic(tw_ir *ir, tw_stmt *atomic, void *unused) {
 
 /* An effect on memory that all threads would have alike is left to one. */
 static tw_stmt *lower_scalar(const lowerer *l, tw_stmt *stmt) {
-    tw_space space = stmt->region_count ? stmt->regions[0].buffer->space : TW_LOCAL;
-    bool is_effect = (space == TW_GLOBAL || space == TW_SHARED) &&
-                     (stmt->op == TW_STORE || (stmt->op == TW_ATOMIC && !l->is_per_thread));
+    bool is_effect = (stmt->op == TW_STORE || (stmt->op == TW_ATOMIC && !l->is_per_thread)) &&
+                     !tw_is_in_registers(stmt->regions[0].buffer);
     if ((is_effect || stmt->op == TW_ASSERT) && !tw_has_tainted_operand(&l->varying, stmt))
         stmt->guard = stmt->guard ? tw_and(l->shared.ir, is_first_thread(l), stmt->guard) : is_first_thread(l);
     stmt->engine = TW_CONTROL;
@@ -352,5 +351,7 @@ void tw_lower_to_threads(tw_compilation *compilation) {
         lower_stream(&l, stream, registers);
     if (*link && !(*link)->next)
         *link = (*link)->body;
+    if (program->workspace_bytes)
+        TW_PUSH(ir->context, program->arguments, (tw_entry_argument){TW_PASS_WORKSPACE});
     tw_expand_all(ir, &ir->body, lower_atomic, NULL);
 }

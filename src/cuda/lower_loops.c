@@ -166,7 +166,7 @@ static bool take_path(const vectoriser *v, move *m, bool may_speculate, unsigned
 static bool plan_move(vectoriser *v, move *m, tw_expr *const *indices) {
     tw_ir *ir = v->ir;
     tw_buffer *memory = m->memory;
-    if (v->is_repeated || (memory->space != TW_GLOBAL && memory->space != TW_SHARED))
+    if (v->is_repeated || tw_is_in_registers(memory))
         return false;
     bool may_speculate = memory->space == TW_GLOBAL && !(v->lowering->modes[memory->id] & TW_WRITES);
     unsigned counters = 0;
@@ -400,7 +400,7 @@ static void cut_digits(const vectoriser *v, bool is_unlimited, int64_t *batched)
         batched[i] = 1;
     TW_EACH (access, v->view.accesses) {
         tw_buffer *buffer = access->region.buffer;
-        if (buffer->space != TW_GLOBAL && buffer->space != TW_SHARED)
+        if (tw_is_in_registers(buffer))
             continue;
         int64_t width;
         tw_subscripts subscripts = tw_subscripts_of(&v->view, buffer, access->region.start);
@@ -450,8 +450,7 @@ static void count_through(vectoriser *v, bool is_unlimited, tw_block *out) {
 
 /* Replicas fill their own registers, and leave all other effects to the first. */
 static tw_stmt *keep_effects_once(tw_ir *ir, tw_stmt *stmt, void *is_first) {
-    bool is_effect = (stmt->op == TW_STORE || stmt->op == TW_ATOMIC) &&
-                     (stmt->regions[0].buffer->space == TW_GLOBAL || stmt->regions[0].buffer->space == TW_SHARED);
+    bool is_effect = (stmt->op == TW_STORE || stmt->op == TW_ATOMIC) && !tw_is_in_registers(stmt->regions[0].buffer);
     return is_effect ? tw_when(ir, is_first, stmt) : stmt;
 }
 
@@ -467,7 +466,7 @@ static void report(const vectoriser *v, bool replicas_run) {
         active += has_work;
     }
     TW_EACH (access, v->view.accesses)
-        if (access->region.buffer->space == TW_GLOBAL || access->region.buffer->space == TW_SHARED)
+        if (!tw_is_in_registers(access->region.buffer))
             bytes = tw_larger(bytes, tw_bytes(access->region.buffer->dtype));
     TW_PUSH(v->ir->context, v->lowering->compilation->program->loops,
             (tw_loop_report){v->loop->position.line, v->lowering->threads,

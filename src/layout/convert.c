@@ -67,7 +67,8 @@ static void convert_bond(tw_graph *graph, const tw_node *node, int index, tw_blo
         tw_note_fallback(graph->compilation, node->stmt->position,
                          tw_format(ir->context, "`%s` %s", buffer->name, detour));
     if (route == TW_BY_STAGING) {
-        tw_buffer *staged = tw_declare_like(ir, buffer, TW_SHARED, buffer->dtype);
+        tw_buffer *staged =
+            tw_declare_like(ir, buffer, tw_staging_space(graph->compilation, node->stmt->position), buffer->dtype);
         staged->name = tw_format(ir->context, "%s_staged", buffer->name);
         buffer = interpose(graph, node->stmt, bond->mode, buffer, staged, before, after);
     }
@@ -106,7 +107,7 @@ static void give_homes(tw_graph *graph) {
             tw_spread home = graph->homes[fragment->id];
             bool is_accumulator = node->stmt->op == TW_GEMM && home == node->choice->wants[i];
             if (!home)
-                fragment->space = TW_SHARED;
+                fragment->space = tw_staging_space(graph->compilation, fragment->position);
             else if (node->bonds.items[i].is_first || is_accumulator)
                 fragment->layout = tw_fragment_layout(graph, fragment, home, is_accumulator);
         }
@@ -133,14 +134,14 @@ void tw_choose_swizzles(tw_compilation *compilation) {
         TW_EACH (touch, node->traffic) {
             const tw_buffer *tile = touch->subscripts.buffer;
             tw_iteration_space space = {node->stmt->layout, node->rank, node->extents, graph.threads};
-            for (int i = 0; tile->space == TW_SHARED && !tile->layout && i < tw_tilings_of(&graph, tile)->count; i++)
+            for (int i = 0; tw_is_tile_memory(tile) && !tile->layout && i < tw_tilings_of(&graph, tile)->count; i++)
                 cycles[tile->id][i] +=
                     node->runs * touch->repeats *
                     tw_access_cost(&space, &touch->subscripts, tw_tilings_of(&graph, tile)->items[i], touch->mode);
         }
     TW_EACH (each, ir->buffers) {
         tw_buffer *tile = *each;
-        if (tile->space != TW_SHARED || tile->layout)
+        if (!tw_is_tile_memory(tile) || tile->layout)
             continue;
         const tw_shared_layouts *tilings = tw_tilings_of(&graph, tile);
         int best = 0;

@@ -51,7 +51,7 @@ double tw_own_cycles(tw_graph *graph, const tw_node *node, const tw_layout *layo
     tw_iteration_space space = {layout, node->rank, node->extents, graph->threads};
     TW_EACH (touch, node->traffic) {
         const tw_buffer *buffer = touch->subscripts.buffer;
-        tw_shared_layouts tilings = buffer->space == TW_SHARED ? *tw_tilings_of(graph, buffer) : (tw_shared_layouts){1};
+        tw_shared_layouts tilings = tw_is_tile_memory(buffer) ? *tw_tilings_of(graph, buffer) : (tw_shared_layouts){1};
         double best = 0;
         for (int i = 0; i < tilings.count; i++) {
             double own = tw_access_cost(&space, &touch->subscripts, tilings.items[i], touch->mode);

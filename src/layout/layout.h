@@ -56,6 +56,14 @@ tw_expr *tw_layout_is_first_replica(tw_ir *ir, const tw_layout *layout, tw_expr 
 
 /* ---- Buffers ---- */
 
+static inline bool tw_is_in_registers(const tw_buffer *buffer) {
+    return buffer->space == TW_FRAGMENT || buffer->space == TW_LOCAL;
+}
+/* Whether it is in memory, and the compiler's to lay out. */
+static inline bool tw_is_tile_memory(const tw_buffer *buffer) {
+    return !tw_is_in_registers(buffer) && buffer->space != TW_GLOBAL;
+}
+
 /* The offset of an element from the buffer's start, through strides or layout and version. It is an i64 unless every
  * element's offset is proved to fit an i32. */
 tw_expr *tw_buffer_offset(tw_ir *ir, const tw_buffer *buffer, tw_expr *const *indices);

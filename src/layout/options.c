@@ -62,7 +62,7 @@ static int64_t widest_vector(tw_graph *graph, const tw_node *node, int axis) {
     int64_t widest = 0;
     TW_EACH (touch, node->traffic) {
         const tw_buffer *buffer = touch->subscripts.buffer;
-        const tw_layout *memory = buffer->space == TW_SHARED ? tw_tilings_of(graph, buffer)->items[0] : NULL;
+        const tw_layout *memory = tw_is_tile_memory(buffer) ? tw_tilings_of(graph, buffer)->items[0] : NULL;
         TW_EACH (term, touch->subscripts.terms)
             if (term->loop_axis == axis &&
                 (memory ? term->axis == buffer->rank - 1 : tw_is_constant(buffer->strides[term->axis], 1)))

@@ -74,7 +74,7 @@ static void settle_fragment(settler *s, const tw_access *access, bool diverges) 
         fragment->layout = tw_layout_finish(ir, &everywhere);
         return;
     }
-    fragment->space = TW_SHARED;
+    fragment->space = tw_staging_space(s->compilation, fragment->position);
     fragment->layout = NULL;
     tw_note_fallback(s->compilation, access->stmt->position,
                      "a fragment that is indexed outside a parallel loop lives in shared memory");

@@ -15,6 +15,7 @@ typedef struct {
     int64_t tile_bytes[TW_SPACE_COUNT]; /* above 0, what a pass that can cut work into smaller tiles must aim for */
     bool persistent;                    /* may loop over the grid where that is optional */
     bool staged_stores;                 /* may spend memory on staging results */
+    bool spills; /* fragments that must pass through memory do so in the workspace, as shared memory is full */
 } tw_plan;
 
 typedef struct {
@@ -25,6 +26,7 @@ typedef struct {
     tw_space overflowed;                   /* set by a pass that fails for lack of this memory; else TW_GLOBAL */
     int most_versions_used;                /* by any buffer in that memory */
     int64_t smaller_tiles[TW_SPACE_COUNT]; /* above 0, such a pass offers this as the next plan.tile_bytes */
+    bool can_spill;                        /* a fragment has been put in shared memory */
     tw_program *program;
 } tw_compilation;
 
@@ -38,6 +40,9 @@ static inline bool tw_has_tiles_to_spare(const tw_compilation *compilation, tw_s
     int64_t ample = compilation->chip->memories[space].ample_tiles;
     return ample && compilation->smaller_tiles[space] >= ample;
 }
+
+/* The memory for a fragment's values when they cannot stay in registers. */
+tw_space tw_staging_space(tw_compilation *compilation, tw_position position);
 
 /* Records a slow path against the user's line, once. */
 void tw_note_fallback(tw_compilation *compilation, tw_position position, const char *reason);

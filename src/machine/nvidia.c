@@ -5,7 +5,8 @@ enum { KIB = 1024, MOST_VERSIONS = 8 };
 
 /* clang-format off */
 #define MEMORIES(shared_bytes) {                                                                                       \
-    [TW_SHARED] = {"shared memory", shared_bytes, 16, MOST_VERSIONS, .limits_occupancy = true}}
+    [TW_SHARED] = {"shared memory", shared_bytes, 16, MOST_VERSIONS, .limits_occupancy = true}, \
+    [TW_WORKSPACE] = {"the workspace", INT64_C(64) * KIB * KIB, 256, 1}}
 #define COMMON_ENGINES                                                                                                 \
     [TW_THREADS] = {true, TW_MAIN, TW_BY_SIGNAL, .is_synchronous = true, .work_per_cycle = 64, .latency = 20},         \
     [TW_ASYNC_COPY] = {true, TW_MAIN, TW_BY_GROUP, .work_per_cycle = 32, .latency = 1000}
