@@ -2,194 +2,22 @@
 still defined. No two iterations of a parallel loop, and no two blocks, write the same element but by atomics."""
 
 import math
-import random
-from dataclasses import dataclass
 
-import numpy as np
-from numpy_language import EXACT, Undefined
-from programs import Line, Program, Tensor
-
-THREADS = (32, 64, 96, 128, 128, 160, 192, 256, 256, 384, 512)
-DTYPES = ("float32",) * 8 + ("float16",) * 5 + ("bfloat16", "int32") * 2 + ("int8", "int16", "int64", "float8_e4m3fn")
-FACTOR_DTYPES = ("float16",) * 6 + ("bfloat16", "bfloat16", "float32", "int8")
-WIDE = (1, 2, 3, 4, 4, 8), (160, 229, 576, 2560, 192, 1024, 1000)
-SQUARE = ((5, 8, 16, 24, 31, 32, 33, 48, 64, 96),) * 2
-MATRIX = (16, 32, 64, 64, 64, 128, 128, 48, 24), (16, 32, 64, 64, 128, 8, 40, 96)
-MOST_ELEMENTS, MOST_PER_THREAD, MOST_SHARED_BYTES = 10240, 96, 80 * 1024
+from numpy_language import Undefined
+from operands import FACTOR_DTYPES, MOST_SHARED_BYTES, Operands, box
+from programs import Line
 
 
-@dataclass(eq=False)
-class Tile:
-    name: str
-    shape: tuple[int, ...]
-    dtype: str
-    space: str
-    is_read: bool = False
-
-
-def box(starts, extents):
-    return ", ".join(
-        f"{start}:{start + extent}" if isinstance(start, int) else f"{start}:{start} + {extent}"
-        for start, extent in zip(starts, extents, strict=True)
-    )
-
-
-class Generator:
-    def __init__(self, seed, for_ascend):
-        """The A2 has no 8-bit floats, and keeps fragments in the same small memory as shared tiles."""
-        self.for_ascend = for_ascend
-        self.random, self.numbers = random.Random(seed), np.random.default_rng(seed)
-        self.dtypes = [dtype for dtype in DTYPES if not (for_ascend and "float8" in dtype)]
-        self.pick = self.random.choice
-        self.family = self.pick([WIDE, SQUARE, MATRIX])
-        self.shape = (MOST_ELEMENTS, 2)
-        while math.prod(self.shape) > MOST_ELEMENTS:
-            self.shape = tuple(map(self.pick, self.family))
-        threads = self.pick([count for count in THREADS if count * MOST_PER_THREAD >= math.prod(self.shape)])
-        if self.family is MATRIX and self.chance(0.5):
-            threads = self.pick([128, 256])
-        self.program = Program(self.pick([1, 2, 3]), threads, self.pick([0, 1, 2, 3, 5]))
-        self.lines = self.program.lines
-        self.tiles = []  # those that are sure to hold values here
-        self.loops = []  # the index and the most iterations of each enclosing loop
-        self.shared_bytes = self.depth = 0
-
-    def chance(self, probability):
-        return self.random.random() < probability
-
-    def emit(self, text, *body, in_numpy=None):
-        self.lines.append(Line(text, list(body), in_numpy))
-
-    # ---- Operands ----
-
-    def new_tile(self, shape, dtype=None, space=None):
-        name = f"t{len(self.program.allocations)}"
-        tile = Tile(
-            name, shape, dtype or self.pick(self.dtypes), space or self.pick(["fragment", "fragment", "shared"])
-        )
-        self.program.allocations[name] = f'T.alloc_{tile.space}({shape}, "{tile.dtype}")'
-        if tile.space == "shared" or self.for_ascend:
-            self.shared_bytes += math.prod(shape) * (8 if tile.dtype == "int64" else 2 if "16" in tile.dtype else 4)
-        self.tiles.append(tile)
-        return tile
-
-    def old_tile(self, accepts=lambda tile: True):
-        """The newest are the likeliest, so that steps form chains."""
-        candidates = [tile for tile in self.tiles if accepts(tile)]
-        return self.random.choices(candidates, [2**i for i in range(len(candidates))])[0] if candidates else None
-
-    def source(self, shape=None, unlike=None):
-        tile = self.old_tile(lambda tile: tile is not unlike and shape in (None, tile.shape))
-        tile = tile or self.load(self.new_tile(shape or self.shape))
-        tile.is_read = True
-        return tile
-
-    def matrix(self):
-        tile = self.old_tile(lambda tile: len(tile.shape) == 2)
-        return self.source(tile.shape if tile else self.shape)
-
-    def destination(self, shape, *unlike):
-        tile = self.old_tile(lambda tile: tile.shape == shape and tile not in unlike)
-        tile = tile if tile and self.chance(0.6 if self.depth else 0.25) else self.new_tile(shape)
-        tile.is_read = False
-        return tile
-
-    def new_tensor(self, shape, dtype):
-        """Values have long tails, so that a maximum depends on every element."""
-        limit = min(EXACT[dtype] // 4, 60)
-        values = np.clip(self.numbers.laplace(0, 2, shape).round(), -limit, limit)
-        is_dynamic = tuple(self.chance(0.12) for _ in shape)
-        self.program.tensors.append(Tensor(f"G{len(self.program.tensors)}", values, dtype, is_dynamic))
-        return self.program.tensors[-1].name
-
-    def window(self, shape, dtype):
-        """A new tensor, and the start of a tile in it that moves with the block and the loops, and may hang over."""
-        starts, sizes = [0] * len(shape), list(shape)
-        for index, count in [*self.loops, ("b", self.program.blocks)]:
-            axis = self.random.randrange(len(shape))
-            starts[axis] = f"{index} * {sizes[axis]}" + (f" + {starts[axis]}" if starts[axis] else "")
-            sizes[axis] *= count
-        for axis in range(len(shape)):
-            if self.chance(0.3):
-                sizes[axis] = max(1, sizes[axis] + self.pick([-1, -3, -8, -8, -16, 1, 8]))
-            if self.chance(0.08):
-                # An index that is always negative would count from the end.
-                shift = self.pick([1, 4, 8, -1 if self.program.blocks > 1 and "b" in str(starts[axis]) else 2])
-                starts[axis] = f"{starts[axis]} + {shift}" if starts[axis] else shift
-        return self.new_tensor(sizes, dtype), starts
-
-    def part(self, shape, extents):
-        return [
-            self.pick([0, size - extent, self.random.randint(0, size - extent)])
-            for size, extent in zip(shape, extents, strict=True)
-        ]
-
-    def extents_within(self, *shapes):
-        return [
-            self.pick([size, size, max(size // 2, 1), self.random.randint(1, size)])
-            for size in map(min, zip(*shapes, strict=True))
-        ]
-
-    def scalar(self):
-        if self.tiles and self.chance(0.3):
-            tile = self.source()
-            return f"{tile.name}[{', '.join(str(self.random.randrange(size)) for size in tile.shape)}]"
-        return self.pick(["b", "n", f"{self.new_tensor([4], 'int32')}[b]", *[index for index, _ in self.loops] * 2])
-
-    def element(self, indices, extents, target):
-        """Something to read in iteration `indices`, which is not another iteration's element of `target`."""
-        kind = self.pick(
-            ["same", "same", "broadcast", "broadcast", "transposed", "moved", "grouped", "global", "scalar"]
-        )
-        indices, shape, axis = list(indices), list(extents), self.random.randrange(len(extents))
-        if kind == "scalar":
-            return self.pick(["2", "n", f"{indices[axis]} % 7"])
-        if kind == "global":
-            name, starts = self.window(shape, self.pick(self.dtypes))
-            return f"{name}[{', '.join(f'{start} + {index}' for start, index in zip(starts, indices, strict=True))}]"
-        if kind == "broadcast" and len(shape) > 1:
-            del indices[axis], shape[axis]
-        elif kind == "transposed":
-            indices, shape = indices[::-1], shape[::-1]
-        elif kind == "moved":
-            index, size = indices[axis], shape[axis]
-            moves = [
-                f"({index} + 1) % {size}",
-                f"({index} + {size // 2}) % {size}",
-                f"{size - 1} - {index}",
-                str(size // 3),
-            ]
-            indices[axis] = self.pick(moves)
-        elif kind == "grouped":
-            group = self.pick([2, 4, 5, 16, 32])
-            indices[axis], shape[axis] = f"{indices[axis]} // {group}", -(-shape[axis] // group)
-        return f"{self.source(tuple(shape), target).name}[{', '.join(indices)}]"
-
-    def parallel(self, extents, statement, target=None, may_skip=True):
-        indices = "ijl"[: len(extents)]
-        if may_skip and self.chance(0.3):
-            condition = f"{self.element(indices, extents, target)} {self.pick(['>= 0', '!= 1', '< 2'])}"
-            statement = Line(f"if {condition}:", [statement], f"with T.where({condition}):")
-        self.emit(f"for {', '.join(indices)} in T.Parallel({', '.join(map(str, extents))}):", statement)
-
-    # ---- Steps ----
-
-    def load(self, tile=None):
-        tile = tile or self.destination(self.shape)
-        name, starts = self.window(tile.shape, tile.dtype if self.chance(0.85) else self.pick(self.dtypes))
-        self.emit(f"T.copy({name}[{box(starts, tile.shape)}], {tile.name})")
-        return tile
-
+class Generator(Operands):
     def store(self, tile=None):
         tile = tile or self.source()
-        name, starts = self.window(tile.shape, tile.dtype if self.chance(0.7) else "float32")
-        self.emit(f"T.copy({tile.name}, {name}[{box(starts, tile.shape)}])")
+        self.emit(f"T.copy({tile.name}, {self.window(tile.shape, tile.dtype if self.chance(0.7) else 'float32')})")
 
     def store_and_reload(self):
         source = self.source()
-        name, starts = self.window(source.shape, source.dtype)
-        self.emit(f"T.copy({source.name}, {name}[{box(starts, source.shape)}])")
-        self.emit(f"T.copy({name}[{box(starts, source.shape)}], {self.destination(source.shape).name})")
+        window = self.window(source.shape, source.dtype)
+        self.emit(f"T.copy({source.name}, {window})")
+        self.emit(f"T.copy({window}, {self.destination(source.shape).name})")
 
     def copy(self):
         source = self.source()
@@ -229,7 +57,11 @@ class Generator:
         value = self.pick(
             [f"{a} + {b}", f"{a} - {b}", f"{a} * ({b})", f"T.max({a}, {b})", f"T.if_then_else({a} > 0, {b}, 1)"]
         )
-        self.parallel(extents, Line(f"{target.name}[{', '.join(places)}] = {value}"), target, not is_new)
+        place = f"{target.name}[{', '.join(places)}]"
+        body = [Line(f"{place} = {value}")]
+        if self.chance(0.2):
+            body.append(Line(f"{self.window(extents, 'float32').at(indices)} = {place}"))
+        self.parallel(extents, *body, target=target, may_skip=not is_new)
         self.tiles += [target] * is_new
         target.is_read = False
 
@@ -245,8 +77,7 @@ class Generator:
     def update_tensor(self):
         source = self.source()
         indices = "ijl"[: len(source.shape)]
-        name, starts = self.window(source.shape, "float32")
-        place = f"{name}[{', '.join(f'{start} + {index}' for start, index in zip(starts, indices, strict=True))}]"
+        place = self.window(source.shape, "float32").at(indices)
         self.parallel(source.shape, Line(f"{place} {self.pick(['=', '+='])} {source.name}[{', '.join(indices)}]"))
 
     def reduce(self):
@@ -312,14 +143,13 @@ class Generator:
         if value == source.name:
             self.lines.append(line)
         else:
-            self.parallel(source.shape, line, target)
+            self.parallel(source.shape, line, target=target)
 
     def factor(self, shape, dtype, is_transposed, space):
         shape = shape[::-1] if is_transposed else shape
         if self.chance(0.12):
             whole = tuple(size * self.pick([1, 2]) for size in shape)
-            starts = [self.pick([0, size - extent]) for size, extent in zip(whole, shape, strict=True)]
-            return f"{self.load(self.new_tile(whole, dtype, 'shared')).name}[{box(starts, shape)}]"
+            return f"{self.load(self.new_tile(whole, dtype, 'shared')).name}[{box(self.part(whole, shape), shape)}]"
         old = self.old_tile(lambda tile: tile.shape == shape)
         if old and self.chance(0.6):
             old.is_read = True
@@ -331,14 +161,14 @@ class Generator:
         return tile.name
 
     def gemm(self):
-        (m, n), dtype = self.shape, self.pick(FACTOR_DTYPES)
+        (m, n), dtype = self.shape, self.pick(FACTOR_DTYPES) if self.chance(self.oddness) else "float16"
         k = self.pick([n, n, 16, 32, 64, 64, 128, 48])
-        sums = "int32" if dtype == "int8" else "float32"
+        sums = "int32" if dtype == "int8" else "float16" if self.chance(0.05) else "float32"
         target = self.old_tile(lambda tile: (tile.shape, tile.dtype, tile.space) == ((m, n), sums, "fragment"))
         flips = self.chance(0.2), self.chance(0.5)
         a = self.factor((m, k), dtype, flips[0], self.pick(["shared", "shared", "fragment"]))
         b = self.factor((k, n), dtype, flips[1], "fragment" if self.chance(0.05) else "shared")
-        clear = self.chance(0.1)
+        clear = self.pick([False] * 8 + [True, f"{self.integer()} == 1"])
         if not target or self.chance(0.3):
             target, clear = self.new_tile((m, n), sums, "fragment"), self.chance(0.5)
             if not clear:
@@ -361,12 +191,14 @@ class Generator:
 
     def loop(self):
         steps = [self.step] * self.pick([1, 2, 3])
-        if self.family is MATRIX and self.chance(0.7):
+        if self.multiplies and self.chance(0.7):
             self.emit(f"T.fill({self.new_tile(self.shape, 'float32', 'fragment').name}, 0)")
             steps = [self.gemm, *steps[1:]]
         elif self.chance(0.7):
             self.source(self.shape)
             steps = [lambda: self.load(self.new_tile(self.shape, space="shared")), *steps]
+        if self.chance(0.1):
+            steps.insert(self.random.randint(0, len(steps)), self.leave)
         start, stop = self.pick([0, 0, 0, 1, 2, "b"]), self.pick([0, 1, 2, 3, 4, 5, 6, "n", "n", "b + 1"])
         self.loops.append((f"k{len(self.loops)}", stop if isinstance(stop, int) and stop else 5))
         self.nest(
@@ -374,18 +206,35 @@ class Generator:
         )
         self.loops.pop()
 
+    def leave(self):
+        self.emit(f"if {self.condition()}:", Line(self.pick(["break", "continue"])))
+
     def branch(self):
-        self.nest(f"if {self.scalar()} {self.pick(['> 0', '!= 1', '< 2'])}:", [self.step] * self.pick([1, 2]))
+        self.nest(f"if {self.condition()}:", [self.step] * self.pick([1, 2]))
+        if self.chance(0.3):
+            self.nest("else:", [self.step])
+
+    def count(self):
+        self.emit(f"if {self.condition()}:", Line("count = count + 1"))
+
+    def by_thread(self):
+        """Reverses a tile, in code that uses the thread index."""
+        source, threads = self.matrix(), self.program.threads
+        target, size, columns = self.destination(source.shape, source), math.prod(source.shape), source.shape[1]
+        places = [f"{at} // {columns}, {at} % {columns}" for at in ("at", f"({size - 1} - at)")]
+        store = Line(f"{target.name}[{places[0]}] = {source.name}[{places[1]}]")
+        body = (
+            Line(f"at = turn * {threads} + T.get_thread_binding()"),
+            Line(f"if at < {size}:", [store], f"with T.where(at < {size}):"),
+        )
+        self.emit(f"for turn in range({-(-size // threads)}):", *body)
 
     def step(self):
-        weights = {self.load: 1, self.store: 1, self.copy: 2, self.copy_slice: 2, self.fill: 1, self.compute: 7}
-        weights |= {self.transpose: 1.5, self.update_tensor: 1, self.reduce: 4, self.scan: 1, self.atomic: 1}
-        weights |= {
-            self.gemm: 7 * (self.family is MATRIX),
-            self.loop: (5, 1.5, 0, 0)[self.depth],
-            self.branch: (1, 2, 1, 0)[self.depth],
-        }
-        weights |= {self.store_and_reload: 0.5, self.reduce_by_hand: 1}
+        weights = {self.load: 1, self.store: 1, self.store_and_reload: 0.5, self.copy: 2, self.copy_slice: 2}
+        weights |= {self.fill: 1, self.compute: 7, self.transpose: 1.5, self.update_tensor: 1, self.atomic: 1}
+        weights |= {self.reduce: 4, self.reduce_by_hand: 1, self.scan: 1, self.gemm: 7 * self.multiplies}
+        weights |= {self.loop: (5, 1.5, 0, 0)[self.depth], self.branch: (1, 2, 1, 0)[self.depth]}
+        weights |= {self.count: 1, self.by_thread: 0.5 * (not self.for_ascend)}
         self.random.choices(list(weights), list(weights.values()))[0]()
 
     def store_unread(self, but=()):

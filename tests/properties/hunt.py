@@ -56,7 +56,7 @@ def kind_of(failure):
 def is_defined(program):
     try:
         program.run_in_numpy()
-    except (Undefined, NameError):
+    except (Undefined, NameError, SyntaxError):
         return False
     return True
 

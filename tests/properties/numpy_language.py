@@ -49,7 +49,7 @@ class Tile:
         )
         if not self.is_global and np.any(mask & ~inside):
             raise Undefined
-        return [np.where(inside, index, 0) for index in indices], inside & mask
+        return [np.where(inside, index, 0).astype(int) for index in indices], inside & mask
 
     def read(self, key):
         indices, inside = self.locate(key)
@@ -103,7 +103,8 @@ class Language:
     max, min, abs, if_then_else = map(staticmethod, (np.maximum, np.minimum, np.abs, np.where))
     key = np.s_
 
-    def __init__(self):
+    def __init__(self, threads):
+        self.get_thread_binding = lambda: np.arange(threads)
         self.mask, self.narrowest = True, np.inf
         for name in COMBINES:
             setattr(self, f"reduce_{name}", functools.partial(self.reduce, name))
@@ -119,10 +120,13 @@ class Language:
 
     alloc_shared = alloc_reducer = alloc_fragment
 
+    def alloc_var(self, dtype, init):
+        return init
+
     def reshape(self, tile, shape):
         return Tile(self, tile.values.reshape(shape), tile.dtype)
 
-    def Parallel(self, *extents):
+    def Parallel(self, *extents, coalesced_width=None):
         indices = np.indices(extents)
         yield indices if len(extents) > 1 else indices[0]
 

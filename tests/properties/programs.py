@@ -25,13 +25,19 @@ class Tensor:
     values: np.ndarray
     dtype: str
     is_dynamic: tuple[bool, ...]
+    offset: int  # in elements, from an aligned address
+
+    def array(self):
+        memory = np.empty(self.values.size + self.offset, getattr(ml_dtypes, self.dtype, self.dtype))
+        memory[self.offset :] = self.values.flat
+        return memory[self.offset :].reshape(self.values.shape)
 
     def declaration(self):
         sizes = [
             f'T.dynamic("{self.name}_{axis}")' if is_dynamic else str(size)
             for axis, (size, is_dynamic) in enumerate(zip(self.values.shape, self.is_dynamic, strict=True))
         ]
-        return f'{self.name}: T.Tensor([{", ".join(sizes)}], "{self.dtype}")'
+        return f'{self.name}: T.Tensor([{", ".join(sizes)}], "{self.dtype}"),  # {self.values.shape} + {self.offset}'
 
 
 def render(lines, depth, for_numpy):
@@ -45,6 +51,7 @@ class Program:
     blocks: int
     threads: int
     n: int  # a scalar argument
+    is_grid_dynamic: bool = False
     tensors: list[Tensor] = field(default_factory=list)
     allocations: dict[str, str] = field(default_factory=dict)
     lines: list[Line] = field(default_factory=list)
@@ -57,9 +64,11 @@ class Program:
 
     def source(self):
         tensors, allocations = self.used()
-        parameters = [f"    {tensor.declaration()}," for tensor in tensors]
-        head = ["@T.prim_func", "def kernel(", *parameters, f"    n: T.int32,  # {self.n}", "):"]
-        launch = Line(f"with T.Kernel({self.blocks}, threads={self.threads}) as b:", allocations + self.lines)
+        parameters = [f"    {tensor.declaration()}" for tensor in tensors]
+        scalars = f"    n: T.int32, blocks: T.int32,  # {self.n}, {self.blocks}"
+        head = ["@T.prim_func", "def kernel(", *parameters, scalars, "):"]
+        grid = "blocks" if self.is_grid_dynamic else self.blocks
+        launch = Line(f"with T.Kernel({grid}, threads={self.threads}) as b:", allocations + self.lines)
         return "\n".join([*head, *render([launch], 1, False), ""])
 
     def function(self):
@@ -70,12 +79,12 @@ class Program:
 
     def run(self, runner):
         """The tensors afterwards, by name."""
-        arrays = {each.name: each.values.astype(getattr(ml_dtypes, each.dtype, each.dtype)) for each in self.used()[0]}
-        runner(self.function(), *arrays.values(), self.n)
+        arrays = {each.name: each.array() for each in self.used()[0]}
+        runner(self.function(), *arrays.values(), self.n, self.blocks)
         return {name: array.astype(np.float64) for name, array in arrays.items()}
 
     def run_in_numpy(self):
-        language = Language()
+        language = Language(self.threads)
         tensors, allocations = self.used()
         tiles = {each.name: Tile(language, each.values.astype(np.float64), each.dtype, True) for each in tensors}
         code = compile("\n".join(render(allocations + self.lines, 0, True)), "<numpy>", "exec")
@@ -96,7 +105,7 @@ def _without_a_line(lines):
         before, after = lines[:i], lines[i + 1 :]
         if before or after:
             yield before + after
-        if line.text.startswith("if"):
+        if line.text.startswith(("if", "else")):
             yield before + line.body + after
         for body in _without_a_line(line.body):
             changed = copy.copy(line)
