@@ -1,6 +1,7 @@
 /* See passes.h. A layout is checked whole, digit by digit; an access, at a fixed scatter of threads and slots. */
 #include "analysis/subscript.h"
 #include "base/integer.h"
+#include "base/text.h"
 #include "layout/layout.h"
 #include "layout/passes.h"
 
@@ -13,8 +14,8 @@ typedef struct {
 } checker;
 
 _Noreturn static void fail(const checker *c, const tw_buffer *fragment, const char *problem) {
-    tw_fail_as(c->ir->context, TW_ERROR_INTERNAL, c->stmt->position, "the layouts chosen for `%s` are wrong: %s",
-               fragment ? fragment->name : "a loop", problem);
+    tw_fail_as(c->ir->context, TW_ERROR_INTERNAL, c->stmt->position, "the layouts chosen for %s are wrong: %s",
+               fragment ? tw_format(c->ir->context, "`%s`", fragment->name) : "this loop", problem);
 }
 
 /* The digits of each axis, and of each place, must count from 1 without gap or overlap. */

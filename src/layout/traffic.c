@@ -6,6 +6,8 @@
 #include "base/integer.h"
 
 enum { SECTOR = 32, LINE = 128, BANKS = 32, BANK_BYTES = 4, GUESSED_STRIDE = 4096, SCHEDULERS = 4 };
+/* The most that one instruction can move. Lines are better served if they lie together in that much. */
+enum { WARP_BYTES = TW_WARP * TW_VECTOR_BYTES };
 
 /* Cycles: to issue one access with its address and test; for a sector from DRAM; for a line through L1. */
 static const double issue_cycles = 3.0, sector_cycles = 2.0, line_cycles = 1.0;
@@ -126,6 +128,7 @@ static double wavefronts(int64_t *addresses, int lanes, int64_t bytes) {
 static double global_cycles(int64_t *addresses, int lanes, int64_t bytes, double repeats, tw_mode mode) {
     double useful = (double)(keep_distinct(addresses, lanes, bytes) * bytes) / SECTOR;
     double sectors = keep_distinct(addresses, lanes, SECTOR), lines = keep_distinct(addresses, lanes, LINE);
+    lines += (double)keep_distinct(addresses, lanes, WARP_BYTES) / 2;
     if (mode & TW_WRITES)
         return sectors * sector_cycles + lines * line_cycles;
     return (useful + (sectors - useful) / 4) * sector_cycles / repeats + lines * line_cycles;
@@ -148,11 +151,15 @@ double tw_access_cost(const tw_iteration_space *space, const tw_subscripts *subs
     for (int axis = 0; axis < space->rank; axis++)
         filled *= (double)space->extents[axis] / (double)tw_layout_span(loop, axis);
 
-    int lanes = (int)tw_smaller(TW_WARP, threads);
-    for (int lane = 0; lane < lanes; lane++) {
+    int lanes = 0, all_lanes = (int)tw_smaller(TW_WARP, threads);
+    for (int lane = 0; lane < all_lanes; lane++) {
         int64_t iteration[TW_MAX_RANK];
         tw_layout_element_of(loop, lane, 0, iteration);
-        addresses[lane] = address_of(subscripts, memory, iteration);
+        bool exists = true;
+        for (int axis = 0; axis < space->rank; axis++)
+            exists &= iteration[axis] < space->extents[axis];
+        if (exists)
+            addresses[lanes++] = address_of(subscripts, memory, iteration);
     }
     int64_t bytes = width * tw_bytes(subscripts->buffer->dtype);
     double each = subscripts->buffer->space == TW_GLOBAL ? global_cycles(addresses, lanes, bytes, repeats, mode)

@@ -1,0 +1,205 @@
+"""What the layout search chooses, and the conversions and folds that it can call on."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import tilewright.language as T
+
+pytestmark = pytest.mark.targets("sm_90", "gpu")
+
+
+def report_of(run):
+    return run.kernel.report()["kernels"][0]
+
+
+def source_of(run):
+    return run.kernel.get_kernel_source().split("__global__")[1]
+
+
+@pytest.mark.parametrize(("width", "pitch", "vector_bytes"), [(160, 160, 16), (229, 232, 16), (229, 229, 4), (6, 6, 8)])
+def test_vectors_are_as_wide_as_alignment_allows(run, random, width, pitch, vector_bytes):
+    @T.prim_func
+    def kernel(X: T.Tensor((96, pitch), "float32"), Y: T.Tensor((96, pitch), "float32")):
+        with T.Kernel(1, threads=96):
+            for i, j in T.Parallel(96, width):
+                Y[i, j] = X[i, j] + 1
+
+    x, y = random.normal(size=(96, pitch)).astype(np.float32), np.zeros((96, pitch), np.float32)
+    run(kernel, x, y)
+    assert_array_equal(y, np.where(np.arange(pitch) < width, x + 1, 0))
+    (loop,) = report_of(run)["loops"]
+    assert (loop["active_threads"], loop["vector_bytes"]) == (96, vector_bytes)
+
+
+def test_a_mask_or_a_tail_may_cut_a_vector(run, random):
+    @T.prim_func
+    def kernel(X: T.Tensor((1021,), "float16"), Y: T.Tensor((1021,), "float16"), first: T.int32):
+        with T.Kernel(2, threads=64) as b:
+            for i in T.Parallel(512):
+                if b * 512 + i >= first:
+                    Y[b * 512 + i] += X[b * 512 + i]
+
+    x, y = (random.integers(1, 9, 1021).astype(np.float16) for _ in range(2))
+    expected = y + np.where(np.arange(1021) >= 13, x, 0)
+    run(kernel, x, y, 13)
+    assert_array_equal(y, expected)
+    assert report_of(run)["loops"][0]["vector_bytes"] == 16
+
+
+def test_a_gathered_row_is_read_in_vectors(run, random):
+    @T.prim_func
+    def kernel(Table: T.Tensor((50, 256), "float16"), Rows: T.Tensor((8,), "int32"), Y: T.Tensor((8, 256), "float16")):
+        with T.Kernel(1, threads=128):
+            for i, j in T.Parallel(8, 256):
+                row = Rows[i]
+                Y[i, j] = Table[row, j]
+
+    table, rows = random.normal(size=(50, 256)).astype(np.float16), np.int32([3, 49, 50, 0, -1, 7, 7, 21])
+    assert_array_equal(run(kernel, table, rows, out_idx=-1), table[rows % 50] * ((rows >= 0) & (rows < 50))[:, None])
+    assert "tw_load<8>" in source_of(run)
+
+
+def test_a_transpose_in_registers_is_wide_on_both_sides(run, random):
+    @T.prim_func
+    def kernel(X: T.Tensor((64, 64), "float32"), Y: T.Tensor((64, 64), "float32")):
+        with T.Kernel(1, threads=128):
+            for i, j in T.Parallel(64, 64):
+                Y[j, i] = X[i, j]
+
+    x = random.normal(size=(64, 64)).astype(np.float32)
+    assert_array_equal(run(kernel, x, out_idx=-1), x.T)
+    assert "tw_load<4>" in source_of(run)
+    assert "tw_store<4>" in source_of(run)
+
+
+@pytest.mark.parametrize("transposes", [False, True])
+def test_a_tile_is_swizzled_only_if_its_banks_would_conflict(run, random, transposes):
+    @T.prim_func
+    def kernel(X: T.Tensor((64, 64), "float32"), Y: T.Tensor((64, 64), "float32")):
+        with T.Kernel(1, threads=128):
+            tile = T.alloc_shared((64, 64), "float32")
+            T.copy(X, tile)
+            for i, j in T.Parallel(64, 64):
+                Y[i, j] = tile[j, i] if transposes else tile[i, j]
+
+    x = random.normal(size=(64, 64)).astype(np.float32)
+    assert_array_equal(run(kernel, x, out_idx=-1), x.T if transposes else x)
+    assert ("^" in source_of(run)) == transposes
+
+
+def test_coalesced_width_sets_the_vector(run, random):
+    @T.prim_func
+    def kernel(X: T.Tensor((1024,), "float32"), Y: T.Tensor((1024,), "float32")):
+        with T.Kernel(1, threads=128):
+            for i in T.Parallel(1024, coalesced_width=2):
+                Y[i] = X[i]
+
+    x = random.normal(size=1024).astype(np.float32)
+    assert_array_equal(run(kernel, x, out_idx=-1), x)
+    assert report_of(run)["loops"][0]["vector_bytes"] == 8
+
+
+@pytest.mark.parametrize(
+    ("thread_of", "route"),
+    [
+        (lambda i, j: i // 4 * 32 + i % 4 * 8 + j // 2, None),
+        (lambda i, j: i // 4 * 32 + j // 2 * 4 + i % 4, "shuffles"),
+        (lambda i, j: i // 4 * 32 + i % 4 * 8 + j % 8, "shuffles"),
+        (lambda i, j: j // 2 * 8 + i, "shared memory"),
+    ],
+    ids=["same", "lanes permuted", "slots to lanes", "across warps"],
+)
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_a_conversion_takes_the_shortest_route(run, random, thread_of, route, dtype):
+    @T.prim_func
+    def kernel(X: T.Tensor((8, 16), dtype), Y: T.Tensor((8, 16), dtype)):
+        with T.Kernel(1, threads=64):
+            x = T.alloc_fragment((8, 16), dtype)
+            T.annotate_layout({x: T.Fragment((8, 16), forward_thread_fn=lambda i, j: i * 8 + j // 2)})
+            T.copy(X, x)
+            for i, j in T.Parallel(8, 16, loop_layout=T.Fragment((8, 16), forward_thread_fn=thread_of)):
+                x[i, j] += i - j
+            T.copy(x, Y)
+
+    x = random.integers(-99, 99, (8, 16)).astype(dtype)
+    assert_array_equal(run(kernel, x, out_idx=-1), x + np.arange(8)[:, None] - np.arange(16))
+    reasons = [entry["reason"] for entry in report_of(run)["fallbacks"]]
+    assert [route in reason for reason in reasons] == ([True] if route else [])
+    assert ("tw_barrier" in source_of(run)) == (route == "shared memory")
+
+
+def test_a_conversion_too_large_for_shared_memory(run, random):
+    @T.prim_func
+    def kernel(X: T.Tensor((3, 256, 256), "float32"), Y: T.Tensor((3, 256, 256), "float32")):
+        with T.Kernel(3, threads=512) as b:
+            x = T.alloc_fragment((256, 256), "float32")
+            T.copy(X[b, :, :], x)
+            for i, j in T.Parallel(256, 256):
+                Y[b, i, j] = x[i, j] - x[j, 255 - i]
+
+    x = random.normal(size=(3, 256, 256)).astype(np.float32)
+    assert_array_equal(run(kernel, x, out_idx=-1), x - x.transpose(0, 2, 1)[:, ::-1])
+    assert report_of(run)["workspace_bytes"] >= x[0].nbytes
+
+
+@pytest.mark.parametrize(
+    "thread_of",
+    [lambda i, j: j % 96, lambda i, j: j // 2 % 40 + i % 2 * 40, lambda i, j: j // 25 * 6 + i, lambda i, j: i],
+    ids=["three warps", "forty lanes", "strided", "one thread"],
+)
+@pytest.mark.parametrize("reverse", [False, True])
+def test_folds_under_any_layout(run, random, thread_of, reverse):
+    @T.prim_func
+    def kernel(X: T.Tensor((6, 197), "int32"), Sums: T.Tensor((6, 197), "int32"), Least: T.Tensor((6,), "int32")):
+        with T.Kernel(1, threads=96):
+            x = T.alloc_fragment((6, 197), "int32")
+            least = T.alloc_fragment((6,), "int32")
+            T.annotate_layout({x: T.Fragment((6, 197), forward_thread_fn=thread_of)})
+            T.copy(X, x)
+            T.fill(least, 3)
+            T.reduce_min(x, least, clear=False)
+            T.cumsum(x, dim=1, reverse=reverse)
+            T.copy(x, Sums)
+            T.copy(least, Least)
+
+    x = random.integers(1, 500, (6, 197), dtype=np.int32)
+    sums, least = run(kernel, x, out_idx=[1, 2])
+    assert_array_equal(sums, x[:, ::-1].cumsum(1)[:, ::-1] if reverse else x.cumsum(1))
+    assert_array_equal(least, x.min(1, initial=3))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint16", "int32", "int64", "float16", "bfloat16", "float32", "float64"])
+def test_atomics_of_every_type(run, random, dtype):
+    @T.prim_func
+    def kernel(X: T.Tensor((12, 5), dtype), Y: T.Tensor((3, 5), dtype)):
+        with T.Kernel(1, threads=64):
+            for i, j in T.Parallel(12, 5):
+                T.atomic_add(Y[0, j], X[i, j])
+                T.atomic_max(Y[1, j], X[i, j])
+                T.atomic_min(Y[2, j], X[i, j])
+
+    x, stored = random.integers(1, 10, (12, 5)), getattr(ml_dtypes, dtype, dtype)
+    y = np.full((3, 5), 5, stored)
+    run(kernel, x.astype(stored), y)
+    assert_array_equal(y.astype(np.int64), [5 + x.sum(0), x.max(0, initial=5), x.min(0, initial=5)])
+
+
+def test_scalar_code_may_index_a_fragment(run, random):
+    @T.prim_func
+    def kernel(X: T.Tensor((200,), "int32"), Y: T.Tensor((200,), "int32")):
+        with T.Kernel(1, threads=128):
+            small = T.alloc_fragment((4,), "int32")
+            large = T.alloc_fragment((200,), "int32")
+            total = T.alloc_var("int32", 0)
+            T.copy(X[:4], small)
+            T.copy(X, large)
+            small[1] += large[150]
+            for i in T.Parallel(200):
+                total += large[i]
+            for i in T.Parallel(200):
+                Y[i] = large[i] * small[1] + total
+
+    x = random.integers(-9, 9, 200, dtype=np.int32)
+    assert_array_equal(run(kernel, x, out_idx=-1), x * (x[1] + x[150]) + x.sum())
