@@ -35,11 +35,26 @@ static const char cuda_text[] = {
 #include "sim/host/cuda.hpp.inc"
 };
 
+static const char ascend_abi_text[] = {
+#include "sim/host/ascend_abi.hpp.inc"
+};
+static const char ascend_text[] = {
+#include "sim/host/ascend.hpp.inc"
+};
+
+/* The vendor's headers are empty, since ours has come first. */
 static const struct {
     const char *name, *text;
 } files[] = {
-    {"abi.hpp", abi_text},   {"hooks.cpp", hooks_text},       {"common.hpp", common_text},
-    {"cuda.hpp", cuda_text}, {"cuda_abi.hpp", cuda_abi_text},
+    {"abi.hpp", abi_text},
+    {"hooks.cpp", hooks_text},
+    {"common.hpp", common_text},
+    {"cuda.hpp", cuda_text},
+    {"cuda_abi.hpp", cuda_abi_text},
+    {"ascend.hpp", ascend_text},
+    {"ascend_abi.hpp", ascend_abi_text},
+    {"c_api/asc_simd.h", ""},
+    {"utils/debug/asc_assert.h", ""},
 };
 
 static const char common_flags[] = "-std=c++17 -O1 -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti -pipe";
@@ -118,6 +133,8 @@ void tw_find_lines(tw_context *context, const tw_sim_kernel *kernel, const uint3
 static const char *path_of(build *b, const char *name) { return tw_format(&b->context, "%s/%s", b->folder, name); }
 
 static void write_file(build *b, const char *name, const char *text) {
+    for (const char *slash = name; (slash = strchr(slash + 1, '/'));)
+        mkdir(path_of(b, tw_format(&b->context, "%.*s", (int)(slash - name), name)), S_IRWXU);
     FILE *file = fopen(path_of(b, name), "we");
     bool is_written = file && fputs(text, file) >= 0;
     if ((file && fclose(file)) || !is_written)
@@ -136,6 +153,12 @@ static _Noreturn void reject_source(build *b, const char *output) {
             "the host C++ compiler failed:\n%.3000s\tThe simulator needs g++ 9 or later, or clang++ 10 or later.",
             output);
     int line = (int)strtol(place + sizeof SOURCE_NAME, NULL, 10);
+    const char *error = strstr(place, "error: "), *name = error ? strstr(error, "asc_") : NULL;
+    size_t length = name ? strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_") : 0;
+    const char *undeclared = error ? strstr(error, "declared") : NULL, *end = error ? strchrnul(error, '\n') : NULL;
+    if (name && name < end && undeclared && undeclared < end)
+        tw_fail(&b->context, tw_position_of_line(b->kernel->program, line), "the simulator does not model %.*s",
+                (int)length, name);
     tw_fail(&b->context, tw_position_of_line(b->kernel->program, line),
             "the device source does not compile for the simulator:\n%.3000s", output);
 }
@@ -210,12 +233,16 @@ static void build_in_folder(void *data) {
                    temporary, strerror(errno));
     for (int i = 0; i < TW_COUNT(files); i++)
         write_file(b, files[i].name, files[i].text);
+    bool is_ascend = program->chip->family == TW_FAMILY_ASCEND;
+    write_file(b, "calls.hpp", is_ascend ? tw_ascend_call_macros(context) : "");
     write_file(b, "kernel.cpp",
                tw_format(context,
-                         "#include \"cuda.hpp\"\n#line 1 \"" SOURCE_NAME "\"\n%s\n#line 1 \"entry\"\n"
+                         "#include \"%s.hpp\"\n#line 1 \"" SOURCE_NAME "\"\n%s\n#line 1 \"entry\"\n"
                          "extern \"C\" __attribute__((visibility(\"default\"))) const tw_sim_entry tw_sim_exported = "
-                         "tw_sim_entry_of<%s>::entry;\n",
-                         program->source, program->entry));
+                         "tw_sim_entry_of<%s>::entry();\n",
+                         is_ascend ? "ascend" : "cuda",
+                         is_ascend ? tw_place_local_arrays(context, program->source) : program->source,
+                         program->entry));
     compile(b, "-c", "hooks.cpp", "hooks.o", NULL);
     compile(b, kernel_flags, "kernel.cpp", "kernel.so", "hooks.o");
     load(b, path_of(b, "kernel.so"));

@@ -301,8 +301,8 @@ static const struct {
     [TW_CUDA_EVENT_WAIT] = {"an mbarrier wait", wait_for_phase},
     [TW_CUDA_BULK_LOAD] = {"a TMA load", tw_bulk_copy},
     [TW_CUDA_BULK_STORE] = {"a TMA store", tw_bulk_copy},
-    [TW_CUDA_LOAD_MATRICES] = {"ldmatrix", tw_move_matrices, TW_WARP, true},
-    [TW_CUDA_STORE_MATRICES] = {"stmatrix", tw_move_matrices, TW_WARP, true},
+    [TW_CUDA_LOAD_MATRICES] = {"ldmatrix", tw_load_matrices, TW_WARP, true},
+
     [TW_CUDA_MMA] = {"mma.sync", tw_mma, TW_WARP, true},
     [TW_CUDA_WGMMA] = {"wgmma", tw_wgmma, TW_WARP_GROUP, true},
     [TW_CUDA_WGMMA_BEGIN] = {"a wgmma fence", tw_begin_wgmma},

@@ -86,7 +86,7 @@ void tw_advance_mbarrier(tw_gpu *gpu, tw_mbarrier *event);
 /* cuda_tiles.c. The instructions of a whole warp or warp group take its first thread. */
 void tw_check_tensor_map(tw_launch *launch, int argument);
 void tw_bulk_copy(tw_cuda_thread *thread);
-void tw_move_matrices(tw_cuda_thread *lanes);
+void tw_load_matrices(tw_cuda_thread *lanes);
 void tw_mma(tw_cuda_thread *lanes);
 void tw_wgmma(tw_cuda_thread *threads);
 void tw_begin_wgmma(tw_cuda_thread *thread);

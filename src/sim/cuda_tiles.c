@@ -1,4 +1,4 @@
-/* The instructions that move or multiply whole tiles: TMA, ldmatrix and stmatrix, mma.sync and wgmma. */
+/* The instructions that move or multiply whole tiles: TMA, ldmatrix, mma.sync and wgmma. */
 #include "base/integer.h"
 #include "sim/cuda.h"
 #include "sim/numbers.h"
@@ -175,21 +175,20 @@ static void lend_registers(tw_cuda_thread *thread, int64_t start, int64_t bytes,
 
 /* ---- Fragments. Lane l has elements 2 (l % 4) and the next of row l / 4, in each 8 x 8 matrix ---- */
 
-void tw_move_matrices(tw_cuda_thread *lanes) {
+void tw_load_matrices(tw_cuda_thread *lanes) {
     TW_OPERANDS(move, lanes->operands, registers, row, count, transposes);
-    bool loads = lanes->operation == TW_CUDA_LOAD_MATRICES;
+
     uint16_t *rows[TW_WARP];
     for (int lane = 0; lane < 8 * move.count; lane++) {
-        tw_sim_touch touch = tw_thread_touch(&lanes[lane], loads ? TW_SIM_READS : TW_SIM_WRITES);
+        tw_sim_touch touch = tw_thread_touch(&lanes[lane], TW_SIM_READS);
         rows[lane] = (uint16_t *)tw_touch_shared(lanes->gpu, lanes[lane].operands[1], CHUNK, CHUNK, &touch);
     }
     for (int lane = 0; lane < TW_WARP; lane++) {
-        tw_touch_registers(&lanes[lane], lanes[lane].operands[0], 4 * move.count, loads ? TW_SIM_WRITES : TW_SIM_READS);
+        tw_touch_registers(&lanes[lane], lanes[lane].operands[0], 4 * move.count, TW_SIM_WRITES);
         uint16_t *registers = tw_host_pointer(lanes[lane].operands[0]);
         for (int i = 0; i < 2 * move.count; i++) {
             int row = lane / 4, column = lane % 4 * 2 + i % 2;
-            uint16_t *element = move.transposes ? &rows[i / 2 * 8 + column][row] : &rows[i / 2 * 8 + row][column];
-            *(loads ? &registers[i] : element) = loads ? *element : registers[i];
+            registers[i] = move.transposes ? rows[i / 2 * 8 + column][row] : rows[i / 2 * 8 + row][column];
         }
     }
 }

@@ -27,15 +27,20 @@ const char *tw_describe_site(tw_launch *launch, uint32_t site) {
                                  : tw_format(&launch->context, "%s (line %d of the device source)", users, line);
 }
 
+static void add_names(tw_text *names, const tw_placement *placements, int count, tw_space space, int64_t address) {
+    for (int i = 0; i < count; i++)
+        if (placements[i].space == space && address >= placements[i].address &&
+            address < placements[i].address + placements[i].bytes)
+            tw_appendf(names, "%s%s", names->length ? " or " : "", placements[i].name);
+}
+
 const char *tw_describe_place(tw_launch *launch, const tw_sim_memory *memory, int64_t offset) {
     int64_t address = memory->space == TW_WORKSPACE && launch->program->workspace_bytes
                           ? offset % launch->program->workspace_bytes
                           : offset;
     tw_text names = {.context = &launch->context};
-    TW_EACH (placement, launch->program->placements)
-        if (placement->space == memory->space && address >= placement->address &&
-            address < placement->address + placement->bytes)
-            tw_appendf(&names, "%s%s", names.length ? " or " : "", placement->name);
+    add_names(&names, launch->program->placements.items, launch->program->placements.count, memory->space, address);
+    add_names(&names, launch->arrays.items, launch->arrays.count, memory->space, address);
     const char *byte = tw_format(&launch->context, "byte %" PRId64 " of %s", offset, memory->name);
     return names.length ? tw_format(&launch->context, "%s (%s)", tw_string(&names), byte) : byte;
 }
@@ -50,6 +55,11 @@ static const char *who(tw_launch *launch, const tw_sim_access *access) {
 
 void tw_report_race(tw_launch *launch, const tw_sim_memory *memory, int64_t offset, const tw_sim_access *first,
                     const tw_sim_access *second, bool lacks_fence) {
+    if (launch->target->comes_first && launch->target->comes_first(launch, second, first)) {
+        const tw_sim_access *later = first;
+        first = second;
+        second = later;
+    }
     TW_FINDING(launch, second->site, "race on %s: nothing orders these two\n  %s %s it at %s\n  %s %s it at %s\t%s",
                tw_describe_place(launch, memory, offset), who(launch, first), verb(first),
                tw_describe_site(launch, first->site), who(launch, second), verb(second),

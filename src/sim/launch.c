@@ -125,7 +125,11 @@ static int64_t call(tw_sim_thread *thread, int operation, const int64_t *operand
 static void run_kernel(void *data) {
     tw_sim_runner *runner = data;
     tw_launch *launch = runner->launch;
+    runner->has_returned = false;
     launch->kernel->entry->run(launch->values);
+    runner->has_returned = true;
+    if (launch->target->leave)
+        launch->target->leave(runner);
     if (launch->has_suspect)
         tw_settle(launch);
     tw_sim_spend(launch, 100, runner->site);
@@ -143,9 +147,14 @@ void tw_make_runners(tw_launch *launch, tw_sim_runner *first, int count, size_t 
         size_t stack_bytes = TW_SIM_STACK_BYTES - (size_t)i * 832 % 32768;
         *runner =
             (tw_sim_runner){{&launch->context, stack, stack_bytes, run_kernel, runner}, launch, (tw_sim_thread *)stack};
-        *runner->thread = (tw_sim_thread){TW_STEPS_PER_POLL, call, tw_narrow_float, tw_widen_float, .fiber = runner};
+        *runner->thread = (tw_sim_thread){TW_STEPS_PER_POLL, 0, call, tw_narrow_float, tw_widen_float, .fiber = runner};
         TW_PUSH(&launch->context, launch->runners, runner);
     }
+}
+
+void tw_start_again_with_data(tw_launch *launch) {
+    launch->needs_data = true;
+    tw_fail(&launch->context, (tw_position){0}, "scalar code needs data that was not computed");
 }
 
 static void run_target(void *data) {
@@ -164,7 +173,7 @@ bool tw_sim_launch(const tw_sim_kernel *kernel, const int64_t grid[3], const tw_
                         .options = *options,
                         .statistics = statistics,
                         .grid = {grid[0], grid[1], grid[2]},
-                        .target = &tw_sim_cuda};
+                        .target = kernel->program->chip->family == TW_FAMILY_CUDA ? &tw_sim_cuda : &tw_sim_ascend};
     bool succeeded = tw_try(&launch.context, run_target, &launch);
     if (!succeeded)
         *error = launch.context.error;
@@ -173,5 +182,6 @@ bool tw_sim_launch(const tw_sim_kernel *kernel, const int64_t grid[3], const tw_
     TW_EACH (mapping, launch.mappings)
         munmap(mapping->start, mapping->bytes);
     tw_context_free(&launch.context);
-    return succeeded;
+    launch.options.timing_only = false;
+    return launch.needs_data ? tw_sim_launch(kernel, grid, arguments, &launch.options, statistics, error) : succeeded;
 }

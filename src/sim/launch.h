@@ -1,4 +1,4 @@
-/* One launch: the memories, and the threads that run the kernel's code. A target (cuda.c, ascend.c) gives the
+/* One launch: the memories, and the threads that run the kernel's code. A target (cuda.c, ascend/) gives the
  * operations their meaning, and describes each access to memory so that races.c can check it.
  *
  * An agent is whatever does accesses: a thread, a pipe, a copy engine. It stamps them with its clock, and has
@@ -32,8 +32,8 @@ typedef struct {
     bool is_constant;       /* the entry function promises not to write it */
     uint32_t *history;      /* see races.c; NULL until it is touched */
     int64_t device_address; /* of global memory: the same on every run, unlike `bytes` */
-    uint8_t *undefined;     /* see ascend.h */
-    bool is_written;
+    uint8_t *marks;         /* see ascend/npu.h */
+    bool is_written, bypasses_cache;
 } tw_sim_memory;
 
 typedef enum { TW_SIM_READS = 1, TW_SIM_WRITES = 2, TW_SIM_UPDATES = 4 /* atomically */ } tw_access_kind;
@@ -55,6 +55,7 @@ typedef struct {
     int fenced_agents; /* writes by agents below this count only once known through a fence: see cuda.h */
     bool may_repeat;   /* it may race with a write of the same bytes; tw_settle must follow the store */
     bool leaves_no_trace;
+    int32_t ordered_from; /* if not 0, it follows its own agent's accesses from this clock on */
 } tw_sim_touch;
 
 typedef struct tw_launch tw_launch;
@@ -64,6 +65,7 @@ typedef struct {
     tw_launch *launch;
     tw_sim_thread *thread;
     uint32_t site; /* of its latest operation */
+    bool has_returned;
 } tw_sim_runner;
 
 typedef struct {
@@ -74,6 +76,10 @@ typedef struct {
     const char *(*describe)(tw_launch *launch, const tw_sim_access *access);
     /* The synchronisation that is missing between two accesses, as a sentence. */
     const char *(*remedy)(tw_launch *launch, const tw_sim_access *first, const tw_sim_access *second, bool lacks_fence);
+    /* The rest may be NULL. Whether one access precedes another in the source, though it happened later. */
+    bool (*comes_first)(tw_launch *launch, const tw_sim_access *a, const tw_sim_access *b);
+    /* On the fiber, once the kernel has returned. */
+    void (*leave)(tw_sim_runner *runner);
 } tw_sim_target;
 
 typedef struct tw_races tw_races;
@@ -95,7 +101,8 @@ struct tw_launch {
     void *machine; /* the target's state */
 
     TW_LIST(tw_sim_memory) globals;
-    void **values; /* for the entry function */
+    TW_LIST(tw_placement) arrays; /* that the source declares, beside program->placements */
+    void **values;                /* for the entry function */
     TW_LIST(tw_mapping) mappings;
     TW_LIST(tw_sim_runner *) runners;
     int64_t work_since_poll;
@@ -105,9 +112,10 @@ struct tw_launch {
     int knowledge_stride;    /* an agent's entry in knowledge is at this times its number */
     bool blocks_synchronise; /* each block has agents of its own; otherwise any two blocks race */
     bool has_suspect;        /* for tw_settle */
+    bool needs_data;
 };
 
-extern const tw_sim_target tw_sim_cuda;
+extern const tw_sim_target tw_sim_cuda, tw_sim_ascend;
 
 /* ---- launch.c ---- */
 
@@ -121,6 +129,9 @@ void tw_sim_bind(tw_launch *launch, int64_t blocks);
 void tw_make_runners(tw_launch *launch, tw_sim_runner *first, int count, size_t stride);
 /* Notes that about this many nanoseconds' work was done, and now and then asks whether to stop. */
 void tw_sim_spend(tw_launch *launch, int64_t work, uint32_t site);
+
+/* Gives up a launch that was only for timing. */
+_Noreturn void tw_start_again_with_data(tw_launch *launch);
 
 static inline bool tw_holds(const tw_sim_memory *memory, int64_t address, int64_t bytes) {
     uint64_t offset = (uint64_t)address - (uintptr_t)memory->bytes;

@@ -102,8 +102,10 @@ static uint32_t shorten(const visit *v, uint32_t id) {
 }
 
 static bool is_known(const visit *v, const tw_sim_access *earlier, bool through_fence) {
-    return earlier->clock <= v->touch->knowledge[earlier->agent * v->launch->knowledge_stride + through_fence] &&
-           can_synchronise(v->launch, earlier, &v->touch->access);
+    const tw_sim_touch *touch = v->touch;
+    return (earlier->clock <= touch->knowledge[earlier->agent * v->launch->knowledge_stride + through_fence] ||
+            (touch->ordered_from && earlier->agent == touch->access.agent && earlier->clock >= touch->ordered_from)) &&
+           can_synchronise(v->launch, earlier, &touch->access);
 }
 
 static void suspect(const visit *v, const tw_sim_access *earlier, int64_t offset) {

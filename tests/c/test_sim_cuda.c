@@ -43,8 +43,8 @@ static const char hopper[] =
     "    tw_narrow<32>(narrow, c);\n"
     "    tw_bulk_await<0>(); // stored\n"
     "    tw_barrier(1, 128);\n"
-    "    for (int j = 0, row = t / 32 * 16 + t % 16; j < 4; j++)\n"
-    "      tw_store_matrices(out + row * 64 + ((2 * j + t % 32 / 16) ^ row % 8) * 8, narrow + 8 * j);\n"
+    "    for (int j = 0, row = t / 32 * 16 + t % 32 / 4; j < 16; j++)\n"
+    "      tw_store<2>(out + (row + j % 2 * 8) * 64 + (j / 2 ^ row % 8) * 8 + t % 4 * 2, narrow + 2 * j);\n"
     "    tw_async_fence(); // fenced\n"
     "    tw_barrier(1, 128); // staged\n"
     "    if (t == 0) { tw_bulk_store(C, out, tile % 2 * 64, tile / 2 * 64); tw_bulk_commit(); }\n"
@@ -88,9 +88,9 @@ static const struct {
     {hopper, "full", {"race on tiles", "wgmma of warp group 0", "test.cu:22"}},
     {hopper, "begun", {"race on registers", "tw_wgmma_begin"}},
     {hopper, "multiplied", {"race on", "tw_wgmma_await"}},
-    {hopper, "stored", {"a TMA store of thread 0", "stmatrix", "tw_bulk_await"}},
+    {hopper, "stored", {"a TMA store of thread 0", "a store of", "tw_bulk_await"}},
     {hopper, "fenced", {"test.cu:33", "test.cu:36", "tw_async_fence"}},
-    {hopper, "staged", {"race on", "stmatrix", "a TMA store"}},
+    {hopper, "staged", {"race on", "a store of", "a TMA store"}},
     {hopper, "drained", {"exits while a TMA store at test.cu:36"}},
     {ampere, "none"},
     {ampere, "copied", {"cp.async", "ldmatrix", "tw_async_await"}},

@@ -20,6 +20,7 @@ typedef enum {
 
 typedef struct tw_sim_thread {
     int64_t steps_left; /* counts down at each basic block */
+    int64_t iterations; /* of loops in the source, which unlike basic blocks do not depend on the host compiler */
     int64_t (*call)(struct tw_sim_thread *thread, int operation, const int64_t *operands, uintptr_t site);
     uint32_t (*narrow)(int dtype, float value);
     float (*widen)(int dtype, uint32_t bits);
@@ -57,6 +58,7 @@ typedef struct {
     void (*run)(void *const *values);
     int parameter_count;
     const tw_sim_parameter *parameters;
+    const void *function;
 } tw_sim_entry;
 
 #endif

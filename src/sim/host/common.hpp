@@ -35,7 +35,11 @@ template <class T> TW_INLINE T tw_sim_from_bits(int64_t bits) {
 }
 
 // GCC puts no hook in an empty basic block, and optimises an endless loop down to one. That could not be interrupted.
+#ifdef TW_SIM_COUNTS_ITERATIONS
+extern "C" void tw_sim_step();
+#else
 TW_INLINE void tw_sim_step() { asm volatile(""); }
+#endif
 #define TW_SIM_STEP (__builtin_is_constant_evaluated() ? void() : tw_sim_step())
 // clang-format off
 #define while(...) while (TW_SIM_STEP, (__VA_ARGS__))
@@ -74,5 +78,5 @@ template <class... Parameters, void (*kernel)(Parameters...)> struct tw_sim_entr
         Call{*(Parameters *)*values++...};
     }
     static constexpr tw_sim_parameter parameters[] = {tw_sim_describe<Parameters>..., {}};
-    static constexpr tw_sim_entry entry = {run, sizeof...(Parameters), parameters};
+    static tw_sim_entry entry() { return {run, sizeof...(Parameters), parameters, (const void *)kernel}; }
 };

@@ -105,21 +105,23 @@ template <class T, class Update> TW_INLINE T tw_atomic_update(T *at, Update upda
     tw_call(TW_CUDA_ATOMIC, at, sizeof(T), true, tw_sim_bits<T>(update(old)));
     return old;
 }
-template <class T> TW_INLINE T tw_atomic_add(T *at, T x) {
-    return tw_atomic_update(
-        at, [=](T old) __attribute__((always_inline)) {
-            if constexpr (__is_class(T))
-                return tw_cast<T>(tw_cast<float>(old) + tw_cast<float>(x));
-            else
-                return old + x;
-        });
-}
-template <class T> TW_INLINE T tw_atomic_max(T *at, T x) {
-    return tw_atomic_update(at, [=](T old) { return tw_max(old, x); });
-}
-template <class T> TW_INLINE T tw_atomic_min(T *at, T x) {
-    return tw_atomic_update(at, [=](T old) { return tw_min(old, x); });
-}
+#define TW_ATOMIC(name, result)                                                                                        \
+    template <class T> TW_INLINE T tw_atomic_##name(T *at, T x) {                                                      \
+        auto combine = [](auto a, auto b) { return result; };                                                          \
+        return tw_atomic_update(                                                                                       \
+            at, [=](T old) __attribute__((always_inline)) {                                                            \
+                if constexpr (__is_class(T))                                                                           \
+                    return tw_cast<T>(combine(tw_cast<float>(old), tw_cast<float>(x)));                                \
+                else                                                                                                   \
+                    return combine(old, x);                                                                            \
+            });                                                                                                        \
+    }
+TW_ATOMIC(add, a + b)
+TW_ATOMIC(max, tw_max(a, b))
+TW_ATOMIC(min, tw_min(a, b))
+TW_ATOMIC(and, (a & b))
+TW_ATOMIC(or, a | b)
+TW_ATOMIC(xor, a ^ b)
 
 // ---- Synchronisation ----
 
@@ -164,9 +166,7 @@ template <int COUNT, bool TRANSPOSE, class T> TW_INLINE void tw_load_matrices(T 
     static_assert(COUNT == 2 || COUNT == 4);
     tw_call(TW_CUDA_LOAD_MATRICES, to, row, COUNT, TRANSPOSE);
 }
-template <class T> TW_INLINE void tw_store_matrices(T *row, const T *from) {
-    tw_call(TW_CUDA_STORE_MATRICES, from, row, 4, false);
-}
+
 template <class T> TW_INLINE void tw_mma(float *c, const T *a, const T *b) {
     static_assert(sizeof(T) == 2);
     tw_call(TW_CUDA_MMA, c, a, b, tw_sim_dtype<T>);

@@ -52,6 +52,11 @@ int64_t tw_sim_call(int operation, int count, ...) {
 }
 
 int64_t tw_sim_ask(int operation, int64_t which) { return self()->call(self(), operation, &which, SITE); }
+void tw_sim_step() {
+    if (tw_sim_is_loaded)
+        self()->iterations++;
+}
+
 uint32_t tw_sim_narrow(int dtype, float value) { return self()->narrow(dtype, value); }
 float tw_sim_widen(int dtype, uint32_t bits) { return self()->widen(dtype, bits); }
 
