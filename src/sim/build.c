@@ -42,7 +42,7 @@ static const char ascend_text[] = {
 #include "sim/host/ascend.hpp.inc"
 };
 
-/* The vendor's headers are empty, since ours has come first. */
+/* The vendor's headers are empty, since ours has come first. So are those that a file has only for its host code. */
 static const struct {
     const char *name, *text;
 } files[] = {
@@ -54,6 +54,8 @@ static const struct {
     {"ascend.hpp", ascend_text},
     {"ascend_abi.hpp", ascend_abi_text},
     {"c_api/asc_simd.h", ""},
+    {"acl/acl.h", ""},
+    {"iostream", ""},
     {"utils/debug/asc_assert.h", ""},
 };
 
@@ -71,6 +73,7 @@ typedef struct {
     tw_context context;
     tw_sim_kernel *kernel;
     char *folder;
+    const char *includes; /* may be NULL */
 } build;
 
 static void add_words(tw_context *context, command *words, const char *text) {
@@ -175,6 +178,10 @@ static void compile(build *b, const char *flags, const char *input, const char *
     const char *paths[] = {"-I", b->folder, "-o", path_of(b, output), path_of(b, input)};
     for (int i = 0; i < TW_COUNT(paths); i++)
         TW_PUSH(context, words, paths[i]);
+    if (b->includes) {
+        TW_PUSH(context, words, "-idirafter");
+        TW_PUSH(context, words, b->includes);
+    }
     if (library) {
         TW_PUSH(context, words, path_of(b, library));
         add_words(context, &words, "-lm -lc -lgcc");
@@ -254,7 +261,11 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
 }
 
 tw_sim_kernel *tw_sim_build(const tw_program *program, tw_diagnostic *error) {
-    build b = {.kernel = malloc(sizeof(tw_sim_kernel))};
+    return tw_sim_build_beside(program, NULL, error);
+}
+
+tw_sim_kernel *tw_sim_build_beside(const tw_program *program, const char *folder, tw_diagnostic *error) {
+    build b = {.includes = folder, .kernel = malloc(sizeof(tw_sim_kernel))};
     if (!b.kernel) {
         tw_diagnose(error, TW_ERROR_ENVIRONMENT, (tw_position){0}, "out of memory");
         return NULL;

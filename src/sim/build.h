@@ -13,6 +13,9 @@ struct tw_sim_kernel {
     const tw_sim_entry *entry;
 };
 
+/* As tw_sim_build, and looks for quoted includes in a folder too. */
+tw_sim_kernel *tw_sim_build_beside(const tw_program *program, const char *folder, tw_diagnostic *error);
+
 /* A site is a return address, less kernel->start. Sets lines[i] to the source line of sites[i], or to 0. */
 void tw_find_lines(tw_context *context, const tw_sim_kernel *kernel, const uint32_t *sites, int count, int *lines);
 /* The user's position for a line of the source. */
