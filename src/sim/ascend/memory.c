@@ -12,8 +12,10 @@ void tw_make_memories(tw_core *core) {
             continue;
         const tw_memory *info = &launch->program->chip->memories[space];
         uint8_t *bytes = tw_map_pages(launch, INT64_C(2) * LOCAL_ADDRESSES);
-        core->memories[space] =
-            (tw_sim_memory){info->name, (tw_space)space, bytes, info->capacity, .marks = bytes + LOCAL_ADDRESSES};
+        /* The compiler keeps out of the few bytes that are reserved at the end, but the vendor's own kernels use them.
+         */
+        core->memories[space] = (tw_sim_memory){info->name, (tw_space)space, bytes, tw_round_up(info->capacity, 1024),
+                                                .marks = bytes + LOCAL_ADDRESSES};
         core->base = bytes;
     }
     uint8_t *bits = TW_NEW_ARRAY(&launch->context, uint8_t, 2 * TW_MAX_LANES);
