@@ -128,7 +128,7 @@ static double wavefronts(int64_t *addresses, int lanes, int64_t bytes) {
 static double global_cycles(int64_t *addresses, int lanes, int64_t bytes, double repeats, tw_mode mode) {
     double useful = (double)(keep_distinct(addresses, lanes, bytes) * bytes) / SECTOR;
     double sectors = keep_distinct(addresses, lanes, SECTOR), lines = keep_distinct(addresses, lanes, LINE);
-    lines += (double)keep_distinct(addresses, lanes, WARP_BYTES) / 2;
+    lines += (double)keep_distinct(addresses, lanes, WARP_BYTES) / 4;
     if (mode & TW_WRITES)
         return sectors * sector_cycles + lines * line_cycles;
     return (useful + (sectors - useful) / 4) * sector_cycles / repeats + lines * line_cycles;
@@ -164,7 +164,8 @@ double tw_access_cost(const tw_iteration_space *space, const tw_subscripts *subs
     int64_t bytes = width * tw_bytes(subscripts->buffer->dtype);
     double each = subscripts->buffer->space == TW_GLOBAL ? global_cycles(addresses, lanes, bytes, repeats, mode)
                                                          : wavefronts(addresses, lanes, bytes);
-    double warps = (double)threads / lanes / (mode & TW_WRITES ? repeats : 1);
+    /* An idle thread has no access in flight, which is taken to cost half of what its accesses would. */
+    double warps = (double)(threads + space->threads) / 2 / lanes / (mode & TW_WRITES ? repeats : 1);
     double held = (double)tw_ceil_quotient(space->threads, TW_WARP) / SCHEDULERS;
     return instructions * (issue_cycles * held + each * warps * filled);
 }
