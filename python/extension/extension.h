@@ -7,7 +7,7 @@
 
 #include "tilewright.h"
 
-extern PyType_Spec tw_builder_spec, tw_kernel_spec;
+extern PyType_Spec tw_builder_spec, tw_kernel_spec, tw_source_spec;
 
 /* Raises the matching class of tilewright.errors. Returns NULL. */
 PyObject *tw_raise(const tw_diagnostic *error);

@@ -79,7 +79,8 @@ static bool add(PyObject *module, const char *name, PyObject *object) {
 }
 
 static int populate(PyObject *module) {
-    bool added = add(module, "Builder", PyType_FromSpec(&tw_builder_spec)) &&
+    bool added = add(module, "Source", PyType_FromSpec(&tw_source_spec)) &&
+                 add(module, "Builder", PyType_FromSpec(&tw_builder_spec)) &&
                  add(module, "Kernel", PyType_FromSpec(&tw_kernel_spec)) && add(module, "ACTIONS", tw_action_names());
     return added ? 0 : -1;
 }

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import __version__
+from . import __version__, sim_command
 from .errors import PACKAGE, ArgumentError
 from .redirect import REPORT_FOLDER
 from .targets import NAMES, OVERRIDE, parse_target
@@ -61,6 +61,8 @@ def main() -> int:
     run.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
     run.add_argument("script", nargs=argparse.REMAINDER, help="the script and its arguments")
     run.set_defaults(perform=_run, parser=run)
+
+    sim_command.add_command(commands)
 
     options = parser.parse_args()
     status: int = options.perform(options)

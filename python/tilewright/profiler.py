@@ -30,6 +30,10 @@ class HostTimeWarning(UserWarning):
     """A time was taken on the host's clock."""
 
 
+class SimulatedTimeWarning(UserWarning):
+    """A time came from the simulator's timing model."""
+
+
 def _gpu_times(fn: Callable[[], Any], count: int, flush: Any) -> list[float]:
     cuda = sys.modules["torch"].cuda
     events = [(cuda.Event(enable_timing=True), cuda.Event(enable_timing=True)) for _ in range(count)]
@@ -46,6 +50,7 @@ def _times(fn: Callable[[], Any], warmup: float, rep: float, warmups: int, repea
     simulated, started = simulated_clock.microseconds, time.perf_counter()
     fn()
     if simulated_clock.microseconds > simulated:
+        warnings.warn("this time is simulated, not measured on a chip", SimulatedTimeWarning, stacklevel=3)
         return [(simulated_clock.microseconds - simulated) / 1e3]
     if not torch_has_gpu():
         warnings.warn("this is the host's time, not a chip's", HostTimeWarning, stacklevel=3)

@@ -8,7 +8,9 @@ import tilewright.language as T
 from tilewright.autotuner import AutoTuner
 from tilewright.profiler import HostTimeWarning, do_bench
 
-pytestmark = pytest.mark.filterwarnings("ignore::tilewright.profiler.HostTimeWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::tilewright.profiler.HostTimeWarning", "ignore::tilewright.profiler.SimulatedTimeWarning"
+)
 
 
 def doubling(n, block=64, wrong_at=-1, repeats=1):
