@@ -79,8 +79,8 @@ static tw_value apply_to_floats(tw_operator op, tw_dtype dtype, tw_value left, t
     case TW_DIV: return tw_real_as_value(dtype, a / b);
     case TW_POW: return tw_real_as_value(dtype, pow(a, b));
     case TW_NEG: return tw_real_as_value(dtype, -a);
-    case TW_MIN: return isnan(b) || a < b || (a == b && signbit(a)) ? left : right;
-    case TW_MAX: return isnan(b) || a > b || (a == b && signbit(b)) ? left : right;
+    case TW_MIN: return tw_real_as_value(dtype, isnan(b) || a < b || (a == b && signbit(a)) ? a : b);
+    case TW_MAX: return tw_real_as_value(dtype, isnan(b) || a > b || (a == b && signbit(b)) ? a : b);
     case TW_EQ: return a == b;
     case TW_NE: return a != b;
     case TW_LT: return a < b;

@@ -199,6 +199,36 @@ static tw_stmt *shape_tile_op(tw_ir *ir, tw_stmt *stmt, void *unused) {
     return stmt;
 }
 
+/* ---- Copies within a buffer ---- */
+
+/* Whether a copy may write an element that it reads for another. */
+static bool may_shift(tw_ir *ir, const tw_region *to, const tw_region *from) {
+    bool is_aligned = true;
+    for (int axis = 0; axis < to->buffer->rank; axis++) {
+        tw_expr *a = to->start[axis], *b = from->start[axis];
+        if (tw_prove(ir, tw_binary(ir, TW_LE, tw_plus(ir, a, to->extent[axis]), b)) ||
+            tw_prove(ir, tw_binary(ir, TW_LE, tw_plus(ir, b, from->extent[axis]), a)))
+            return false;
+        is_aligned &= to->extent[axis] == from->extent[axis] && (to->extent[axis] == 1 || tw_prove_equal(ir, a, b));
+    }
+    return !is_aligned;
+}
+
+static tw_stmt *read_before_writing(tw_ir *ir, tw_stmt *stmt, void *unused) {
+    (void)unused;
+    tw_region *to = &stmt->regions[0], *from = &stmt->regions[1];
+    if (stmt->op != TW_COPY || to->buffer != from->buffer || !may_shift(ir, to, from))
+        return stmt;
+    tw_buffer *moved = tw_new_buffer(ir, "moved", to->buffer->space == TW_LOCAL ? TW_LOCAL : TW_FRAGMENT,
+                                     to->buffer->dtype, to->buffer->rank, from->extent);
+    tw_block out = {0};
+    tw_emit(&out, tw_alloc(ir, moved));
+    tw_emit(&out, tw_copy(ir, tw_whole(ir, moved), *from));
+    *from = tw_whole(ir, moved);
+    tw_emit(&out, stmt);
+    return out.first;
+}
+
 /* ---- Operands ---- */
 
 typedef struct {
@@ -254,6 +284,7 @@ void tw_normalise(tw_compilation *compilation) {
     tw_walk(ir->body, flatten_nests, ir);
     tw_expand_all(ir, &ir->body, structure_loop, compilation);
     tw_expand(ir, &ir->body, hoist_operands, NULL);
+    tw_expand(ir, &ir->body, read_before_writing, NULL);
     tw_expand(ir, &ir->body, shape_tile_op, NULL);
     tw_hoist_allocations(ir);
 }

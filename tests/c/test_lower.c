@@ -98,7 +98,9 @@ static void write_block(place at) {
         switch (between(0, at.depth < 3 ? 11 : 7)) {
         case 0: LINE("fill %s, %s%s", to, one_in(2) ? "0" : small(at), guard(at)); break;
         case 1: LINE("copy %s, A[%s +: 4, %s +: 4 valid %s]", to, small(at), small(at), small(at)); break;
-        case 2: LINE("copy %s%s, %s%s", to, "[1 +: 2, 0 +: 4]", tile_but(to), "[2 +: 2, 0 +: 4]"); break;
+        case 2:
+            LINE("copy %s%s, %s%s", to, "[1 +: 2, 0 +: 4]", tile(), FORMAT("[%s %% 3 +: 2, 0 +: 4]", small(at)));
+            break;
         case 3: LINE("copy %s, %s%s", to, tile_but(to), guard(at)); break;
         case 4: write_product(at, to); break;
         case 5: write_parallel(at); break;

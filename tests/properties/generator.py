@@ -25,8 +25,7 @@ class Generator(Operands):
 
     def copy_slice(self):
         target = self.source()
-        source = self.old_tile(lambda tile: tile is not target and len(tile.shape) == len(target.shape))
-        source = source or self.source(target.shape, target)
+        source = self.old_tile(lambda tile: len(tile.shape) == len(target.shape))
         extents = self.extents_within(source.shape, target.shape)
         boxes = [f"{tile.name}[{box(self.part(tile.shape, extents), extents)}]" for tile in (source, target)]
         self.emit(f"T.copy({boxes[0]}, {boxes[1]})")
