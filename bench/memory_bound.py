@@ -18,9 +18,9 @@ WIDTHS = [4096, 2560, 576, 229]
 
 
 def tiles(width):
-    """Rows and threads that give each thread 8 to 40 elements."""
+    """Rows and threads that give each thread 8 to 64 elements."""
     every = itertools.product([1, 2, 4, 8, 16, 32, 64], [64, 128, 256, 512])
-    return [{"rows": rows, "threads": threads} for rows, threads in every if 7 <= rows * width / threads <= 40]
+    return [{"rows": rows, "threads": threads} for rows, threads in every if 7 <= rows * width / threads <= 64]
 
 
 def quantised(x):

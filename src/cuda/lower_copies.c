@@ -9,15 +9,45 @@
 
 enum { LARGEST_BOX = 256, MOST_UNROLLED = 32 };
 
-/* Vectors are dealt to the threads in row-major order. */
-tw_stmt *tw_lower_async_copy(const tw_lowering *lowering, const tw_stmt *copy) {
-    tw_ir *ir = lowering->ir;
+static tw_stmt *async_copy(tw_ir *ir, int64_t width, tw_expr *to, tw_expr *from, tw_expr *exists) {
+    return tw_call(ir, tw_format(ir->context, "tw_async_copy<%d>", (int)width * tw_bytes(to->buffer->dtype)),
+                   TW_ARGS(to, from, exists));
+}
+
+static tw_expr *nth_element(tw_ir *ir, const tw_region *band, tw_expr *number, tw_expr **indices) {
+    int64_t columns = band->extent[band->buffer->rank - 1];
+    tw_region_element(ir, band, (tw_expr *[]){tw_over(ir, number, columns), tw_modulo(ir, number, columns)}, indices);
+    return tw_in_bounds(ir, band->buffer, indices);
+}
+
+/* An address may run past the end of its row. */
+static tw_expr *nth_address(tw_ir *ir, const tw_region *band, tw_expr *number) {
+    tw_expr *indices[TW_MAX_RANK + 1];
+    tw_region_element(ir, band, (tw_expr *[]){tw_index(ir, 0), number}, indices);
+    return tw_address(ir, band->buffer, indices);
+}
+
+/* Of the band that tw_stage_rows made. A vector that crosses the tensor's edge goes element by element. */
+static tw_stmt *copy_across_rows(tw_ir *ir, const tw_stmt *copy, int64_t width, tw_expr *vector) {
     const tw_region *to = &copy->regions[0], *from = &copy->regions[1];
-    int64_t width = tw_async_width(ir, copy), vectors = tw_region_size(to) / width;
-    int64_t turns = tw_ceil_quotient(vectors, lowering->threads), weight = 1;
-    tw_nest nest = {0};
-    tw_expr *vector =
-        tw_add(ir, tw_times(ir, tw_count_to(ir, &nest, "turn", turns), lowering->threads), lowering->thread);
+    tw_expr *first = tw_times(ir, vector, width), *target[TW_MAX_RANK + 1], *source[TW_MAX_RANK + 1];
+    tw_stmt *whole = async_copy(ir, width, nth_address(ir, to, first), nth_address(ir, from, first), tw_bool(ir, true));
+    if (tw_is_inside(ir, from))
+        return whole;
+    tw_expr *is_whole =
+        tw_and(ir, nth_element(ir, from, first, source), nth_element(ir, from, tw_plus(ir, first, width - 1), source));
+    tw_nest lanes = {0};
+    tw_expr *each = tw_add(ir, first, tw_count_to(ir, &lanes, "lane", width));
+    nth_element(ir, to, each, target);
+    nth_element(ir, from, each, source);
+    tw_stmt *elements = tw_in_nest(ir, &lanes, tw_store(ir, to->buffer, target, tw_load(ir, from->buffer, source)));
+    elements->loop.unroll = -1;
+    return tw_if(ir, is_whole, whole, elements);
+}
+
+static tw_stmt *copy_within_row(tw_ir *ir, const tw_stmt *copy, int64_t width, tw_expr *vector) {
+    const tw_region *to = &copy->regions[0], *from = &copy->regions[1];
+    int64_t weight = 1;
     int axes[TW_MAX_RANK], rank = tw_long_axes(to, axes);
     tw_expr *steps[TW_MAX_RANK], *target[TW_MAX_RANK + 1], *source[TW_MAX_RANK + 1];
     for (int i = rank - 1; i >= 0; i--) {
@@ -25,12 +55,24 @@ tw_stmt *tw_lower_async_copy(const tw_lowering *lowering, const tw_stmt *copy) {
         steps[i] = tw_simplify(ir, tw_times(ir, tw_modulo(ir, tw_over(ir, vector, weight), count), unit));
         weight *= count;
     }
-    tw_expr *is_wanted = tw_and(ir, tw_below(ir, vector, vectors), tw_region_element(ir, to, steps, target));
-    tw_expr *exists = tw_region_element(ir, from, steps, source);
+    tw_expr *is_wanted = tw_region_element(ir, to, steps, target), *exists = tw_region_element(ir, from, steps, source);
     exists = tw_simplify(ir, tw_and(ir, exists, tw_in_bounds(ir, from->buffer, source)));
-    tw_stmt *call = tw_call(ir, tw_format(ir->context, "tw_async_copy<%d>", (int)width * tw_bytes(to->buffer->dtype)),
-                            TW_ARGS(tw_address(ir, to->buffer, target), tw_address(ir, from->buffer, source), exists));
-    tw_stmt *loop = tw_in_nest(ir, &nest, tw_when(ir, tw_simplify(ir, is_wanted), call));
+    return tw_when(
+        ir, tw_simplify(ir, is_wanted),
+        async_copy(ir, width, tw_address(ir, to->buffer, target), tw_address(ir, from->buffer, source), exists));
+}
+
+/* Vectors are dealt to the threads in row-major order. */
+tw_stmt *tw_lower_async_copy(const tw_lowering *lowering, const tw_stmt *copy) {
+    tw_ir *ir = lowering->ir;
+    int64_t in_row = tw_async_width(ir, copy);
+    int64_t width = in_row ? in_row : TW_VECTOR_BYTES / tw_bytes(copy->regions[0].buffer->dtype);
+    int64_t vectors = tw_region_size(copy->regions) / width, turns = tw_ceil_quotient(vectors, lowering->threads);
+    tw_nest nest = {0};
+    tw_expr *vector =
+        tw_add(ir, tw_times(ir, tw_count_to(ir, &nest, "turn", turns), lowering->threads), lowering->thread);
+    tw_stmt *one = (in_row ? copy_within_row : copy_across_rows)(ir, copy, width, vector);
+    tw_stmt *loop = tw_in_nest(ir, &nest, tw_when(ir, tw_simplify(ir, tw_below(ir, vector, vectors)), one));
     if (turns > MOST_UNROLLED)
         loop->loop.unroll = 0;
     return loop;

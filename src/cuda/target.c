@@ -17,6 +17,7 @@ const tw_pass *tw_cuda_passes(void) {
         {"choose-copies", tw_choose_copies},
         {"order-grid", tw_choose_grid},
         {"expand-tile-ops", tw_expand_tile_ops},
+        {"stage-rows", tw_stage_rows},
         {"choose-layouts", choose_layouts},
         {"choose-swizzles", tw_choose_swizzles},
         {"check-ownership", tw_check_ownership},

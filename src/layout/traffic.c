@@ -165,9 +165,9 @@ double tw_access_cost(const tw_iteration_space *space, const tw_subscripts *subs
     double each = subscripts->buffer->space == TW_GLOBAL ? global_cycles(addresses, lanes, bytes, repeats, mode)
                                                          : wavefronts(addresses, lanes, bytes);
     /* An idle thread has no access in flight, which is taken to cost half of what its accesses would. */
-    double warps = (double)(threads + space->threads) / 2 / lanes / (mode & TW_WRITES ? repeats : 1);
+    double warps = ((double)threads * filled + (double)space->threads) / 2 / lanes / (mode & TW_WRITES ? repeats : 1);
     double held = (double)tw_ceil_quotient(space->threads, TW_WARP) / SCHEDULERS;
-    return instructions * (issue_cycles * held + each * warps * filled);
+    return instructions * (issue_cycles * held + each * warps);
 }
 
 static const tw_layout *with_pitch(tw_ir *ir, const tw_buffer *tile, int64_t pitch) {

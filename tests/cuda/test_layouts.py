@@ -203,3 +203,17 @@ def test_scalar_code_may_index_a_fragment(run, random):
 
     x = random.integers(-9, 9, 200, dtype=np.int32)
     assert_array_equal(run(kernel, x, out_idx=-1), x * (x[1] + x[150]) + x.sum())
+
+
+@pytest.mark.parametrize(("dtype", "height"), [("float16", 32), ("float16", 21), ("int8", 19)])
+def test_a_band_of_misaligned_rows_is_fetched_in_vectors(run, random, dtype, height):
+    @T.prim_func
+    def kernel(X: T.Tensor((height, 229), dtype), Y: T.Tensor((32, 229), "float32")):
+        with T.Kernel(1, threads=128):
+            for band in T.Pipelined(2, num_stages=2):
+                for i, j in T.Parallel(16, 229):
+                    Y[band * 16 + i, j] = X[band * 16 + i, j] + 1
+
+    x = random.integers(-99, 99, (height, 229)).astype(dtype)
+    assert_array_equal(run(kernel, x, out_idx=-1), np.pad(x, ((0, 32 - height), (0, 0))) + 1)
+    assert "tw_async_copy<16>" in source_of(run)
