@@ -162,6 +162,8 @@ tw_mbarrier *tw_find_mbarrier(tw_cuda_thread *thread, int64_t address) {
     tw_gpu *gpu = thread->gpu;
     tw_sim_touch touch = tw_thread_touch(thread, TW_SIM_READS);
     touch.leaves_no_trace = true;
+    if (thread->operation == TW_CUDA_BULK_LOAD)
+        touch.fenced_agents = gpu->first_agents[TW_CUDA_STORES];
     tw_touch_shared(gpu, address, 8, 8, &touch);
     tw_mbarrier *event = mbarrier_at(thread, address);
     if (!event->is_initialised)
@@ -317,6 +319,8 @@ static void run_if_gathered(tw_gpu *gpu, tw_thread_list *gathered) {
     if (gathered->count < (operations[operation].needs_all ? size : gpu->living[index / TW_WARP]))
         return;
     operations[operation].run(&gpu->threads[index / size * size]);
+    /* They go first, while their stacks are in the host's cache. */
+    move_all(gathered, &gpu->ready);
     move_all(&gpu->ready, gathered);
 }
 
@@ -367,7 +371,7 @@ static const char *remedy(tw_launch *launch, const tw_sim_access *first, const t
         return "A proxy fence (tw_async_fence) is missing after the write.";
     switch (first->operation) {
     case TW_CUDA_ASYNC_COPY:
-        return "A wait for the copy's group (tw_async_await), or the barrier after it, is missing.";
+        return "A wait for the copy's group (tw_async_await), or a barrier (tw_barrier), is missing.";
     case TW_CUDA_BULK_LOAD: return "A wait on the load's mbarrier (tw_event_wait) is missing.";
     case TW_CUDA_BULK_STORE:
         return "A wait for the store's group (tw_bulk_await), or the barrier after it, is missing.";

@@ -9,6 +9,7 @@
 
 #include "sim/build.h"
 #include "sim/fiber.h"
+#include "sim/numbers.h"
 
 #include <string.h>
 
@@ -55,6 +56,7 @@ typedef struct {
     int fenced_agents; /* writes by agents below this count only once known through a fence: see cuda.h */
     bool may_repeat;   /* it may race with a write of the same bytes; tw_settle must follow the store */
     bool leaves_no_trace;
+    bool may_write_too;   /* its instruction may go on to write the bytes that it reads */
     int32_t ordered_from; /* if not 0, it follows its own agent's accesses from this clock on */
 } tw_sim_touch;
 
@@ -172,10 +174,5 @@ void tw_touch(tw_launch *launch, tw_sim_memory *memory, int64_t offset, int64_t 
 void tw_settle(tw_launch *launch);
 /* Forgets the accesses to these bytes. */
 void tw_forget(tw_launch *launch, tw_sim_memory *memory, int64_t offset, int64_t bytes);
-
-static inline void tw_merge_knowledge(int32_t *restrict knowledge, const int32_t *restrict news, int count) {
-    for (int i = 0; i < count; i++)
-        knowledge[i] = knowledge[i] > news[i] ? knowledge[i] : news[i];
-}
 
 #endif

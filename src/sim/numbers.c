@@ -51,26 +51,43 @@ void tw_widen_array(tw_dtype dtype, float *to, const void *from, int64_t count) 
         memcpy(to, from, (size_t)count * sizeof *to);
 }
 
-typedef float lanes __attribute__((vector_size(16), aligned(4), may_alias));
+/* ---- These two are most of a launch's time. They go unchecked even in a sanitized build ---- */
 
-/* Unchecked even in a sanitized build, where checking each of these loads would be most of a test's time. */
-__attribute__((no_sanitize("address", "undefined"))) void tw_multiply_matrices(float *c, const float *a, const float *b,
-                                                                               int64_t m, int64_t n, int64_t k) {
+#if defined(__x86_64__) && !defined(__clang__) && defined(__GLIBC__)
+#define HOT __attribute__((no_sanitize("address", "undefined"), target_clones("avx2", "default")))
+#else
+#define HOT __attribute__((no_sanitize("address", "undefined")))
+#endif
+
+typedef float floats __attribute__((vector_size(32), aligned(4), may_alias));
+typedef int32_t clocks __attribute__((vector_size(32), aligned(4), may_alias));
+
+HOT void tw_multiply_matrices(float *c, const float *a, const float *b, int64_t m, int64_t n, int64_t k) {
     for (int64_t column = 0; column < n; column += 8) {
-        for (int64_t row = 0; row < m; row += 4) {
-            lanes sums[4][2];
+        for (int64_t row = 0; row < m; row += 8) {
+            floats sums[8];
 #pragma GCC unroll 8
             for (int i = 0; i < 8; i++)
-                sums[i / 2][i % 2] = ((const lanes *)&c[(row + i / 2) * n + column])[i % 2];
+                sums[i] = *(const floats *)&c[(row + i) * n + column];
             for (int64_t step = 0; step < k; step++) {
-                const lanes *right = (const lanes *)&b[step * n + column];
+                floats right = *(const floats *)&b[step * n + column];
 #pragma GCC unroll 8
                 for (int i = 0; i < 8; i++)
-                    sums[i / 2][i % 2] += a[(row + i / 2) * k + step] * right[i % 2];
+                    sums[i] += a[(row + i) * k + step] * right;
             }
 #pragma GCC unroll 8
             for (int i = 0; i < 8; i++)
-                ((lanes *)&c[(row + i / 2) * n + column])[i % 2] = sums[i / 2][i % 2];
+                *(floats *)&c[(row + i) * n + column] = sums[i];
         }
     }
+}
+
+HOT void tw_merge_knowledge(int32_t *knowledge, const int32_t *news, int count) {
+    int i = 0;
+    for (; i + 8 <= count; i += 8) {
+        clocks old = *(clocks *)&knowledge[i], told = *(const clocks *)&news[i];
+        *(clocks *)&knowledge[i] = old ^ ((old ^ told) & (told > old));
+    }
+    for (; i < count; i++)
+        knowledge[i] = knowledge[i] > news[i] ? knowledge[i] : news[i];
 }

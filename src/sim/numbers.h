@@ -10,7 +10,10 @@ float tw_widen_float(int dtype, uint32_t bits);
 /* For f16, bf16 and f32. */
 void tw_widen_array(tw_dtype dtype, float *to, const void *from, int64_t count);
 
-/* c[m][n] += a[m][k] b[k][n], each sum in order of k. m is a multiple of 4, and n of 8. */
+/* c[m][n] += a[m][k] b[k][n], each sum in order of k. m and n are multiples of 8. */
 void tw_multiply_matrices(float *c, const float *a, const float *b, int64_t m, int64_t n, int64_t k);
+
+/* Each clock becomes the later of the two. */
+void tw_merge_knowledge(int32_t *knowledge, const int32_t *news, int count);
 
 #endif

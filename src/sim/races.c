@@ -162,14 +162,20 @@ static uint32_t advance(const visit *v, uint32_t id, int64_t offset) {
         return id;
     if (access->kind == TW_SIM_WRITES)
         return prepend(v, access, 0);
-    /* Whoever comes to know of this access will know of those. */
-    while (nodes[id].access.kind == access->kind &&
-           (is_known(v, &nodes[id].access, false) ||
-            (nodes[id].access.agent == access->agent && nodes[id].access.block == access->block)))
-        id = nodes[id].previous;
+    /* Whoever comes to know of this access will know of those. But its own instruction may yet write, knowing of this
+     * read and not of the agent's last. */
+    const tw_sim_access *unordered = NULL;
+    for (; nodes[id].access.kind == access->kind; id = nodes[id].previous) {
+        if (is_known(v, &nodes[id].access, false))
+            continue;
+        if (nodes[id].access.agent != access->agent || nodes[id].access.block != access->block)
+            break;
+        if (v->touch->may_write_too && !unordered)
+            unordered = &nodes[id].access;
+    }
     if (nodes[id].length > 4 * v->launch->agent_count && !nodes[id].spans_blocks)
         id = shorten(v, id);
-    return prepend(v, access, id);
+    return prepend(v, access, unordered ? prepend(v, unordered, id) : id);
 }
 
 /* Advances the run of equal cells that starts at cells[0], and returns its length. */

@@ -15,7 +15,7 @@ static const char hopper[] =
     "  uint8_t *memory = tw_shared_memory();\n"
     "  uint64_t *full = (uint64_t *)(memory + 49152), *empty = full + 2;\n"
     "  int t = threadIdx.x, step = 0;\n"
-    "  if (t < 2) { tw_event_init(full + t, 1); tw_event_init(empty + t, 4); }\n"
+    "  if (t < 2) { tw_event_init(full + t, 1); tw_event_init(empty + t, 4); tw_async_fence(); }\n"
     "  tw_barrier(0, 256); // initialised\n"
     "  if (t > 128) return;\n"
     "  for (int tile = blockIdx.x; tile < 4; tile += gridDim.x) {\n"
@@ -95,7 +95,7 @@ static const struct {
     {ampere, "none"},
     {ampere, "copied", {"cp.async", "ldmatrix", "tw_async_await"}},
     {ampere, "shared", {"race on tiles", "cp.async", "ldmatrix"}},
-    {ampere, "consumed", {"race on tiles", "test.cu:13", "tw_barrier"}},
+    {ampere, "consumed", {"race on tiles", "ldmatrix", "tw_barrier"}},
     {ampere, "placed", {"race on byte", "of C", "test.cu:19"}},
     {SCALAR("C[128 * 128] = A[0];"), "none", {"out of bounds", "test.cu:2"}},
     {SCALAR("C[blockIdx.x] = A[blockIdx.x]; C[100] = A[blockIdx.x];"),

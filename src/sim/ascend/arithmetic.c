@@ -24,10 +24,23 @@ uint8_t tw_lane_mark(const tw_lanes *lanes, int64_t lane, int64_t size) {
     return least;
 }
 
-static int64_t integer_at(const tw_lanes *lanes, int64_t lane, tw_dtype dtype) {
-    int64_t bits = 0;
-    memcpy(&bits, lanes->bytes + lane * tw_bytes(dtype), (size_t)tw_bytes(dtype));
-    return tw_wrap_integer(dtype, bits);
+#define WIDEN(type)                                                                                                    \
+    for (int64_t i = 0; i < count; i++) {                                                                              \
+        type value;                                                                                                    \
+        memcpy(&value, from + i * (int64_t)sizeof value, sizeof value);                                                \
+        to[i] = value;                                                                                                 \
+    }                                                                                                                  \
+    break
+
+static void widen_integers(tw_dtype dtype, int64_t *to, const uint8_t *from, int64_t count) {
+    switch (dtype) {
+    case TW_I8: WIDEN(int8_t); // NOLINT(bugprone-signed-char-misuse): it is a number
+    case TW_U8: WIDEN(uint8_t);
+    case TW_I16: WIDEN(int16_t);
+    case TW_U16: WIDEN(uint16_t);
+    case TW_I32: WIDEN(int32_t);
+    default: WIDEN(uint32_t);
+    }
 }
 
 static void put(tw_lanes *lanes, int64_t lane, int64_t size, uint32_t bits) {
@@ -170,7 +183,7 @@ static void compute_floats(const tw_instruction *instruction, int64_t count, tw_
 /* A lane of zeros decides an `and` alone, which is how padding is masked off. */
 static bool decides_alone(const tw_instruction *instruction, const tw_lanes *lanes, int64_t lane) {
     return instruction->call->code == TW_DO_AND && tw_lane_mark(lanes, lane, 2) == TW_DEFINED &&
-           !integer_at(lanes, lane, TW_U16);
+           !lanes->bytes[2 * lane] && !lanes->bytes[2 * lane + 1];
 }
 
 void tw_compute(const tw_instruction *instruction, int64_t count, tw_lanes *to, const tw_lanes *a, const tw_lanes *b) {
@@ -178,18 +191,19 @@ void tw_compute(const tw_instruction *instruction, int64_t count, tw_lanes *to, 
     tw_dtype dtype = instruction->dtype;
     int64_t size = tw_bytes(dtype), result_size = code >= TW_DO_LT ? 1 : tw_bytes(instruction->result_dtype);
     if (code == TW_DO_COPY) {
-        *to = *a;
+        memcpy(to->bytes, a->bytes, (size_t)(count * size));
+        memcpy(to->marks, a->marks, (size_t)(count * size));
         return;
     }
     if (tw_is_float(dtype)) {
         compute_floats(instruction, count, to, a, b);
     } else {
-        for (int64_t i = 0; i < count; i++) {
-            int64_t x = integer_at(a, i, dtype);
+        int64_t x[TW_MAX_LANES], y[TW_MAX_LANES];
+        widen_integers(dtype, x, a->bytes, count);
+        widen_integers(dtype, y, b->bytes, count);
+        for (int64_t i = 0; i < count; i++)
             put(to, i, result_size,
-                code == TW_DO_CAST ? cast(instruction, (double)x)
-                                   : (uint32_t)on_integers(instruction, x, integer_at(b, i, dtype)));
-        }
+                code == TW_DO_CAST ? cast(instruction, (double)x[i]) : (uint32_t)on_integers(instruction, x[i], y[i]));
     }
     if (a->least_mark == TW_DEFINED && b->least_mark == TW_DEFINED && code != TW_DO_AXPY) {
         memset(to->marks, TW_DEFINED, (size_t)(count * result_size));

@@ -75,6 +75,7 @@ static tw_sim_touch touch_by(const tw_pipe *pipe, tw_access_kind kind) {
     return (tw_sim_touch){{instruction->site, pipe->clock + is_scalar, pipe->core->group->block, (uint16_t)pipe->agent,
                            (uint8_t)(instruction->call - tw_api_calls), (uint8_t)kind},
                           pipe->knowledge,
+                          .may_write_too = pipe->kind == PIPE_V,
                           .ordered_from = is_scalar ? 1 : pipe->clock};
 }
 

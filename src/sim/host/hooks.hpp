@@ -45,8 +45,8 @@ int64_t tw_sim_call(int operation, int count, ...) {
     int64_t operands[TW_SIM_MAX_OPERANDS];
     va_list values;
     va_start(values, count);
-    for (int i = 0; i < TW_SIM_MAX_OPERANDS; i++)
-        operands[i] = i < count ? va_arg(values, int64_t) : 0;
+    for (int i = 0; i < count; i++)
+        operands[i] = va_arg(values, int64_t);
     va_end(values);
     return self()->call(self(), operation, operands, SITE);
 }
