@@ -264,6 +264,12 @@ static tw_stmt *hoist_operands(tw_ir *ir, tw_stmt *stmt, void *only_bounds) {
     return h.lets.first;
 }
 
+static tw_stmt *hoist_control_operands(tw_ir *ir, tw_stmt *stmt, void *unused) {
+    return tw_is_task(stmt) || !tw_ops[stmt->op].bodies ? stmt : hoist_operands(ir, stmt, unused);
+}
+
+void tw_hoist_control_operands(tw_ir *ir) { tw_expand(ir, &ir->body, hoist_control_operands, NULL); }
+
 static tw_stmt *collect_allocations(tw_ir *ir, tw_stmt *stmt, void *allocations) {
     (void)ir;
     if (stmt->op != TW_ALLOC || stmt->regions[0].buffer->space == TW_LOCAL)

@@ -34,6 +34,10 @@ void tw_order_grid(tw_compilation *compilation, bool persistent, int stages);
  * disagree becomes a single task. */
 void tw_assign_scalars(tw_compilation *compilation, tw_engine engine);
 
+/* Gives a let to each load in the operands of a loop or branch outside tasks, as one has them again once a parallel
+ * loop is made serial. Only a task's reads are ordered. */
+void tw_hoist_control_operands(tw_ir *ir);
+
 /* Moves the allocation of every buffer but a local one to the start of the kernel. A pass may leave its own in a loop,
  * to say that no value passes from one iteration to the next; tw_plan_memory moves those. */
 void tw_hoist_allocations(tw_ir *ir);

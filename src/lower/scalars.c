@@ -93,5 +93,6 @@ static void assign(assigner *a, tw_stmt **link) {
 
 void tw_assign_scalars(tw_compilation *compilation, tw_engine engine) {
     tw_ir *ir = compilation->ir;
+    tw_hoist_control_operands(ir);
     assign(&(assigner){ir, engine, tw_find_varying(ir), tw_find_stream_bound(ir)}, &ir->body);
 }

@@ -81,6 +81,8 @@ static knowledge ignorance(void) {
 
 static int next_arrival(const tw_order *order, const tw_link *link, int known) {
     int length = tw_run_length(order);
+    /* What else stands at the same time as a full stop may come after it in the text. */
+    known += link->kind == TW_LINK_DRAIN || link->kind == TW_LINK_HANDSHAKE;
     return link->received + (int)tw_larger(tw_ceil_quotient(known - link->sent, length), 0) * length;
 }
 
