@@ -6,6 +6,7 @@ from typing import Any
 from .targets import choose_target
 from .tensors import gpu_count, torch_has_gpu
 
+SIMULATED_CUBE_COUNT = 24
 SIMULATED_SM_COUNT = 4  # few, so that a persistent kernel takes several turns on a small problem
 
 

@@ -226,7 +226,9 @@ def jit(
     func: Any = None,
     *,
     out_idx: Any = None,
+    workspace_idx: Any = None,
     target: Any = None,
+    platform: str | None = None,
     target_host: Any = None,
     execution_backend: str | None = None,
     verbose: bool | None = None,
@@ -234,7 +236,7 @@ def jit(
     debug_root_path: str | None = None,
     compile_flags: Any = None,
 ) -> Any:
-    options = {"out_idx": out_idx, "target": target, "pass_configs": pass_configs}
+    options = {"out_idx": out_idx, "workspace_idx": workspace_idx, "target": target, "pass_configs": pass_configs}
     definer = sys._getframe(1)
 
     def decorate(function: Any) -> Any:

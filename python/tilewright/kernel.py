@@ -27,16 +27,12 @@ class _SimulatedClock(threading.local):
 simulated_clock = _SimulatedClock()
 
 
-def _output_indices(function: PrimFunc, out_idx: int | Iterable[int] | None) -> list[int]:
-    if out_idx is None:
-        return function.outputs
-    if function.outputs:
-        raise ArgumentError("`out_idx` is for kernels that return nothing", "Leave it out: T.empty names the outputs.")
+def _tensor_indices(function: PrimFunc, given: int | Iterable[int] | None, option: str) -> list[int]:
     count = len(function.params) - len(function.scratch)
-    indices = [out_idx] if isinstance(out_idx, int) else list(out_idx)
+    indices = [given] if isinstance(given, int) else list(given or ())
     for index in indices:
         if not -count <= index < count or not isinstance(function.params[index % count].type, TensorType):
-            raise ArgumentError(f"`out_idx` {index} is not a tensor among the {count} parameters of `{function.name}`")
+            raise ArgumentError(f"`{option}` {index} is not a tensor among the {count} parameters of `{function.name}`")
     return [index % count for index in indices]
 
 
@@ -60,13 +56,19 @@ class JITKernel:
         verbose: bool | None = None,
         pass_configs: dict[str, Any] | None = None,
         compile_flags: Any = None,
+        workspace_idx: int | Iterable[int] | None = None,
+        platform: str | None = None,
     ) -> None:
         if not isinstance(func, PrimFunc):
             raise ArgumentError(f"a {type(func).__name__} cannot be compiled", "Pass a @T.prim_func.")
         self.prim_func, self.params = func, func.params
-        self.out_idx = _output_indices(func, out_idx)
+        if func.outputs and out_idx is not None:
+            raise ArgumentError(
+                "`out_idx` is for kernels that return nothing", "Leave it out: T.empty names the outputs."
+            )
+        self.out_idx = func.outputs or _tensor_indices(func, out_idx, "out_idx")
         self.pass_configs = {**func.pass_configs, **(pass_configs or {})}
-        self._allocated = sorted({*self.out_idx, *func.scratch})
+        self._allocated = sorted({*self.out_idx, *func.scratch, *_tensor_indices(func, workspace_idx, "workspace_idx")})
         self.inputs = [parameter for i, parameter in enumerate(func.params) if i not in self._allocated]
         self._tensors = [i for i, parameter in enumerate(self.inputs) if isinstance(parameter.type, TensorType)]
         self._is_static = all(
@@ -78,7 +80,8 @@ class JITKernel:
         self._described: list[Any] = []
         self._has_run = False
         self._asked = choose_target(target)
-        self._compile(self._asked._replace(name="cuda") if self._asked.name == "auto" else self._asked)
+        usual = "ascend-a2" if func.is_npu else "cuda"
+        self._compile(self._asked._replace(name=usual) if self._asked.name == "auto" else self._asked)
 
     def _compile(self, target: Target) -> None:
         self.target = target
@@ -98,7 +101,12 @@ class JITKernel:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if kwargs or len(args) != len(self.inputs):
             args = self._by_position(args, kwargs)
-        if not self._has_run and self._asked.name == "auto" and any(map(is_on_npu, args)):
+        if (
+            not self._has_run
+            and self._asked.name == "auto"
+            and self.target.name == "cuda"
+            and any(map(is_on_npu, args))
+        ):
             self._compile(Target("ascend-a2"))
         arguments = self._with_outputs(args) if self._allocated else list(args)
         for kernel in self._kernels:

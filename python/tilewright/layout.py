@@ -6,6 +6,7 @@ from .language.layouts import AnySwizzle, Fragment, Layout
 
 make_swizzled_layout = make_wgmma_swizzled_layout = AnySwizzle
 make_full_bank_swizzled_layout = make_half_bank_swizzled_layout = make_quarter_bank_swizzled_layout = AnySwizzle
+make_zn_layout = make_nz_layout = AnySwizzle
 
 
 def make_linear_layout(buffer: Any) -> Layout:

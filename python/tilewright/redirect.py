@@ -25,6 +25,8 @@ _MOVED = {
     "tilelang.contrib": "tilewright.chip",
     "tilelang.contrib.nvcc": "tilewright.chip",
     "tilelang.engine": "tilewright.kernel",
+    "tilelang.intrinsics": "tilewright.layout",
+    "tilelang.intrinsics.ascend_layout": "tilewright.layout",
     "tilelang.language.fp8": "tilewright.language.dtypes",
     "tilelang.profiler.bench": "tilewright.profiler",
     "tilelang.tileop": "tilewright.language",

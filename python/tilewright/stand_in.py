@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from .chip import SIMULATED_SM_COUNT, simulated_capability
+from .chip import SIMULATED_CUBE_COUNT, SIMULATED_SM_COUNT, simulated_capability
 from .targets import choose_target
 from .tensors import gpu_count
 
@@ -87,7 +87,13 @@ def _device_functions() -> dict[str, Callable[..., Any]]:
     major, minor = simulated_capability()
     name = "Tilewright simulator"
     properties = SimpleNamespace(
-        name=name, major=major, minor=minor, multi_processor_count=SIMULATED_SM_COUNT, total_memory=1 << 34
+        name=name,
+        major=major,
+        minor=minor,
+        multi_processor_count=SIMULATED_SM_COUNT,
+        total_memory=1 << 34,
+        cube_core_num=SIMULATED_CUBE_COUNT,
+        vector_core_num=2 * SIMULATED_CUBE_COUNT,
     )
     answers = {
         "is_available": True,

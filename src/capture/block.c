@@ -6,6 +6,8 @@
 #include <inttypes.h>
 
 enum { MAX_THREADS = 1024, MAX_STAGES = 1024 };
+/* What a kernel of the A2 dialect gets on a chip that has threads. */
+enum { THREADS_ELSEWHERE = 256 };
 
 void tw_append_stmts(tw_builder *builder, tw_stmt *stmts) {
     TW_EACH_STMT (stmt, stmts) {
@@ -55,14 +57,14 @@ static tw_scope *leave(tw_builder *builder) {
     return scope;
 }
 
-static void open_stmt(tw_builder *builder, tw_stmt *stmt) {
+void tw_open_stmt(tw_builder *builder, tw_stmt *stmt) {
     tw_stmt **before = builder->scope->tail;
     tw_append_stmts(builder, stmt);
     enter(builder, stmt, before, &stmt->body);
 }
 
 void tw_open_if(tw_builder *builder, tw_expr *condition) {
-    open_stmt(builder, tw_if(builder->ir, condition, NULL, NULL));
+    tw_open_stmt(builder, tw_if(builder->ir, condition, NULL, NULL));
 }
 
 static tw_stmt *open_parallel(tw_builder *builder, int rank, tw_expr *const *extents, tw_expr **indices) {
@@ -72,7 +74,7 @@ static tw_stmt *open_parallel(tw_builder *builder, int rank, tw_expr *const *ext
         loop->vars[axis] = tw_unnamed_var(builder, "i", extents[axis]->dtype);
         indices[axis] = tw_use(builder->ir, loop->vars[axis]);
     }
-    open_stmt(builder, loop);
+    tw_open_stmt(builder, loop);
     return loop;
 }
 
@@ -134,6 +136,8 @@ static void end_parallel(tw_builder *builder, const tw_scope *scope) {
 }
 
 static void end_kernel(tw_builder *builder) {
+    if (builder->is_npu)
+        tw_divide_among_cores(builder);
     TW_PUSH(&builder->context, builder->kernels, *builder->ir);
     /* A tensor's annotations are the kernel's own affair. */
     TW_EACH (view, builder->views) {
@@ -174,8 +178,9 @@ tw_operand tw_build_kernel(tw_builder *builder, const tw_operand *in) {
     tw_ir *ir = builder->ir;
     if (builder->scope->parent)
         TW_REFUSE(builder, "a kernel cannot start inside another\tEnd the first `with T.Kernel(...)` before this one.");
-    const tw_operand *grid = tw_items_of(builder, in[0], 1, 3, "the grid");
-    const tw_operand *threads = tw_items_of(builder, in[1], 1, 3, "`threads`");
+    bool is_npu = builder->is_npu = tw_flag_of(builder, in[2], "`is_npu`");
+    const tw_operand *grid = tw_items_of(builder, in[0], 1, is_npu ? 1 : 3, "the grid");
+    const tw_operand *threads = tw_items_of(builder, in[1], !is_npu, is_npu ? 1 : 3, "`threads`");
     tw_expr *block_indices[3], *thread_indices[3];
     for (int axis = 0; axis < 3; axis++)
         ir->grid[axis] = ir->threads[axis] = (tw_axis){0};
@@ -186,7 +191,16 @@ tw_operand tw_build_kernel(tw_builder *builder, const tw_operand *in) {
         extent = builder->is_wide ? tw_cast(ir, TW_I64, extent) : extent;
         block_indices[axis] = add_axis(builder, &ir->grid[axis], tw_format(ir->context, "b%c", 'x' + axis), extent);
     }
-    for (int axis = 0; axis < in[1].count; axis++) {
+    builder->vid = NULL;
+    if (is_npu && in[1].count) {
+        tw_number_of(builder, threads[0], 1, 2, "`threads`, the number of Vector cores,");
+    } else if (is_npu) {
+        thread_indices[0] = add_axis(builder, &(tw_axis){0}, "vid", tw_index(ir, 2));
+        builder->vid = thread_indices[0]->var;
+    }
+    if (is_npu)
+        add_axis(builder, &ir->threads[0], "tx", tw_index(ir, THREADS_ELSEWHERE));
+    for (int axis = 0; axis < in[1].count && !is_npu; axis++) {
         tw_expr *extent = tw_index(ir, tw_number_of(builder, threads[axis], 1, MAX_THREADS, "`threads`"));
         thread_indices[axis] = add_axis(builder, &ir->threads[axis], tw_format(ir->context, "t%c", 'x' + axis), extent);
     }
@@ -200,7 +214,7 @@ tw_operand tw_build_kernel(tw_builder *builder, const tw_operand *in) {
     TW_EACH_STMT (check, builder->preamble)
         tw_append_stmts(builder, tw_clone_stmt(ir, check));
     tw_operand indices[] = {tw_give_scalars(builder, in[0].count, block_indices),
-                            tw_give_scalars(builder, in[1].count, thread_indices)};
+                            tw_give_scalars(builder, is_npu ? !in[1].count : in[1].count, thread_indices)};
     return tw_give_list(builder, TW_COUNT(indices), indices);
 }
 
@@ -231,7 +245,7 @@ tw_operand tw_build_for(tw_builder *builder, const tw_operand *in) {
     tw_stmt *loop = tw_for(ir, var, tw_cast(ir, dtype, from), tw_cast(ir, dtype, to), NULL);
     loop->loop.stages = tw_parallel_scope(builder) ? 0 : stages;
     loop->loop.unroll = unroll;
-    open_stmt(builder, loop);
+    tw_open_stmt(builder, loop);
     tw_expr *index = tw_use(ir, var);
     return tw_give_scalar(builder, is_plain ? index : tw_add(ir, start, tw_mul(ir, index, step)));
 }
@@ -254,7 +268,7 @@ tw_operand tw_build_while(tw_builder *builder, const tw_operand *in) {
     (void)in;
     tw_stmt *loop = tw_new_stmt(builder->ir, TW_WHILE, 0, 1, 0);
     loop->args[0] = tw_bool(builder->ir, true);
-    open_stmt(builder, loop);
+    tw_open_stmt(builder, loop);
     return TW_NOTHING;
 }
 
@@ -288,7 +302,7 @@ tw_operand tw_build_else(tw_builder *builder, const tw_operand *in) {
 
 static tw_operand jump(tw_builder *builder, tw_op op) {
     const tw_scope *scope = builder->scope;
-    while (scope->owner && scope->owner->op == TW_IF)
+    while (scope->owner && (scope->owner->op == TW_IF || scope->owner->op == TW_STREAM))
         scope = scope->parent;
     if (!scope->owner)
         TW_REFUSE(builder, "`%s` is outside any loop", tw_ops[op].name);

@@ -16,12 +16,17 @@ tw_tile tw_whole_tile(tw_builder *builder, tw_view *view) {
     return tile;
 }
 
-static tw_view *new_view(tw_builder *builder, tw_buffer *buffer, int rank, tw_expr *const *shape) {
+tw_view *tw_new_view(tw_builder *builder, tw_buffer *buffer, int rank, tw_expr *const *shape) {
     tw_view *view = TW_NEW(&builder->context, tw_view);
-    *view = (tw_view){.buffer = buffer, .rank = rank};
+    *view = (tw_view){.buffer = buffer, .dtype = buffer->dtype, .rank = rank};
     for (int axis = 0; axis < rank; axis++)
         view->shape[axis] = shape[axis];
     return view;
+}
+
+void tw_hold_tile(tw_builder *builder, tw_tile *tile) {
+    for (int axis = 0; axis < tile->view->rank; axis++)
+        tile->start[axis] = tw_hold(builder, tile->start[axis]);
 }
 
 static tw_view *new_buffer(tw_builder *builder, const char *name, tw_space space, tw_dtype dtype, int rank,
@@ -29,7 +34,7 @@ static tw_view *new_buffer(tw_builder *builder, const char *name, tw_space space
     tw_buffer *buffer = tw_new_buffer(builder->ir, name, space, dtype, rank, NULL);
     for (int axis = 0; axis < rank; axis++)
         buffer->shape[axis] = shape[axis];
-    return new_view(builder, buffer, rank, shape);
+    return tw_new_view(builder, buffer, rank, shape);
 }
 
 static int shape_of(tw_builder *builder, tw_operand operand, tw_expr **shape) {
@@ -100,14 +105,16 @@ tw_tile tw_temporary(tw_builder *builder, const char *name, tw_space space, tw_d
         TW_REFUSE(builder, "a tile of shape %s is %s", tw_show_shape(builder, rank, shape),
                   size ? "too large for any chip" : "empty");
     tw_view *view = new_buffer(builder, name, space, dtype, rank, shape);
-    tw_append_stmts(builder, tw_alloc(builder->ir, view->buffer));
+    view->allocation = tw_alloc(builder->ir, view->buffer);
+    tw_append_stmts(builder, view->allocation);
     return tw_whole_tile(builder, view);
 }
 
 tw_operand tw_build_allocate(tw_builder *builder, const tw_operand *in) {
     tw_space space = (tw_space)tw_choice_of(builder, in[0], tw_space_names, "a memory");
-    if (space != TW_SHARED && space != TW_FRAGMENT && space != TW_LOCAL)
-        TW_REFUSE(builder, "a kernel cannot allocate %s memory", tw_space_names[space]);
+    if (space == TW_GLOBAL || space == TW_WORKSPACE || (space >= TW_UB && !builder->is_npu))
+        TW_REFUSE(builder, "this kernel cannot allocate %s memory\tAn Ascend chip's memories need `is_npu=True`.",
+                  tw_space_names[space]);
     if (space != TW_LOCAL && tw_parallel_scope(builder))
         TW_REFUSE(builder,
                   "a %s tile belongs to the whole block, so it cannot be allocated inside T.Parallel\tAllocate it "
@@ -140,23 +147,35 @@ void tw_map_view(tw_builder *builder, tw_view *view, const tw_view *base, tw_exp
     view->indices = located;
 }
 
-tw_operand tw_build_reshape(tw_builder *builder, const tw_operand *in) {
+tw_operand tw_build_view(tw_builder *builder, const tw_operand *in) {
     tw_ir *ir = builder->ir;
     tw_view *base = tw_view_of(builder, in[0], "what is reshaped");
     tw_expr *shape[TW_MAX_RANK], *strides[TW_MAX_RANK], *offset = tw_index(ir, 0);
     int rank = shape_of(builder, in[1], shape);
     tw_expr *old_size = row_major_strides(ir, base->rank, base->shape, strides);
-    if (tw_is_constant(old_size, 0) || !tw_prove_equal(ir, old_size, row_major_strides(ir, rank, shape, strides)))
+    tw_expr *size = row_major_strides(ir, rank, shape, strides);
+    tw_view *replaced = in[3].kind == TW_OPERAND_NONE ? NULL : tw_view_of(builder, in[3], "what becomes a view");
+    tw_dtype dtype = in[2].kind == TW_OPERAND_NONE ? base->dtype : tw_dtype_of(builder, in[2]);
+    if (base->is_unpacked || (dtype != base->dtype &&
+                              (tw_bytes(dtype) != tw_bytes(base->dtype) || dtype == TW_BOOL || base->dtype == TW_BOOL)))
+        TW_REFUSE(builder, "`%s` holds %s, and cannot be seen as %s\tA view keeps the width of the elements.",
+                  base->buffer->name, base->is_unpacked ? "a mask" : tw_dtypes[base->dtype].long_name,
+                  tw_dtypes[dtype].long_name);
+    if (tw_is_constant(old_size, 0) ||
+        !(tw_prove_equal(ir, old_size, size) || (replaced && tw_prove(ir, tw_binary(ir, TW_LE, size, old_size)))))
         TW_REFUSE(builder, "`%s` has the shape %s, and cannot be seen as %s\tKeep the number of elements.",
                   base->buffer->name, tw_show_shape(builder, base->rank, base->shape),
                   tw_show_shape(builder, rank, shape));
-    tw_view *view = new_view(builder, base->buffer, rank, shape);
+    tw_view *view = tw_new_view(builder, base->buffer, rank, shape);
+    view->dtype = dtype;
     view->is_named = base->is_used = true;
     for (int axis = 0; axis < rank; axis++) {
         view->coordinates[axis] = tw_new_var(ir, "coordinate", TW_I32);
         offset = tw_add(ir, offset, tw_mul(ir, tw_use(ir, view->coordinates[axis]), strides[axis]));
     }
     tw_map_view(builder, view, base, offset);
+    if (replaced)
+        *replaced = *view;
     tw_tile tile = tw_whole_tile(builder, view);
     return tw_give_value(builder, NULL, &tile);
 }
@@ -171,21 +190,59 @@ static tw_expr *guard_of(tw_ir *ir, const tw_view *view, tw_expr *const *indices
     return tw_in_bounds(ir, &seen, indices);
 }
 
+/* Where one bit of an element of an unpacked view lies. */
+static tw_expr *place_of_bit(tw_ir *ir, const tw_view *view, tw_expr *const *indices, int bit) {
+    tw_expr *offset = tw_index(ir, 0);
+    for (int axis = 0; axis < view->rank; axis++)
+        offset = tw_add(ir, tw_mul(ir, offset, view->shape[axis]), indices[axis]);
+    return tw_plus(ir, tw_times(ir, offset, 8 * tw_bytes(view->dtype)), bit);
+}
+
+static tw_expr *read_bits(tw_ir *ir, const tw_view *view, tw_expr *const *indices) {
+    tw_expr *value = tw_integer(ir, view->dtype, 0);
+    for (int bit = 0; bit < 8 * tw_bytes(view->dtype); bit++) {
+        tw_expr *place = place_of_bit(ir, view, indices, bit),
+                *set = tw_cast(ir, view->dtype, tw_load(ir, view->buffer, &place));
+        value = tw_binary(ir, TW_OR, value, tw_binary(ir, TW_SHIFT_LEFT, set, tw_integer(ir, view->dtype, bit)));
+    }
+    return value;
+}
+
+static void write_bits(tw_builder *builder, const tw_view *view, tw_expr *const *indices, tw_expr *value) {
+    tw_ir *ir = builder->ir;
+    value = tw_hold(builder, tw_cast(ir, view->dtype, value));
+    for (int bit = 0; bit < 8 * tw_bytes(view->dtype); bit++) {
+        tw_expr *place = place_of_bit(ir, view, indices, bit);
+        tw_expr *set = tw_binary(ir, TW_AND, value, tw_integer(ir, view->dtype, (int64_t)(UINT64_C(1) << bit)));
+        tw_append_stmts(builder,
+                        tw_store(ir, view->buffer, &place, tw_binary(ir, TW_NE, set, tw_integer(ir, view->dtype, 0))));
+    }
+}
+
 tw_expr *tw_read(tw_builder *builder, tw_view *view, tw_expr *const *indices) {
     tw_ir *ir = builder->ir;
     tw_expr *located[TW_MAX_RANK];
     view->is_used = true;
+    if (view->is_unpacked)
+        return read_bits(ir, view, indices);
     locate(ir, view, indices, located);
-    return tw_select(ir, guard_of(ir, view, indices), tw_load(ir, view->buffer, located),
-                     view->outside ? view->outside : tw_constant(ir, view->buffer->dtype, 0));
+    return tw_select(ir, guard_of(ir, view, indices), tw_bitcast(ir, view->dtype, tw_load(ir, view->buffer, located)),
+                     view->outside ? view->outside : tw_constant(ir, view->dtype, 0));
 }
 
 tw_stmt *tw_write(tw_builder *builder, tw_view *view, tw_expr *const *indices, tw_expr *value, int combine) {
     tw_ir *ir = builder->ir;
     tw_expr *located[TW_MAX_RANK], *guard = guard_of(ir, view, indices);
     view->is_used = true;
+    if (combine >= 0 && view->dtype != view->buffer->dtype)
+        TW_REFUSE(builder, "an atomic needs `%s` in its own type", view->buffer->name);
+    if (view->is_unpacked) {
+        write_bits(builder, view, indices, value);
+        return NULL;
+    }
     locate(ir, view, indices, located);
-    tw_stmt *write = tw_store(ir, view->buffer, located, value);
+    tw_stmt *write =
+        tw_store(ir, view->buffer, located, tw_bitcast(ir, view->buffer->dtype, tw_cast(ir, view->dtype, value)));
     if (combine >= 0) {
         write->op = TW_ATOMIC;
         write->fold.combine = combine;
@@ -196,7 +253,7 @@ tw_stmt *tw_write(tw_builder *builder, tw_view *view, tw_expr *const *indices, t
 
 tw_operand tw_build_outside(tw_builder *builder, const tw_operand *in) {
     tw_view *view = tw_view_of(builder, in[0], "what is given a safe value");
-    tw_expr *value = tw_scalar_as(builder, in[1], view->buffer->dtype);
+    tw_expr *value = tw_scalar_as(builder, in[1], view->dtype);
     if (view->buffer->space != TW_GLOBAL || (value->op != TW_INT && value->op != TW_FLOAT))
         TW_REFUSE(builder, "a safe value is a constant, for a tensor in global memory");
     view->outside = value;
@@ -273,6 +330,6 @@ tw_operand tw_build_store(tw_builder *builder, const tw_operand *in) {
         TW_REFUSE(builder, "one number is assigned to a slice of `%s`\tIndex every axis, or use T.fill.",
                   to.view->buffer->name);
     if (!to.view->is_reducer || !tw_store_to_reducer(builder, &to, tw_scalar_of(builder, in[1])))
-        tw_write(builder, to.view, to.start, tw_scalar_as(builder, in[1], to.view->buffer->dtype), -1);
+        tw_write(builder, to.view, to.start, tw_scalar_as(builder, in[1], to.view->dtype), -1);
     return TW_NOTHING;
 }

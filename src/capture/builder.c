@@ -67,7 +67,7 @@ static tw_operand effects(tw_builder *builder, const tw_operand *in) {
     return (tw_operand){.kind = TW_OPERAND_INTEGER, .integer = builder->effects};
 }
 
-typedef enum { ANYWHERE, IN_KERNEL, BY_ALL_THREADS } site;
+typedef enum { ANYWHERE, IN_KERNEL, BY_ALL_THREADS, ON_NPU } site;
 
 static const struct {
     const char *name;
@@ -90,7 +90,7 @@ static const struct {
     [TW_BUILD_STRIDES] = {"strides", tw_build_strides, 1},
     [TW_BUILD_SHOW] = {"show", tw_build_show, 1},
     [TW_BUILD_ALLOCATE] = {"allocate", tw_build_allocate, 3, IN_KERNEL},
-    [TW_BUILD_RESHAPE] = {"reshape", tw_build_reshape, 2},
+    [TW_BUILD_VIEW] = {"view", tw_build_view, 4},
     [TW_BUILD_INDEX] = {"index", tw_build_index, 2, IN_KERNEL},
     [TW_BUILD_STORE] = {"store", tw_build_store, 2, IN_KERNEL},
     [TW_BUILD_ATOMIC] = {"atomic", tw_build_atomic, 5, IN_KERNEL},
@@ -101,7 +101,7 @@ static const struct {
     [TW_BUILD_GEMM] = {"gemm", tw_build_gemm, 7, BY_ALL_THREADS},
     [TW_BUILD_REDUCE] = {"reduce", tw_build_reduce, 7, IN_KERNEL},
     [TW_BUILD_SCAN] = {"scan", tw_build_scan, 5, BY_ALL_THREADS},
-    [TW_BUILD_KERNEL] = {"kernel", tw_build_kernel, 2},
+    [TW_BUILD_KERNEL] = {"kernel", tw_build_kernel, 3},
     [TW_BUILD_FOR] = {"for", tw_build_for, 5, IN_KERNEL},
     [TW_BUILD_PARALLEL] = {"parallel", tw_build_parallel, 3, IN_KERNEL},
     [TW_BUILD_WHILE] = {"while", tw_build_while, 0, IN_KERNEL},
@@ -120,6 +120,15 @@ static const struct {
     [TW_BUILD_COORDINATE] = {"coordinate", tw_build_coordinate, 1},
     [TW_BUILD_LAY_OUT] = {"lay_out", tw_build_lay_out, 2, IN_KERNEL},
     [TW_BUILD_BLOCK_ORDER] = {"block_order", tw_build_block_order, 2, IN_KERNEL},
+    [TW_BUILD_MOVE] = {"move", tw_build_move, 5, ON_NPU},
+    [TW_BUILD_FLAT] = {"flat", tw_build_flat, 2, ON_NPU},
+    [TW_BUILD_EACH] = {"each", tw_build_each, 4, ON_NPU},
+    [TW_BUILD_OVERLAPS] = {"overlaps", tw_build_overlaps, 2, ON_NPU},
+    [TW_BUILD_UNPACK] = {"unpack", tw_build_unpack, 2, ON_NPU},
+    [TW_BUILD_PACK] = {"pack", tw_build_pack, 2, ON_NPU},
+    [TW_BUILD_SCOPE] = {"scope", tw_build_scope, 1, ON_NPU},
+    [TW_BUILD_FLAG] = {"flag", tw_build_flag, 4, ON_NPU},
+    [TW_BUILD_DRAIN] = {"drain", tw_build_drain, 1, ON_NPU},
 };
 
 const char *tw_action_name(tw_action action) {
@@ -170,6 +179,8 @@ static void perform(void *data) {
     const char *name = actions[asked->action].name;
     if (actions[asked->action].site != ANYWHERE && !builder->scope->parent)
         TW_REFUSE(builder, "this run-time `%s` is outside any kernel\tMove it into `with T.Kernel(...):`.", name);
+    if (actions[asked->action].site == ON_NPU && !builder->is_npu)
+        TW_REFUSE(builder, "this belongs to the Ascend dialect\tOpen the kernel with `is_npu=True`.");
     if (actions[asked->action].site == BY_ALL_THREADS)
         tw_need_all_threads(builder, name);
     *asked->result = actions[asked->action].perform(builder, asked->operands);

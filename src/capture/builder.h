@@ -21,12 +21,14 @@ typedef struct tw_scope {
  */
 typedef struct {
     tw_buffer *buffer;
+    tw_stmt *allocation; /* NULL for a tensor, and for a view of another view */
+    tw_dtype dtype;      /* as wide as the buffer's, unless that is unpacked: a bool for each bit */
     int rank;
     tw_expr *shape[TW_MAX_RANK];
     tw_var *coordinates[TW_MAX_RANK];
     tw_expr **indices;
     tw_expr *outside; /* NULL, or what a read outside a tensor gives in place of zero */
-    bool is_named, is_used, is_reducer;
+    bool is_named, is_used, is_reducer, is_unpacked;
     tw_combine combine; /* of a reducer */
 } tw_view;
 
@@ -56,6 +58,8 @@ struct tw_builder {
     int depth;
     int epoch; /* advances whenever a load may come to give another value */
     int effects;
+    bool is_npu;  /* the open kernel is in the A2 dialect */
+    tw_var *vid;  /* its Vector core's index, if it asked for one */
     bool is_wide; /* a tensor has an axis that 32 bits cannot index, so blocks and loops count in 64 */
     TW_LIST(tw_value *) values;
     TW_LIST(tw_view *) views;
@@ -108,11 +112,15 @@ tw_scope *tw_parallel_scope(const tw_builder *builder);
 void tw_need_all_threads(tw_builder *builder, const char *what);
 /* Opens loops over a box, which are parallel where that is allowed, and returns how many blocks tw_close must end. */
 int tw_open_loops(tw_builder *builder, int rank, tw_expr *const *extents, bool in_order, tw_expr **indices);
+void tw_open_stmt(tw_builder *builder, tw_stmt *stmt);
 void tw_open_if(tw_builder *builder, tw_expr *condition);
 void tw_close(tw_builder *builder, int count);
 
 /* ---- Buffers (buffer.c) ---- */
 
+tw_view *tw_new_view(tw_builder *builder, tw_buffer *buffer, int rank, tw_expr *const *shape);
+/* Fixes its start as it is now. */
+void tw_hold_tile(tw_builder *builder, tw_tile *tile);
 tw_tile tw_whole_tile(tw_builder *builder, tw_view *view);
 tw_tile tw_temporary(tw_builder *builder, const char *name, tw_space space, tw_dtype dtype, int rank,
                      tw_expr *const *shape);
@@ -136,11 +144,16 @@ bool tw_store_to_reducer(tw_builder *builder, const tw_tile *element, tw_expr *v
 int tw_width_of(tw_builder *builder, tw_operand width);
 /* Gives a parallel loop the user's layout and access width. Returns the remark (annotate.c). */
 const char *tw_annotate_loop(tw_builder *builder, tw_stmt *loop, tw_operand layout, tw_operand width);
+/* The element at a position in row-major order, and how many there are (flat.c). */
+tw_tile tw_flat_element(tw_builder *builder, tw_tile tile, tw_expr *position);
+tw_expr *tw_tile_size(tw_ir *ir, const tw_tile *tile);
+/* Ends a kernel of the A2 dialect (cores.c). */
+void tw_divide_among_cores(tw_builder *builder);
 
 typedef tw_operand tw_performer(tw_builder *builder, const tw_operand *in);
 tw_performer tw_build_name, tw_build_dtype, tw_build_show;
 tw_performer tw_build_unary, tw_build_binary, tw_build_select, tw_build_cast, tw_build_bitcast, tw_build_extreme;
-tw_performer tw_build_tensor, tw_build_allocate, tw_build_reshape, tw_build_shape, tw_build_strides, tw_build_index,
+tw_performer tw_build_tensor, tw_build_allocate, tw_build_view, tw_build_shape, tw_build_strides, tw_build_index,
     tw_build_outside, tw_build_store;
 tw_performer tw_build_copy, tw_build_transpose, tw_build_fill, tw_build_atomic;
 tw_performer tw_build_gemm, tw_build_reduce, tw_build_scan;
@@ -148,6 +161,8 @@ tw_performer tw_build_kernel, tw_build_for, tw_build_parallel, tw_build_while, t
     tw_build_else, tw_build_end, tw_build_break, tw_build_continue, tw_build_assert, tw_build_barrier;
 tw_performer tw_build_reducer, tw_build_reset, tw_build_contribute;
 tw_performer tw_build_coordinate, tw_build_lay_out, tw_build_block_order;
+tw_performer tw_build_move, tw_build_flat, tw_build_each, tw_build_overlaps, tw_build_unpack, tw_build_pack,
+    tw_build_scope, tw_build_flag, tw_build_drain;
 
 /* The names of tw_combine's values. */
 static inline const char *const *tw_combine_names(void) { return tw_ops[TW_ATOMIC].attributes[0].values; }

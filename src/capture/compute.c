@@ -16,8 +16,8 @@ static operand operand_of(tw_builder *builder, tw_operand given, bool is_read, b
         tw_expr *shape[TW_MAX_RANK];
         for (int axis = 0; axis < view->rank; axis++)
             shape[axis] = made.tile.length[axis] ? made.tile.length[axis] : tw_index(builder->ir, 1);
-        made.stage = tw_temporary(builder, view->buffer->name, may_be_private ? TW_LOCAL : TW_FRAGMENT,
-                                  view->buffer->dtype, view->rank, shape);
+        made.stage = tw_temporary(builder, view->buffer->name, may_be_private ? TW_LOCAL : TW_FRAGMENT, view->dtype,
+                                  view->rank, shape);
         made.region = tw_whole(builder->ir, made.stage.view->buffer);
         if (is_read)
             tw_copy_tile(builder, made.stage, made.tile, -1);

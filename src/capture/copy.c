@@ -14,8 +14,9 @@
 /* One side of a transfer. */
 typedef struct {
     tw_tile tile;
-    int count, axes[TW_MAX_RANK]; /* those longer than 1 */
-    tw_expr *valid[TW_MAX_RANK];  /* by position in `axes`: NULL, or how much of the extent exists */
+    int count, axes[TW_MAX_RANK];      /* those longer than 1 */
+    tw_expr *valid[TW_MAX_RANK];       /* by position in `axes`: NULL, or how much of the extent exists */
+    bool is_turned, rectifies, rounds; /* of a source: it is transposed; cut at zero; rounded to an integer */
 } side;
 
 static side side_of(tw_tile tile) {
@@ -106,7 +107,7 @@ bool tw_region_of(tw_builder *builder, const tw_tile *tile, tw_region *region) {
             return false;
         extent[axis] = tile->length[axis] ? tile->length[axis]->integer : 1;
     }
-    if (tile->view->indices || tile->view->outside)
+    if (tile->view->indices || tile->view->outside || tile->view->is_unpacked)
         return false;
     tile->view->is_used = true;
     *region = tw_box(builder->ir, tile->view->buffer, tile->start, extent);
@@ -132,8 +133,7 @@ static bool region_of_side(tw_builder *builder, const side *of, tw_expr *const *
 }
 
 static void hold_bounds(tw_builder *builder, side *of) {
-    for (int axis = 0; axis < of->tile.view->rank; axis++)
-        of->tile.start[axis] = tw_hold(builder, of->tile.start[axis]);
+    tw_hold_tile(builder, &of->tile);
     for (int i = 0; i < of->count; i++)
         of->valid[i] = of->valid[i] ? tw_hold(builder, of->valid[i]) : NULL;
 }
@@ -164,6 +164,8 @@ static int open_transfer(tw_builder *builder, side to, side *from, tw_expr *valu
         tw_expr *exists = step_to(ir, from, indices);
         value = tw_read(builder, from->tile.view, from->tile.start);
         value = tw_select(ir, exists, value, tw_constant(ir, value->dtype, 0));
+        value = from->rectifies ? tw_binary(ir, TW_MAX, value, tw_constant(ir, value->dtype, 0)) : value;
+        value = from->rounds ? tw_unary(ir, TW_ROUND, value) : value;
     }
     tw_expr *exists = step_to(ir, &to, indices);
     bool is_masked = !tw_is_constant(exists, 1);
@@ -174,17 +176,11 @@ static int open_transfer(tw_builder *builder, side to, side *from, tw_expr *valu
     return opened;
 }
 
-static const char *transfer(tw_builder *builder, tw_tile target, tw_tile source, int combine, tw_operand layout,
-                            tw_operand width) {
-    if (is_point(&target))
-        widen_point(&target, &source);
-    else if (is_point(&source))
-        widen_point(&source, &target);
-    side to = side_of(target), from = side_of(source);
-    tw_expr *extents[TW_MAX_RANK];
+static const char *transfer_paired(tw_builder *builder, side to, side from, tw_expr *const *extents, int combine,
+                                   tw_operand layout, tw_operand width) {
     tw_region regions[2];
-    pair(builder, &to, &from, extents);
-    bool is_plain = combine < 0 && layout.kind == TW_OPERAND_NONE && !(is_point(&target) && is_point(&source));
+    bool is_plain = combine < 0 && layout.kind == TW_OPERAND_NONE && !(is_point(&to.tile) && is_point(&from.tile)) &&
+                    !from.is_turned && !from.rectifies && !from.rounds;
     if (is_plain && region_of_side(builder, &to, extents, &regions[0]) &&
         region_of_side(builder, &from, extents, &regions[1])) {
         tw_stmt *copy = tw_copy(builder->ir, regions[0], regions[1]);
@@ -198,6 +194,18 @@ static const char *transfer(tw_builder *builder, tw_tile target, tw_tile source,
     return remark;
 }
 
+static const char *transfer(tw_builder *builder, tw_tile target, tw_tile source, int combine, tw_operand layout,
+                            tw_operand width) {
+    if (is_point(&target))
+        widen_point(&target, &source);
+    else if (is_point(&source))
+        widen_point(&source, &target);
+    side to = side_of(target), from = side_of(source);
+    tw_expr *extents[TW_MAX_RANK];
+    pair(builder, &to, &from, extents);
+    return transfer_paired(builder, to, from, extents, combine, layout, width);
+}
+
 void tw_copy_tile(tw_builder *builder, tw_tile to, tw_tile from, int combine) {
     transfer(builder, to, from, combine, TW_NOTHING, TW_NOTHING);
 }
@@ -206,6 +214,13 @@ tw_operand tw_build_copy(tw_builder *builder, const tw_operand *in) {
     tw_tile from = tw_tile_of(builder, in[0], "a copy's source"),
             to = tw_tile_of(builder, in[1], "a copy's destination");
     return tw_give_text(transfer(builder, to, from, -1, in[2], in[3]));
+}
+
+static void turn(side *from) {
+    int last = from->axes[from->count - 1];
+    from->axes[from->count - 1] = from->axes[from->count - 2];
+    from->axes[from->count - 2] = last;
+    from->is_turned = true;
 }
 
 tw_operand tw_build_transpose(tw_builder *builder, const tw_operand *in) {
@@ -219,20 +234,98 @@ tw_operand tw_build_transpose(tw_builder *builder, const tw_operand *in) {
     if (rank < 2)
         TW_REFUSE(builder, "a transpose swaps the last two axes, and its source has %d", rank);
     if (source.view->buffer == to.tile.view->buffer) {
-        tw_tile stage = tw_temporary(builder, "transposed", TW_FRAGMENT, source.view->buffer->dtype, rank, shape);
+        tw_tile stage = tw_temporary(builder, "transposed", TW_FRAGMENT, source.view->dtype, rank, shape);
         tw_copy_tile(builder, stage, source, -1);
         source = stage;
     }
     side from = side_of(source);
-    if (!tw_is_constant(shape[rank - 1], 1) && !tw_is_constant(shape[rank - 2], 1)) {
-        int last = from.axes[from.count - 1];
-        from.axes[from.count - 1] = from.axes[from.count - 2];
-        from.axes[from.count - 2] = last;
-    }
+    if (!tw_is_constant(shape[rank - 1], 1) && !tw_is_constant(shape[rank - 2], 1))
+        turn(&from);
     pair(builder, &to, &from, extents);
     tw_close(builder, open_transfer(builder, to, &from, NULL, extents, -1));
     return TW_NOTHING;
 }
+
+/* ---- The A2 dialect's copy. Slices are not compared: the tile on chip gives the extents, and a tensor's slice that is
+ * shorter is a tail, which a load pads. Tiles of one size and of different ranks are paired in row-major order. ---- */
+
+static void move_flat(tw_builder *builder, const side *to, side from) {
+    tw_ir *ir = builder->ir;
+    tw_expr *extents[TW_MAX_RANK], *indices[TW_MAX_RANK], *position = tw_index(ir, 0);
+    side target = *to, *finer = target.count > from.count ? &target : &from, *flat = finer == &from ? &target : &from;
+    hold_bounds(builder, &target);
+    hold_bounds(builder, &from);
+    for (int i = 0; i < finer->count; i++)
+        extents[i] = finer->tile.length[finer->axes[i]];
+    int opened = tw_open_loops(builder, finer->count, extents, false, indices);
+    for (int i = 0; i < finer->count; i++)
+        position = tw_add(ir, tw_mul(ir, position, extents[i]), indices[i]);
+    step_to(ir, finer, indices);
+    flat->tile = tw_flat_element(builder, flat->tile, position);
+    target.count = from.count = 0;
+    tw_close(builder, opened + open_transfer(builder, target, &from, NULL, extents, -1));
+}
+
+/* Leaves only the first element of each long axis but the last `count`. */
+static void drop_leading_axes(side *of, int count) {
+    int dropped = of->count - count;
+    for (int i = 0; i < of->count; i++) {
+        if (i < dropped)
+            of->tile.length[of->axes[i]] = NULL;
+        else
+            of->axes[i - dropped] = of->axes[i];
+    }
+    of->count = count;
+}
+
+tw_operand tw_build_move(tw_builder *builder, const tw_operand *in) {
+    tw_ir *ir = builder->ir;
+    tw_tile source = tw_tile_of(builder, in[0], "a copy's source"),
+            target = tw_tile_of(builder, in[1], "a copy's destination");
+    bool transposes = tw_flag_of(builder, in[3], "`transpose`"), had_point = is_point(&source) || is_point(&target);
+    tw_tile *point = is_point(&target) ? &target : &source, other = point == &target ? source : target;
+    if (had_point && transposes && other.view->rank > 1) {
+        tw_expr **last = &other.length[other.view->rank - 1], *columns = *last;
+        *last = last[-1];
+        last[-1] = columns;
+    }
+    if (had_point)
+        widen_point(point, &other);
+    side to = side_of(target), from = side_of(source);
+    from.rectifies = tw_flag_of(builder, in[2], "`enable_relu`");
+    from.rounds = tw_is_float(source.view->dtype) && !tw_is_float(target.view->dtype);
+    if (transposes && from.count > 1)
+        turn(&from);
+    tw_expr *extents[TW_MAX_RANK], *padding = tw_scalar_as(builder, in[4], target.view->dtype);
+    if (to.count != from.count && tw_prove_equal(ir, tw_tile_size(ir, &target), tw_tile_size(ir, &source))) {
+        move_flat(builder, &to, from);
+        return TW_NOTHING;
+    }
+    if (source.is_whole && target.is_whole)
+        pair(builder, &to, &from, extents);
+    bool is_load = !locality(&from) && locality(&to),
+         fills_first = is_load && (to.count > from.count || !tw_is_zero(padding));
+    if (fills_first)
+        tw_fill_tile(builder, target, padding, -1);
+    int count = (int)tw_smaller(to.count, from.count);
+    drop_leading_axes(&to, count);
+    drop_leading_axes(&from, count);
+    for (int i = 0; i < count; i++) {
+        tw_expr *room = to.tile.length[to.axes[i]], *given = from.tile.length[from.axes[i]];
+        tw_expr *length = is_load ? room : !locality(&to) ? given : tw_simplify(ir, tw_binary(ir, TW_MIN, room, given));
+        extents[i] = bounded(ir, length, &to, &from, i);
+        limit(ir, &to, i, extents[i], room);
+        limit(ir, is_load && !fills_first ? &from : &to, i, extents[i], given);
+        if (fills_first)
+            limit(ir, &to, i, extents[i], tw_sub(ir, source.view->shape[from.axes[i]], source.start[from.axes[i]]));
+        clip_to_buffer(ir, &to, i, extents[i]);
+        clip_to_buffer(ir, &from, i, extents[i]);
+    }
+    transfer_paired(builder, to, from, extents, -1, TW_NOTHING, TW_NOTHING);
+    return TW_NOTHING;
+}
+
+/* ---- Fills and atomics ---- */
 
 void tw_fill_tile(tw_builder *builder, tw_tile target, tw_expr *value, int combine) {
     side to = side_of(target);
@@ -252,7 +345,7 @@ void tw_fill_tile(tw_builder *builder, tw_tile target, tw_expr *value, int combi
 
 tw_operand tw_build_fill(tw_builder *builder, const tw_operand *in) {
     tw_tile to = tw_tile_of(builder, in[0], "what is filled");
-    tw_fill_tile(builder, to, tw_scalar_as(builder, in[1], to.view->buffer->dtype), -1);
+    tw_fill_tile(builder, to, tw_scalar_as(builder, in[1], to.view->dtype), -1);
     return TW_NOTHING;
 }
 

@@ -18,8 +18,8 @@ static const tw_view *reducer_of(tw_builder *builder, const tw_tile *tile) {
 tw_operand tw_build_reducer(tw_builder *builder, const tw_operand *in) {
     tw_view *view = tw_view_of(builder, in[0], "a reducer");
     view->combine = (tw_combine)tw_choice_of(builder, in[1], tw_combine_names(), "a reducer's `op`");
-    if (view->combine >= TW_BIT_AND && tw_is_float(view->buffer->dtype))
-        TW_REFUSE(builder, "a bitwise reducer needs integers, not %s", tw_dtypes[view->buffer->dtype].long_name);
+    if (view->combine >= TW_BIT_AND && tw_is_float(view->dtype))
+        TW_REFUSE(builder, "a bitwise reducer needs integers, not %s", tw_dtypes[view->dtype].long_name);
     view->is_reducer = true;
     return TW_NOTHING;
 }
@@ -27,7 +27,7 @@ tw_operand tw_build_reducer(tw_builder *builder, const tw_operand *in) {
 tw_operand tw_build_reset(tw_builder *builder, const tw_operand *in) {
     tw_tile tile = tw_tile_of(builder, in[0], "a reducer");
     const tw_view *view = reducer_of(builder, &tile);
-    tw_fill_tile(builder, tile, tw_identity(builder->ir, view->combine, view->buffer->dtype), -1);
+    tw_fill_tile(builder, tile, tw_identity(builder->ir, view->combine, view->dtype), -1);
     return TW_NOTHING;
 }
 
@@ -57,8 +57,8 @@ static bool follows_loop(tw_builder *builder, const tw_tile *element, const tw_s
 }
 
 static tw_buffer *partial_results(tw_ir *ir, const tw_view *reducer, int rank, const int64_t *shape) {
-    return tw_new_buffer(ir, tw_format(ir->context, "%s_part", reducer->buffer->name), TW_FRAGMENT,
-                         reducer->buffer->dtype, rank, shape);
+    return tw_new_buffer(ir, tw_format(ir->context, "%s_part", reducer->buffer->name), TW_FRAGMENT, reducer->dtype,
+                         rank, shape);
 }
 
 /* Reduces the axes that are not kept, last first. */
@@ -94,7 +94,7 @@ static void contribute(tw_builder *builder, const tw_tile *element, tw_expr *val
     tw_scope *scope = tw_parallel_scope(builder);
     tw_region total;
     bool is_kept[TW_MAX_RANK] = {0}, is_shared = false;
-    value = tw_cast(ir, reducer->buffer->dtype, value);
+    value = tw_cast(ir, reducer->dtype, value);
     if (scope && !follows_loop(builder, element, scope, &total, is_kept))
         scope->in_order = true;
     for (int i = 0; scope && !scope->in_order && i < scope->owner->var_count; i++)
@@ -122,7 +122,7 @@ static void contribute(tw_builder *builder, const tw_tile *element, tw_expr *val
 
 tw_operand tw_build_contribute(tw_builder *builder, const tw_operand *in) {
     tw_tile element = tw_tile_of(builder, in[0], "what is updated");
-    tw_dtype dtype = reducer_of(builder, &element)->buffer->dtype;
+    tw_dtype dtype = reducer_of(builder, &element)->dtype;
     if (in[0].kind != TW_OPERAND_SCALAR)
         TW_REFUSE(builder, "a reducer is updated one element at a time\tIndex every axis.");
     contribute(builder, &element, tw_scalar_as(builder, in[1], dtype));

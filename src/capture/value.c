@@ -228,7 +228,7 @@ tw_operand tw_build_name(tw_builder *builder, const tw_operand *in) {
 }
 
 tw_operand tw_build_dtype(tw_builder *builder, const tw_operand *in) {
-    tw_dtype dtype = in[0].kind == TW_OPERAND_TILE ? tw_look_up(builder, in[0])->tile->view->buffer->dtype
+    tw_dtype dtype = in[0].kind == TW_OPERAND_TILE ? tw_look_up(builder, in[0])->tile->view->dtype
                                                    : tw_scalar_of(builder, in[0])->dtype;
     return tw_give_text(tw_dtypes[dtype].long_name);
 }

@@ -55,7 +55,7 @@ STATEMENTS = {
     "T.empty((4,), 'float32')": "cannot be declared inside a kernel",
     "T.reshape(s, (3, 5))": "cannot be seen as (3, 5)",
     "T.reshape(s[0, :], (4, 4))": "must be a whole buffer",
-    "T.view(s, dtype='int32')": "cannot change the type",
+    "T.view(s, dtype='int16')": "holds float32, and cannot be seen as int16",
     "T.annotate_safe_value({s: 1})": "for a tensor in global memory",
     # Loops and launches
     "for i in range(0, 4, 0): pass": "step cannot be zero",
@@ -63,7 +63,7 @@ STATEMENTS = {
     "for i in T.Pipelined(4, num_stages=n): pass": "`num_stages` must be an integer known at compile time",
     "for i in T.Parallel(4, coalesced_width=0): pass": "`coalesced_width` must be from 1",
     "with T.Kernel(1): pass": "cannot start inside another",
-    "with T.Kernel(1, is_npu=True): pass": "Ascend dialect is not supported",
+    "T.barrier_all()": "belongs to the Ascend dialect",
     "T.use_swizzle(4, order='diagonal')": "`order` cannot be",
     # Tile operations
     "T.copy(s, f)": "(8, 16) of `s` does not fit (8, 8) of `f`",

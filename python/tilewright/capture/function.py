@@ -10,7 +10,7 @@ import functools
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from numbers import Integral
 from types import FrameType
 from typing import Any, NamedTuple, NoReturn
@@ -54,7 +54,8 @@ class PrimFunc:
     scratch: list[int]  # allocated like outputs, and not returned
     capture_ms: float
     fallbacks: list[list[dict[str, Any]]]
-    pass_configs: dict[str, Any] = field(default_factory=dict)
+    pass_configs: dict[str, Any]
+    is_npu: bool
 
     def script(self) -> str:
         return "\n".join(self.texts)
@@ -211,7 +212,17 @@ class Capture:
         parameters = [Parameter(name, type) for name, _, type in every]
         scratch = sorted(set(index.values()) - wanted)
         elapsed = (time.perf_counter() - started) * 1e3
-        return PrimFunc(code.co_name, texts, parameters, outputs, scratch, elapsed, self.fallbacks, self.pass_configs)
+        return PrimFunc(
+            code.co_name,
+            texts,
+            parameters,
+            outputs,
+            scratch,
+            elapsed,
+            self.fallbacks,
+            self.pass_configs,
+            self.trace.is_npu,
+        )
 
 
 def _at_raise(error: Exception) -> KernelError:

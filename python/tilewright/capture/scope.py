@@ -90,35 +90,47 @@ class Scope:
         self.homes: dict[str, Block] = {}  # where each name was last bound
         self.changed_in: dict[str, Block] = {}  # for names whose value depends on whether that block ran
         self.read_in: dict[str, list[Block]] = {}
+        self.bindings: dict[str, list[tuple[Block, Any]]] = {}
         self.breaks = 0
 
     # Names
 
     def look_up(self, name: str, value: Any) -> Any:
-        if name in self.changed_in and self.changed_in[name].closed:
+        if self.trace.is_npu and name in self.homes and self.homes[name].closed:
+            value = self._visible(name, value)
+        elif name in self.changed_in and self.changed_in[name].closed:
             raise KernelError(f"`{name}` was changed in a run-time loop or branch, and is used after it", _CARRY)
         self.read_in[name] = self.trace.blocks[:]
         return value
 
     def read(self, name: str, value: Any) -> Any:
-        self.look_up(name, value)
+        value = self.look_up(name, value)
         return value.read() if type(value) is Variable else value
 
     def bind(self, name: str, value: Any) -> Any:
-        self.homes[name] = self.trace.blocks[-1]
+        home = self.homes[name] = self.trace.blocks[-1]
         self.changed_in.pop(name, None)
-        if isinstance(value, Scalar):
-            return self.trace.build("name", value, name)
         buffer = value.place if type(value) is Variable else value
-        if isinstance(buffer, Buffer):
+        if isinstance(value, Scalar):
+            value = self.trace.build("name", value, name)
+        elif isinstance(buffer, Buffer):
             self.trace.build("name", buffer, name)
+        self.bindings.setdefault(name, []).append((home, value))
         return value
+
+    def _visible(self, name: str, value: Any) -> Any:
+        """In the A2 dialect, a binding hides an outer one only until its own block ends."""
+        return next((bound for home, bound in reversed(self.bindings.get(name, ())) if not home.closed), value)
 
     def assign(self, name: str, value: Any) -> Any:
         old = sys._getframe(1).f_locals.get(name, _UNBOUND)
+        if self.trace.is_npu:
+            old = self._visible(name, old)
         if type(old) is Variable and not old.block.closed and not isinstance(value, (Variable, Buffer)):
             old.write(value)
             return old
+        if self.trace.is_npu:
+            return self.bind(name, value)
         block, home = self.trace.blocks[-1], self.homes.get(name, self.trace.blocks[self.depth - 1])
         same = old is value or (type(old) is type(value) and isinstance(old, (int, float, str)) and old == value)
         if same and name not in self.changed_in:
@@ -196,8 +208,7 @@ class Scope:
 
     def otherwise(self, branch: Branch) -> bool:
         if branch.at_run_time:
-            self.trace.blocks.pop().closed = True
-            self.trace.open("else")
+            self.trace.open_else()
         return branch.at_run_time or not branch.taken
 
     def loop(self, over: Any) -> Iterator[Any]:

@@ -41,6 +41,7 @@ class Trace:
         self.blocks = [Block("function")]
         self.symbols: dict[Value, Any] = {}
         self.launch: Any = None  # the T.Kernel that is open
+        self.is_npu = False  # whether the last T.Kernel is in the A2 dialect
         self.function: Any = None  # the capture.function.Capture that this serves
         self.fallbacks: list[dict[str, Any]] = []
 
@@ -86,6 +87,11 @@ class Trace:
         result = self.build(action, *operands)
         self.blocks.append(Block(action))
         return result
+
+    def open_else(self) -> None:
+        self.build("else")
+        self.blocks[-1].closed = True
+        self.blocks[-1] = Block("else")
 
     def close(self) -> None:
         self.build("end")

@@ -5,11 +5,13 @@ from typing import NoReturn as _NoReturn
 from ..capture.function import PrimFunc, Ref, macro, prim_func
 from ..capture.values import Expr as PrimExpr
 from ..errors import UnknownNameError as _UnknownNameError
+from . import tile
 from .arithmetic import *
 from .control import *
 from .dtypes import *
 from .layouts import Fragment, Layout, annotate_layout, use_swizzle
 from .memory import *
+from .npu import *
 from .tiles import *
 
 # The approximate forms may be as exact as the others.

@@ -30,6 +30,7 @@ nearbyint = _unary("round")
 bitwise_not = _unary("not")
 
 min, max = _folded("min"), _folded("max")
+Min, Max = min, max
 floordiv, floormod = _binary("floor_div"), _binary("floor_mod")
 truncdiv, truncmod = _binary("trunc_div"), _binary("trunc_mod")
 bitwise_and, bitwise_or, bitwise_xor = _binary("and"), _binary("or"), _binary("xor")

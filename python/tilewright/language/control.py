@@ -1,5 +1,6 @@
 """Launches and loops."""
 
+import contextlib
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -17,18 +18,21 @@ def _one_or_all(items: list[Any]) -> Any:
 
 
 class Kernel:
-    def __init__(self, *blocks: Any, threads: Any = None, prelude: str | None = None, is_npu: bool = False) -> None:
-        if is_npu:
-            raise KernelError("the Ascend dialect is not supported", "Write it GPU-style; that runs on Ascend too.")
-        self.grid = list(blocks) or [1]
-        self.threads = list(threads) if isinstance(threads, (tuple, list)) else [128 if threads is None else threads]
+    def __init__(
+        self, *blocks: Any, threads: Any = None, prelude: str | None = None, is_npu: bool = False, pipeline: Any = None
+    ) -> None:
+        self.grid, self.is_npu = list(blocks) or [1], is_npu
+        if threads is None:
+            threads = [] if is_npu else [128]
+        self.threads = list(threads) if isinstance(threads, (tuple, list)) else [threads]
 
     def __enter__(self) -> Any:
         trace = current()
         trace.function.signature_ends()
-        self.block_indices, self.thread_indices = trace.open("kernel", self.grid, self.threads)
+        self.block_indices, self.thread_indices = trace.open("kernel", self.grid, self.threads, self.is_npu)
         trace.launch = self
-        return _one_or_all(self.block_indices)
+        trace.is_npu = self.is_npu
+        return _one_or_all(self.block_indices + self.thread_indices if self.is_npu else self.block_indices)
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         if failure is None:
@@ -105,6 +109,7 @@ def Pipelined(
     stage: Any = None,
     sync: Any = None,
     group: Any = None,
+    cross_interval: int = 1,
     annotations: Any = None,
 ) -> Loop:
     """The scheduler chooses the order and the stages itself; a hand-made schedule only sets how deep it may go."""
@@ -158,6 +163,33 @@ def Persistent(domain: Any, wave_size: Any, index: Any, group_size: Any = 8) -> 
     return Loop(trace_once)
 
 
+class Block:
+    """A `with` statement that opens a run-time block."""
+
+    def __init__(self, action: str, operand: Any) -> None:
+        self.action, self.operand = action, operand
+
+    def __enter__(self) -> None:
+        current().open(self.action, self.operand)
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure is None:
+            current().close()
+
+
+def If(condition: Any) -> Block:
+    """Holds a `with T.Then():`, and perhaps a `with T.Else():`."""
+    return Block("if", condition)
+
+
+Then = contextlib.nullcontext
+
+
+def Else() -> Any:
+    current().open_else()
+    return Then()
+
+
 def loop_break() -> None:
     build("break")
 
@@ -179,7 +211,7 @@ def _hint(*args: Any, **kwargs: Any) -> None:
 
 
 evaluate = func_attr = annotate_compile_flags = annotate_l2_hit_ratio = annotate_min_blocks_per_sm = _hint
-annotate_restrict_buffers = annotate_consumer_reg_alloc = annotate_producer_reg_dealloc = _hint
+annotate_address = annotate_restrict_buffers = annotate_consumer_reg_alloc = annotate_producer_reg_dealloc = _hint
 disable_warp_group_reg_alloc = no_set_max_nreg = _hint
 
 

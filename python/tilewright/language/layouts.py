@@ -6,6 +6,7 @@ from typing import Any
 from ..capture.trace import Trace, build, current, tracing
 from ..capture.values import Symbol
 from ..errors import KernelError
+from .arithmetic import ceildiv, clamp, if_then_else
 
 
 class _Coordinate(Symbol):
@@ -86,7 +87,24 @@ def annotate_layout(layout_map: dict[Any, Any]) -> None:
             current().remark(build("lay_out", buffer, layout_operand(given)))
 
 
-def use_swizzle(panel_size: int, order: str = "row", enable: bool = True) -> None:
+def use_swizzle(*args: Any, **kwargs: Any) -> Any:
+    return (_swizzled_tile if current().is_npu else _order_blocks)(*args, **kwargs)
+
+
+def _swizzled_tile(
+    cid: Any, m: Any, n: Any, k: Any, block_m: int, block_n: int, off: int = 1, dir: int = 0, in_loop: bool = False
+) -> Any:
+    """The row-major number of the `cid`-th tile, going back and forth through panels that are `off` tiles across."""
+    rows, columns = ceildiv(m, block_m), ceildiv(n, block_n)
+    across, along = (columns, rows) if dir else (rows, columns)
+    panel, within = cid // (off * along), cid % (off * along)
+    width = clamp(across - panel * off, 1, off)
+    i, j = panel * off + within % width, within // width
+    j = if_then_else(panel % 2, along - 1 - j, j)
+    return if_then_else(cid < rows * columns, j * columns + i if dir else i * columns + j, cid)
+
+
+def _order_blocks(panel_size: int, order: str = "row", enable: bool = True) -> None:
     if order not in ("row", "col", "column"):
         raise KernelError(f'`order` cannot be "{order}"', 'Choose "row" or "column".')
     if enable:

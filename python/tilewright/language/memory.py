@@ -1,11 +1,11 @@
 """Tensors, sizes and allocation."""
 
+import functools
 from typing import Any
 
 from ..capture.function import Pointer, Ref
 from ..capture.trace import build, current
 from ..capture.values import DType, Size, TensorType, Variable
-from ..errors import KernelError
 
 ptr = handle = Pointer
 Var = Ref
@@ -70,8 +70,12 @@ def alloc_global(shape: Any, dtype: Any, scope: str = "global") -> Any:
     return current().function.allocate(TensorType(shape, dtype), False)
 
 
+def _shape(shape: Any) -> Any:
+    return shape if isinstance(shape, (tuple, list)) else (shape,)
+
+
 def _allocate(space: str, shape: Any, dtype: Any) -> Any:
-    return build("allocate", space, DType(dtype), shape if isinstance(shape, (tuple, list)) else (shape,))
+    return build("allocate", space, DType(dtype), _shape(shape))
 
 
 def alloc_shared(shape: Any, dtype: Any, scope: str = "shared.dyn") -> Any:
@@ -84,6 +88,11 @@ def alloc_fragment(shape: Any, dtype: Any, scope: str = "local.fragment") -> Any
 
 def alloc_local(shape: Any, dtype: Any, scope: str = "local") -> Any:
     return _allocate("local", shape, dtype)
+
+
+alloc_ub, alloc_L1, alloc_L0A, alloc_L0B, alloc_L0C = (
+    functools.partial(_allocate, space) for space in ("ub", "l1", "l0a", "l0b", "l0c")
+)
 
 
 def alloc_buffer(shape: Any, dtype: Any = "float32", scope: str = "global") -> Any:
@@ -104,16 +113,11 @@ def annotate_safe_value(safe_value_map: dict[Any, Any]) -> None:
 
 
 def reshape(src: Any, shape: Any) -> Any:
-    return build("reshape", src, shape if isinstance(shape, (tuple, list)) else (shape,))
+    return view(src, shape)
 
 
 def view(src: Any, shape: Any = None, dtype: Any = None) -> Any:
-    if dtype is not None and DType(dtype) != src.dtype:
-        raise KernelError(
-            f"a view cannot change the type of `{src}` from {src.dtype} to {DType(dtype)}",
-            "Apply T.reinterpret to each element.",
-        )
-    return src if shape is None else reshape(src, shape)
+    return build("view", src, build("shape", src) if shape is None else _shape(shape), dtype and DType(dtype), None)
 
 
 def access_ptr(base: Any, access_type: Any = "r", *extents: Any, offset: Any = 0, **_: Any) -> Any:

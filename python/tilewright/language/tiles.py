@@ -23,6 +23,9 @@ class GemmWarpPolicy(enum.IntEnum):
 def copy(
     src: Any,
     dst: Any,
+    enable_relu: bool = False,
+    transpose: bool = False,
+    pad_value: Any = None,
     *,
     coalesced_width: int | None = None,
     disable_tma: bool = False,
@@ -31,7 +34,10 @@ def copy(
     annotations: Any = None,
     loop_layout: Any = None,
 ) -> None:
-    current().remark(build("copy", src, dst, layout_operand(loop_layout), coalesced_width))
+    if current().is_npu or enable_relu or transpose or pad_value is not None:
+        build("move", src, dst, enable_relu, transpose, 0 if pad_value is None else pad_value)
+    else:
+        current().remark(build("copy", src, dst, layout_operand(loop_layout), coalesced_width))
 
 
 def transpose(src: Any, dst: Any, annotations: Any = None) -> None:
@@ -61,6 +67,15 @@ def gemm(
     build("gemm", A, B, C, transpose_A, transpose_B, split, clear_accum)
 
 
+def _real_parts(src: Any, out: Any, dim: int, real_shape: Any) -> tuple[Any, Any]:
+    """The last axes of the source cut to `real_shape`, where 0 keeps one, and as much of `out` as that gives."""
+    cut = [slice(None) if isinstance(extent, int) and not extent else slice(extent) for extent in real_shape]
+    cut = ([slice(None)] * len(src.shape) + cut)[-len(src.shape) :]
+    src, kept = src[cut], [extent for axis, extent in enumerate(src[cut].shape) if axis != dim % len(cut)]
+    lengths = iter([extent for extent in kept if extent != 1] + [1] * len(out.shape))
+    return src, out[[slice(1 if extent == 1 else next(lengths)) for extent in out.shape]]
+
+
 def reduce(
     buffer: Any,
     out: Any,
@@ -70,7 +85,12 @@ def reduce(
     batch: int = 1,
     nan_propagate: bool = False,
     annotations: Any = None,
+    real_shape: Any = None,
 ) -> None:
+    if isinstance(clear, (tuple, list)):  # as older versions of the A2 dialect had it
+        clear, real_shape = True, clear
+    if real_shape is not None:
+        buffer, out = _real_parts(buffer, out, dim, real_shape)
     combine = _COMBINES.get(reduce_type, reduce_type)
     build("reduce", combine, buffer, out, dim, clear, reduce_type.startswith("abs"), nan_propagate)
 

@@ -1,0 +1,285 @@
+"""`T.tile`: the A2 dialect's vector calls. The destination comes first. Each is a scalar function, which the builder
+applies over the destination; it also decides which elements of the operands go together."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from ..capture.function import macro
+from ..capture.trace import build, current
+from ..capture.values import Buffer
+from ..errors import KernelError, UnknownNameError
+from . import arithmetic as scalar
+from . import tiles
+from .control import Parallel, serial
+from .memory import alloc_ub
+
+_Call = Callable[..., None]
+
+
+def _each(function: Callable[..., Any], dst: Any, *operands: Any, count: Any = None, pairing: str = "nothing") -> None:
+    """`function` takes an element's position, its old value, and the operands' elements."""
+    trace = current()
+    blocks, position, element, *given = trace.build("each", dst, count, operands, pairing)
+    trace.build("store", element, function(position, element, *given))
+    for _ in range(blocks):
+        trace.build("end")
+
+
+def _map(function: Callable[..., Any], dst: Any, *operands: Any, **options: Any) -> None:
+    """Numbers among the operands take the destination's type."""
+    typed = [x if isinstance(x, Buffer) else scalar.cast(x, dst.dtype) for x in operands]
+    _each(lambda _, __, *elements: function(*elements), dst, *typed, **options)
+
+
+def _flat(tile: Any, position: Any) -> Any:
+    return build("flat", tile, position)
+
+
+def _size(tile: Any) -> Any:
+    return math.prod(build("shape", tile))
+
+
+def _choose(table: dict[str, Any], name: str, what: str) -> Any:
+    if name not in table:
+        raise KernelError(f'{what} cannot be "{name}"', f"Choose from {', '.join(table)}.")
+    return table[name]
+
+
+def _unary(function: Callable[[Any], Any]) -> _Call:
+    return lambda dst, src0, count=None: _map(function, dst, src0, count=count)
+
+
+def _binary(function: Callable[[Any, Any], Any], pairing: str = "shape") -> _Call:
+    return lambda dst, src0, src1, count=None: _map(function, dst, src0, src1, count=count, pairing=pairing)
+
+
+def _by_rows(function: Callable[[Any, Any], Any]) -> _Call:
+    return lambda dst, src0, src1, tmp=None: _map(function, dst, src0, src1, pairing="rows")
+
+
+def _bitwise(function: Callable[..., Any]) -> _Call:
+    """On masks, this works on the bits as they are kept."""
+
+    def call(dst: Any, *operands: Any) -> None:
+        bits = [build("unpack", x, False) if isinstance(x, Buffer) else None for x in operands]
+        if any(each is None for each in bits):
+            return _map(function, dst, *operands, pairing="shape" if len(operands) > 1 else "nothing")
+        result = build("unpack", dst, True)
+        _map(function, result, *bits)
+        build("pack", dst, result)
+
+    return call
+
+
+def _in_type_of(x: Any, number: Any) -> Any:
+    return scalar.cast(number, x.dtype)
+
+
+fill, clear = tiles.fill, tiles.clear
+add, sub, mul, div = map(_binary, (operator.add, operator.sub, operator.mul, operator.truediv))
+max, min, pow = map(_binary, (scalar.max, scalar.min, scalar.pow))
+exp, ln, sqrt, rsqrt, abs = map(_unary, (scalar.exp, scalar.log, scalar.sqrt, scalar.rsqrt, scalar.abs))
+sin, cos, sigmoid, round = map(_unary, (scalar.sin, scalar.cos, scalar.sigmoid, scalar.nearbyint))
+relu = _unary(lambda x: scalar.max(x, _in_type_of(x, 0)))
+reciprocal = _unary(lambda x: _in_type_of(x, 1) / x)
+silu = _unary(lambda x: x * scalar.sigmoid(x))
+leaky_relu = _binary(lambda x, slope: scalar.if_then_else(x < 0, x * slope, x))
+bitwise_and, bitwise_or = _bitwise(operator.and_), _bitwise(operator.or_)
+bitwise_xor, bitwise_not = _bitwise(operator.xor), _bitwise(operator.invert)
+bitwise_lshift, bitwise_rshift = map(_binary, (operator.lshift, operator.rshift))
+clamp_min, clamp_max = max, min
+sub_experiment, abs_experiment, mins_experiment = sub, abs, min
+row_expand_mul = row_expand_mul_experiment = _by_rows(operator.mul)
+row_expand_sub_experiment, row_expand_div_experiment = _by_rows(operator.sub), _by_rows(operator.truediv)
+
+
+def clamp(out: Any, buffer: Any, min_scalar: Any, max_scalar: Any, count: Any = None) -> None:
+    _map(scalar.clamp, out, buffer, min_scalar, max_scalar, count=count)
+
+
+def axpy(dst: Any, src0: Any, scalar_value: Any) -> None:
+    mul_add_dst(dst, src0, _in_type_of(dst, scalar_value))
+
+
+def mul_add_dst(dst: Any, src0: Any, src1: Any) -> None:
+    _each(lambda _, old, a, b: old + _in_type_of(old, a) * _in_type_of(old, b), dst, src0, src1, pairing="shape")
+
+
+def arith_progression(buffer: Any, first_value: Any, diff_value: Any, count: Any = None) -> None:
+    _each(lambda i, _, first, step: first + i * step, buffer, first_value, diff_value, count=count)
+
+
+def createvecindex(dst: Any, firstValue: Any) -> None:
+    arith_progression(dst, firstValue, 1)
+
+
+def broadcast(dst: Any, src: Any, axis: int | None = None) -> None:
+    """`axis` is the one to repeat along. A vector is tried against the columns first."""
+    shape, columns = src.shape, dst.shape[-1]
+    if _size(src) == 1:
+        return tiles.fill(dst, _flat(src, 0))
+    if axis is None:
+        axis = int(shape[-1] != columns)
+    pairing = "nothing" if _size(src) == _size(dst) else "rows" if axis % 2 else "columns"
+    _map(lambda x: x, dst, src, pairing=pairing)
+
+
+def transpose(dst: Any, src: Any) -> None:
+    tiles.transpose(src, dst)
+
+
+def atomic_add(dst: Any, src: Any) -> None:
+    tiles.atomic_add(dst, src)
+
+
+_ROUNDINGS = {
+    "CAST_NONE": scalar.nearbyint,
+    "CAST_RINT": scalar.nearbyint,
+    "CAST_FLOOR": scalar.floor,
+    "CAST_CEIL": scalar.ceil,
+    "CAST_TRUNC": scalar.trunc,
+    "CAST_ROUND": lambda x: scalar.round(x, "ties-away-from-zero"),
+    "CAST_ODD": None,
+}
+
+
+def _narrowed(x: Any, dtype: Any, mode: str) -> Any:
+    """A float in a narrower format: the nearest, or else the neighbour that the mode asks for."""
+    nearest = scalar.cast(x, dtype)
+    if mode in ("CAST_NONE", "CAST_RINT"):
+        return nearest
+    whole = f"int{dtype.bits}"
+    bits = scalar.cast(scalar.reinterpret(nearest, whole), "int32")
+    inward = bits - (scalar.abs(scalar.cast(nearest, x.dtype)) > scalar.abs(x))
+    low, high = (scalar.cast(scalar.reinterpret(scalar.cast(inward + i, whole), dtype), x.dtype) for i in (0, 1))
+    goes_out: dict[str, Callable[[], Any]] = {
+        "CAST_TRUNC": lambda: False,
+        "CAST_FLOOR": lambda: x < low,
+        "CAST_CEIL": lambda: x > low,
+        "CAST_ROUND": lambda: (x != low) & (scalar.abs(x - low) >= scalar.abs(high - x)),
+        "CAST_ODD": lambda: (x == x) & (x != low) & (inward % 2 == 0),
+    }
+    return scalar.cast(scalar.if_then_else(goes_out[mode]() & (scalar.abs(x) > 0), high, low), dtype)
+
+
+def cast(dst: Any, src: Any, mode: str, count: Any) -> None:
+    to_integer, to, given = _choose(_ROUNDINGS, mode, "a cast's mode"), dst.dtype, src.dtype
+
+    def convert(_: Any, __: Any, x: Any) -> Any:
+        if "float" in given and "float" in to and to.bits < given.bits:
+            return _narrowed(x, to, mode)
+        if "float" in given and ((to == given and mode != "CAST_NONE") or "float" not in to):
+            x = _choose({mode: to_integer} if to_integer else {}, mode, "the mode of a cast to whole numbers")(x)
+        # The chip saturates.
+        if "float" not in to and to.bits < 32 and to != given:
+            x = scalar.clamp(scalar.cast(x, "int32"), scalar.min_value(to), scalar.max_value(to))
+        return x
+
+    _each(convert, dst, src, count=count)
+
+
+_COMPARISONS = {name.upper(): getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
+
+
+def compare(dst: Any, src0: Any, src1: Any, mode: str) -> None:
+    holds, bits = _choose(_COMPARISONS, mode, "a comparison"), build("unpack", dst, True)
+    other = src1 if isinstance(src1, Buffer) else _in_type_of(src0, src1)
+    _each(lambda _, __, a, b: holds(a, b), bits, src0, other, count=_size(src0))
+    build("pack", dst, bits)
+
+
+def select(dst: Any, selMask: Any, src0: Any, src1: Any, selMode: str) -> None:
+    """The first mode has the bits of one repeat, 256 bytes of elements, and uses them for each."""
+    periods = {"VSEL_CMPMASK_SPR": 256 // dst.dtype.bytes, "VSEL_TENSOR_SCALAR_MODE": 0, "VSEL_TENSOR_TENSOR_MODE": 0}
+    period, bits = _choose(periods, selMode, "a selection's mode"), build("unpack", selMask, True)
+    other = src1 if isinstance(src1, Buffer) else _in_type_of(dst, src1)
+    _each(lambda i, _, a, b: scalar.if_then_else(_flat(bits, i % period if period else i), a, b), dst, src0, other)
+
+
+def _apart_from(dst: Any, src: Any) -> Any:
+    """A source that is read out of step must not be the destination."""
+    if not build("overlaps", dst, src):
+        return src
+    copy = alloc_ub(src.shape, src.dtype)
+    tiles.copy(src, copy)
+    return copy
+
+
+def gather(dst: Any, src: Any, src_offset: Any, src_base_addr: Any) -> None:
+    """Offsets are in bytes."""
+    table, count = _apart_from(dst, src), scalar.min(_size(dst), _size(src_offset))
+
+    def pick(_: Any, __: Any, offset: Any) -> Any:
+        return _flat(table, (scalar.cast(offset, "int32") + src_base_addr) // src.dtype.bytes)
+
+    _each(pick, dst, src_offset, count=count)
+
+
+# The first element that each keeps, and the step.
+_PATTERNS = {"P0101": (0, 2), "P1010": (1, 2), "P1111": (0, 1)} | {f"P{1 << i:04b}": (i, 4) for i in range(4)}
+
+
+def gather_mask(dst: Any, src: Any, src1Pattern: Any) -> None:
+    table = _apart_from(dst, src)
+    if isinstance(src1Pattern, Buffer):
+        count = scalar.min(_size(dst), _size(src1Pattern))
+        return _each(lambda _, __, index: _flat(table, scalar.cast(index, "int32")), dst, src1Pattern, count=count)
+    first, step = _choose(_PATTERNS, src1Pattern, "a pattern")
+    _each(lambda i, _: _flat(table, first + i * step), dst, count=scalar.min(_size(dst), _size(src) // step))
+
+
+@macro
+def brcb_experiment(dst: Any, src: Any, repeat_times: Any, dst_blk_stride: Any, dst_repeat_stride: Any) -> None:
+    """Each repeat spreads 8 elements, one over each block of 32 bytes."""
+    lanes = 32 // dst.dtype.bytes
+    for i, lane in Parallel(8 * repeat_times, lanes):
+        block = i // 8 * dst_repeat_stride + i % 8 * dst_blk_stride
+        build("store", _flat(dst, block * lanes + lane), _flat(src, i))
+
+
+@macro
+def _take_largest(dst: Any, keys: Any, count: Any, valid: Any, payload: Callable[[Any], Any]) -> None:
+    """Writes pairs of a key and its position's payload, for the largest of the first `valid` keys, in order."""
+    size = keys.shape[0]
+    positions, tied = alloc_ub(size, "float32"), alloc_ub(size, "float32")
+    largest, first = alloc_ub(1, "float32"), alloc_ub(1, "float32")
+    for i in Parallel(size):
+        positions[i] = i if i < valid else size
+        keys[i] = keys[i] if i < valid else -math.inf
+    for rank in serial(count):
+        tiles.reduce_max(keys, largest)
+        for i in Parallel(size):
+            tied[i] = positions[i] if keys[i] == largest[0] else size
+        tiles.reduce_min(tied, first)
+        taken = scalar.min(scalar.cast(first[0], "int32"), size - 1)
+        build("store", _flat(dst, 2 * rank), largest[0])
+        build("store", _flat(dst, 2 * rank + 1), payload(taken))
+        keys[taken], positions[taken] = -math.inf, size
+
+
+def topk(dst: Any, src: Any, K: Any, actual_num: Any) -> None:
+    keys = alloc_ub(_size(src), "float32")
+    _each(lambda i, _: scalar.if_then_else(i < actual_num, _flat(src, i), 0), keys)
+    _take_largest(dst, keys, K, actual_num, lambda position: position)
+
+
+def sort(dst: Any, src: Any, actual_num: Any) -> None:
+    topk(dst, src, actual_num, actual_num)
+
+
+def merge_sort(dst: Any, *lists: Any) -> None:
+    counts = [_size(pairs) // 2 for pairs in lists if pairs is not None]
+    keys, payloads = alloc_ub(sum(counts), "float32"), alloc_ub(sum(counts), dst.dtype)
+    for i, count in enumerate(counts):
+        part = slice(sum(counts[:i]), sum(counts[:i]) + count)
+        gather_mask(keys[part], lists[i], "P0101")
+        gather_mask(payloads[part], lists[i], "P1010")
+    _take_largest(dst, keys, sum(counts), sum(counts), lambda position: payloads[position])
+
+
+def __getattr__(name: str) -> NoReturn:
+    raise UnknownNameError(
+        f"Tilewright's language has no T.tile.{name}", "docs/language.md lists those that there are."
+    )
