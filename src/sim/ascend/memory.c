@@ -171,29 +171,22 @@ uint8_t tw_read_marks(tw_pipe *pipe, tw_spot place, int64_t bytes, uint8_t *mark
     return least_of(marks, bytes);
 }
 
-void tw_note_undefined(tw_pipe *pipe, tw_spot place, uint8_t mark, const char *use) {
-    tw_npu *npu = pipe->core->npu;
-    if (!npu->undefined.group)
-        npu->undefined = (__typeof__(npu->undefined)){
-            {pipe->current->site, pipe->current->call->name, place}, use, mark, pipe->core->group};
+static const char *describe_origin(tw_launch *launch, const tw_origin *origin) {
+    if (!origin->site)
+        return "";
+    return tw_format(&launch->context, "\n  it comes from %s at %s, which read %s before anything wrote it",
+                     origin->call, tw_describe_site(launch, origin->site),
+                     tw_describe_place(launch, origin->place.memory, origin->place.offset));
 }
 
-void tw_check_defined(tw_npu *npu) {
-    tw_launch *launch = npu->launch;
-    const tw_origin *user = &npu->undefined.user, *origin = &npu->origins[npu->undefined.mark];
-    if (!npu->undefined.group)
-        return;
-    const char *history =
-        !origin->site
-            ? ""
-            : tw_format(&launch->context, "\n  it comes from %s at %s, which read %s before anything wrote it",
-                        origin->call, tw_describe_site(launch, origin->site),
-                        tw_describe_place(launch, origin->place.memory, origin->place.offset));
-    TW_FINDING(launch, user->site,
-               "a value that was never written: %s at %s %s %s%s\tWrite or clear the buffer first, and check lengths, "
-               "strides and masks.",
-               user->call, tw_describe_site(launch, user->site), npu->undefined.use,
-               tw_describe_place(launch, user->place.memory, user->place.offset), history);
+void tw_note_undefined(tw_pipe *pipe, tw_spot place, uint8_t mark, const char *use) {
+    tw_launch *launch = pipe->launch;
+    TW_POSTPONED_FINDING(pipe,
+                         "a value that was never written: %s at %s %s %s%s\tWrite or clear the buffer first, and check "
+                         "lengths, strides and masks.",
+                         pipe->current->call->name, tw_describe_site(launch, pipe->current->site), use,
+                         tw_describe_place(launch, place.memory, place.offset),
+                         describe_origin(launch, &pipe->core->npu->origins[mark]));
 }
 
 void tw_write_bytes(tw_pipe *pipe, tw_spot place, int64_t bytes, const void *data, const uint8_t *marks) {

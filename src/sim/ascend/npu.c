@@ -185,13 +185,14 @@ static void finish_core(tw_core *core) {
     npu->time.core_time[core->is_cube] += core->pipes[PIPE_S].time.next;
     if (--group->running)
         return;
+    if (npu->postponed.group == group)
+        TW_FINDING(npu->launch, npu->postponed.site, "%s", npu->postponed.text);
     double end = 0;
     for (core = group->cores; core < group->cores + npu->cubes + npu->vectors; core++) {
         tw_check_flags_at_exit(core);
         end = tw_later(end, core->pipes[PIPE_S].time.next);
     }
-    if (npu->undefined.group == group)
-        tw_check_defined(npu);
+
     npu->time.end = tw_later(npu->time.end, end);
     if (npu->next_block < npu->blocks)
         start_block(npu, group, end + npu->costs->block_start);
@@ -336,11 +337,12 @@ static const char *remedy(tw_launch *launch, const tw_sim_access *first, const t
         return "A flag between the two cores is missing: asc_sync_block_arrive on the pipe of the earlier access, and "
                "asc_sync_block_wait before the later.";
     if (from == to || (core->is_cube && (from == PIPE_S || to == PIPE_S)))
-        return tw_format(&launch->context, "asc_sync_pipe(%s) is missing between them.",
+        return tw_format(&launch->context, "A barrier, asc_sync_pipe(%s), is missing between them.",
                          tw_pipe_names[from == to ? from : PIPE_ALL]);
-    return tw_format(&launch->context,
-                     "asc_sync_notify(%s, %s, id) after the first, or its asc_sync_wait before the second, is missing.",
-                     tw_pipe_names[from], tw_pipe_names[to]);
+    return tw_format(
+        &launch->context,
+        "A flag is missing: asc_sync_notify(%s, %s, id) after the first, and its asc_sync_wait before the second.",
+        tw_pipe_names[from], tw_pipe_names[to]);
 }
 
 const tw_sim_target tw_sim_ascend = {run, call, describe, remedy, comes_first, leave};

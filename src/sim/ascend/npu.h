@@ -125,12 +125,12 @@ struct tw_npu {
 
     int origin_count;
     tw_origin origins[TW_DEFINED];
+    /* A finding that waits for its block to end, because a race or a deadlock may yet show to be its cause. */
     struct {
-        tw_origin user;
-        const char *use;
-        uint8_t mark;
         const tw_group *group;
-    } undefined;
+        uint32_t site;
+        const char *text;
+    } postponed;
     int64_t array_ends[TW_SPACE_COUNT];
     TW_LIST(uint32_t) array_sites; /* beside launch->arrays */
     TW_LIST(uint8_t) scratch;
@@ -140,6 +140,14 @@ struct tw_npu {
 };
 
 #define TW_PIPE_FINDING(pipe, ...) TW_FINDING((pipe)->launch, (pipe)->current->site, __VA_ARGS__)
+
+#define TW_POSTPONED_FINDING(pipe, ...)                                                                                \
+    do {                                                                                                               \
+        tw_npu *npu_ = (pipe)->core->npu;                                                                              \
+        if (!npu_->postponed.group)                                                                                    \
+            npu_->postponed = (__typeof__(npu_->postponed)){(pipe)->core->group, (pipe)->current->site,                \
+                                                            tw_format(&npu_->launch->context, __VA_ARGS__)};           \
+    } while (0)
 
 static inline bool tw_has_control(const tw_modes *modes, int bit) { return modes->control >> bit & 1; }
 static inline tw_spot tw_after(tw_spot place, int64_t bytes) { return (tw_spot){place.memory, place.offset + bytes}; }
@@ -184,9 +192,9 @@ static inline void tw_access_bytes(tw_pipe *pipe, tw_spot place, int64_t bytes, 
 uint8_t tw_read_marks(tw_pipe *pipe, tw_spot place, int64_t bytes, uint8_t *marks);
 void tw_write_bytes(tw_pipe *pipe, tw_spot place, int64_t bytes, const void *data, const uint8_t *marks);
 void tw_move_bytes(tw_pipe *pipe, tw_spot to, tw_spot from, int64_t bytes);
-/* Reported when the block ends, because a race or a deadlock would be the cause, and may show only later. */
+
 void tw_note_undefined(tw_pipe *pipe, tw_spot place, uint8_t mark, const char *use);
-void tw_check_defined(tw_npu *npu);
+
 /* Good until the next call. */
 void *tw_scratch(tw_npu *npu, int64_t bytes);
 void tw_scalar_access(tw_core *core, int operation, const int64_t *operands);

@@ -112,8 +112,8 @@ static void notify(tw_pipe *pipe) {
     tw_flag *flag = *flag_of(pipe);
     tw_pipe *waiter = &pipe->core->pipes[pipe->current->operands[1]];
     int32_t known = waiter->kind == PIPE_S ? pipe->clock : pipe->knowledge[waiter->agent];
-    if (flag->is_set || (pipe->core->npu->has_data && known < flag->cleared_at))
-        TW_PIPE_FINDING(
+    if (pipe->core->npu->has_data && known < flag->cleared_at)
+        TW_POSTPONED_FINDING(
             pipe,
             "%s is set twice: at %s, and again at %s, when its wait may not have happened\tA flag is one bit. Use "
             "another id, or first wait for a flag that %s sets after its wait.",
@@ -124,10 +124,11 @@ static void notify(tw_pipe *pipe) {
     tw_wake(waiter, flag);
 }
 
-static bool is_flag_set(tw_pipe *pipe) {
+/* The hardware does not hold back a second set. Here that lets the launch go on, to show what else is wrong. */
+static bool may_flip(tw_pipe *pipe) {
     const tw_flag *flag = *flag_of(pipe);
-    pipe->awaited = flag->is_set ? NULL : flag;
-    return flag->is_set;
+    pipe->awaited = flag->is_set == (pipe->current->call->form == &tw_form_wait) ? NULL : flag;
+    return !pipe->awaited;
 }
 
 static void wait_for_flag(tw_pipe *pipe) {
@@ -135,12 +136,13 @@ static void wait_for_flag(tw_pipe *pipe) {
     flag->is_set = false;
     flag->cleared_at = pipe->clock;
     receive(pipe, &flag->sent);
+    tw_wake(&pipe->core->pipes[pipe->current->operands[0]], flag);
 }
 
 #define PIPE_FIELD(slot, name) TW_NUMBER(slot, name, 0, PIPE_ALL - 1)
 #define FLAG_FIELDS TW_FIELDS(PIPE_FIELD(0, "pipe"), PIPE_FIELD(1, "tpipe"), TW_NUMBER(2, "id", 0, TW_FLAG_IDS - 1))
-const tw_call_form tw_form_notify = {.run = notify, FLAG_FIELDS, .route = route_flag};
-const tw_call_form tw_form_wait = {.run = wait_for_flag, FLAG_FIELDS, .may_start = is_flag_set, .route = route_flag};
+const tw_call_form tw_form_notify = {.run = notify, FLAG_FIELDS, .may_start = may_flip, .route = route_flag};
+const tw_call_form tw_form_wait = {.run = wait_for_flag, FLAG_FIELDS, .may_start = may_flip, .route = route_flag};
 
 /* ---- Barriers ---- */
 
@@ -244,14 +246,14 @@ static void raise_counter(tw_pipe *pipe, tw_core *waiter, int senders) {
     if (!knows_of_wait(pipe, waiter, counter, number - COUNTER_LIMIT))
         TW_PIPE_FINDING(pipe,
                         "flag %" PRId64 " between cores may overflow: %s may be more than %d waits behind\tIt counts "
-                                        "in 4 bits. Wait for a flag that comes back.",
+                        "in 4 bits. Wait for a flag that comes back.",
                         id, tw_describe_core(waiter, waiter->group->block), COUNTER_LIMIT);
     rise *next = &counter->rises[number % COUNTER_LIMIT];
     tw_meeting meeting = (tw_meeting)pipe->current->call->code;
     if ((sender->ahead > 1 && sender->pipe != pipe->kind) || (next->missing && next->meeting != meeting))
         TW_PIPE_FINDING(pipe,
                         "flag %" PRId64 " between cores is still in use by another pipe or in another mode, and "
-                                        "arrivals may land in either order\tGive each use its own id.",
+                        "arrivals may land in either order\tGive each use its own id.",
                         id);
     sender->pipe = pipe->kind;
 
@@ -323,6 +325,10 @@ const char *tw_describe_wait(const tw_pipe *pipe) {
                              other->count == other->depth ? "room in the queue of %s, which holds %d instructions"
                                                           : "%s to finish its %d instructions",
                              tw_pipe_names[other->kind], other->count);
+    if (instruction->call->form == &tw_form_notify)
+        return tw_format(context, "a wait that never comes: %s is set twice, first at %s",
+                         flag_name(pipe->launch, instruction->operands),
+                         tw_describe_site(pipe->launch, (*flag_of(pipe))->sent.site));
     if (instruction->call->form == &tw_form_wait)
         return flag_name(pipe->launch, instruction->operands);
     if (instruction->call->form != &tw_form_await)

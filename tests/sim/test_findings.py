@@ -1,0 +1,149 @@
+"""Each rule of the A2, on the kernels of faults.asc. In an expected text, {load} is the line that is marked `// load`."""
+
+import functools
+import re
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tilewright
+import tilewright.language as T
+from tilewright.errors import KernelError, LaunchError
+from tilewright.sim_command import SourceKernel, SyncAddress, Workspace
+
+PATH = Path(__file__).parent / "faults.asc"
+FAULTS = re.findall(r"\bf\((\w+)\)", PATH.read_text())
+LINES = {
+    mark[1].replace(" ", "_"): f"faults.asc:{number}"
+    for number, line in enumerate(PATH.read_text().splitlines(), 1)
+    if (mark := re.search(r"; // ([a-z ]+)$", line))
+}
+kernel = functools.cache(lambda entry: SourceKernel(PATH, entry))
+
+
+def launch(entry, fault, blocks=3, **options):
+    x = np.random.default_rng(0).integers(-4, 5, (blocks, 16, 16)).astype(np.float32)
+    z = np.zeros_like(x)
+    more = (Workspace(2048), SyncAddress()) if entry in ("mixed", "meeting") else ()
+    names = ["x", "z", "fault", "workspace", "sync"][: 3 + len(more)]
+    return x, z, kernel(entry).launch(x, z, FAULTS.index(fault), *more, blocks=blocks, names=names, **options)
+
+
+@pytest.mark.parametrize("blocks", [3, 100])
+@pytest.mark.parametrize("entry", ["vector", "scalar", "mixed"])
+def test_a_correct_kernel_has_no_finding(entry, blocks):
+    x, z, _ = launch(entry, "none", blocks)
+    np.testing.assert_array_equal(z, (x @ x.swapaxes(1, 2) if entry == "mixed" else 2 * x) + 1)
+
+
+def test_blocks_may_meet_if_all_are_resident():
+    x, z, _ = launch("meeting", "none", 24)
+    np.testing.assert_array_equal(z, np.roll(x, -1, axis=0))
+    with pytest.raises(LaunchError, match="needs all 25 blocks at once"):
+        launch("meeting", "none", 25)
+
+
+FINDINGS = {
+    "vector": {
+        "no_init": ["mask that an earlier kernel left"],
+        "early_add": ["race on in ", "writes it at {load}", "reads it at {double}", "notify(PIPE_MTE2, PIPE_V, id)"],
+        "no_barrier": ["race on out ", "{double}", "{increment}", "asc_sync_pipe(PIPE_V)"],
+        "overwritten_source": ["race on in ", "reads it at {double}", "asc_abs", "asc_sync_pipe(PIPE_V)"],
+        "early_reload": ["race on in ", "reads it at {double}", "writes it at {load}", "(PIPE_V, PIPE_MTE2, id)"],
+        "set_twice": ["flag 1 from PIPE_MTE2 to PIPE_V is set twice"],
+        "never_cleared": ["flag 2 from PIPE_V to PIPE_MTE3 is set twice"],
+        "left_set": ["flag 0 from PIPE_V to PIPE_MTE2", "left set"],
+        "no_signal": ["deadlock", "PIPE_MTE2 of the Vector core of block 0 waits", "flag 0 from PIPE_V to PIPE_MTE2"],
+        "reserved_id": ["flag 6", "reserved"],
+        "same_output": ["race on byte 0 of z", "block 0", "block 1", "{store}", "Blocks run in any order"],
+        "past_tensor": ["out of bounds", "of x, which has 3072 bytes", "{load}"],
+        "past_ub": ["out of bounds", "of UB", "{increment}"],
+        "misaligned": ["misaligned", "out (byte 516 of UB)", "multiple of 32"],
+        "ragged_size": ["would drop the last 20 of its 500 bytes"],
+        "wide_field": ["repeat = 256", "0 to 255"],
+        "lost_mask": ["overwritten with its count"],
+        "empty_mask": ["chooses no lane"],
+        "unwritten": ["never written", "{store}", "comes from asc_add at {double}, which read spare"],
+        "shifted_in_place": ["operands overlap", "{increment}"],
+        "wrong_core": ["asc_copy_gm2l1 is called on the Vector core", "ASC_IS_AIC"],
+        "wrong_type": ["asc_exp does not take a pointer to int32"],
+        "atomic_left_on": ["exits in an atomic mode"],
+        "false_assumption": ["false assumption", "< 2"],
+    },
+    "scalar": {
+        "no_scalar_flag": ["race on", "a scalar load", "{update}", "(PIPE_MTE2, PIPE_S, id)"],
+        "stale": ["stale", "{update}", "took its line at {peek}"],
+        "unflushed": ["scalar store", "{update}", "may never leave"],
+        "shared_line": ["race on byte 0 of z", "all 64 bytes"],
+        "scalar_unwritten": ["never written", "a scalar load at {update}", "in (byte 1024 of UB)"],
+    },
+    "mixed": {
+        "early_read": ["race on", "the workspace", "{hand_over}", "{take_over}", "asc_sync_block_arrive"],
+        "one_vector_arrives": ["deadlock", "PIPE_S of the Cube core", "flag 1 between cores, at which 1 of the cores"],
+        "no_flag_back": ["flag 2 between cores may overflow"],
+        "counter_left_set": ["flag 1 between cores", "left set"],
+        "reserved_counter": ["flag 11 between cores is reserved"],
+        "no_sync_address": ["before asc_set_ffts_base_addr"],
+        "small_products": ["race on c ", "asc_sync_pipe(PIPE_M)"],
+        "unit_never_full": ["deadlock", "PIPE_FIX", "{hand_over}", "unit flag 3"],
+        "no_unit_flag": ["race on c ", "(PIPE_M, PIPE_FIX, id)"],
+        "scalar_flag_on_cube": ["no flags from PIPE_MTE2 to PIPE_S"],
+        "full_queue": ["deadlock", "room in the queue of PIPE_M, which holds 32"],
+        "padding_rows": ["never written", "comes from asc_copy_l12l0", "l1 (byte 480 of L1)"],
+    },
+    "meeting": {"no_meeting": ["race on", "the workspace", "asc_sync_inter_arrive"]},
+}
+
+
+@pytest.mark.parametrize(("entry", "fault"), [(entry, fault) for entry in FINDINGS for fault in FINDINGS[entry]])
+def test_finding(entry, fault):
+    with pytest.raises(LaunchError) as raised:
+        launch(entry, fault)
+    assert raised.value.file == str(PATH)
+    for part in FINDINGS[entry][fault]:
+        assert part.format(**LINES) in str(raised.value)
+
+
+def test_an_endless_loop_can_be_interrupted():
+    kernel("vector")
+    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.2)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            launch("vector", "endless")
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)
+
+
+def test_a_call_that_is_not_modelled_is_named(tmp_path):
+    (tmp_path / "sort.asc").write_text("__global__ __vector__ void sort(float *x) {\n  asc_bitsort(x, x, x, 1);\n}\n")
+    with pytest.raises(KernelError, match=r"sort.asc:2: the simulator does not model asc_bitsort"):
+        SourceKernel(tmp_path / "sort.asc")
+
+
+@pytest.mark.targets("a2", "sm_90")
+def test_a_false_assumption_is_found_at_the_users_line(run):
+    @T.prim_func
+    def fill(Y: T.Tensor((64,), T.float32), n: T.int32):
+        with T.Kernel(1, threads=64):
+            T.assume(n % 8 == 0)
+            for i in T.Parallel(64):
+                Y[i] = n
+
+    np.testing.assert_array_equal(run(fill, 8, out_idx=0), 8)
+    with pytest.raises(tilewright.TilewrightError, match=r"T\.assume\(n % 8 == 0\)"):
+        run.launch(9)
+
+
+@pytest.mark.targets("a2", "sm_90")
+def test_a_race_between_blocks_is_found_at_the_users_line(run):
+    @T.prim_func
+    def collide(X: T.Tensor((2, 64), T.float32), Y: T.Tensor((64,), T.float32)):
+        with T.Kernel(2, threads=64) as bx:
+            T.copy(X[bx, :], Y)
+
+    with pytest.raises(LaunchError, match=r"(?s)race on .* of Y.*test_findings.py.*T\.copy\(X\[bx, :\], Y\)"):
+        run(collide, np.arange(128, dtype=np.float32).reshape(2, 64), out_idx=1)
