@@ -164,6 +164,17 @@ class AutoTuner:
     __call__ = run
 
 
+def _ask(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A function that cannot take the call's arguments takes them as a tuple and a dictionary."""
+    import inspect
+
+    try:
+        inspect.signature(function).bind(*args, **kwargs)
+    except TypeError:
+        return function(args, kwargs)
+    return function(*args, **kwargs)
+
+
 class _Tuned:
     """A @jit function whose tunable arguments are filled in, once for each set of the others."""
 
@@ -187,7 +198,7 @@ class _Tuned:
         shapes = [tuple(getattr(given.get(name), "shape", ())) for name in launched]
         key = freeze((shapes, {name: value for name, value in given.items() if name not in launched}))
         if key not in self.best:
-            configs = self.configs(*args, **kwargs) if callable(self.configs) else self.configs
+            configs = _ask(self.configs, args, kwargs) if callable(self.configs) else self.configs
             # What the caller has fixed is not tuned.
             free = [{name: value for name, value in config.items() if name not in given} for config in configs]
             distinct = list({freeze(config): config for config in free}.values())

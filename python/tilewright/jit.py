@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from operator import itemgetter
+from types import SimpleNamespace
 from typing import Any
 
 from .capture.function import Capture, PrimFunc, Source, is_run_time
@@ -85,6 +86,11 @@ class JITImpl:
         self._positional_count = len(positional)
         self._kept: dict[Hashable, Any] = {}
         self._unbilled = 0.0  # seconds spent on the source, which the next compilation reports
+
+    @property
+    def __jit_impl__(self) -> Any:
+        """Where scripts in the A2 dialect look for their own options."""
+        return SimpleNamespace(**self.options)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else functools.partial(self, instance)

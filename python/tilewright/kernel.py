@@ -169,6 +169,9 @@ class JITKernel:
         """Compiles each CUDA kernel with NVRTC. Needs no GPU."""
         return [kernel.cubin() for kernel in self._kernels]
 
+    def get_tuner_result(self) -> dict[str, Any]:
+        return {"latency": self.latency, "config": self.config, "ref_latency": self.ref_latency}
+
     def get_profiler(self, tensor_supply_type: "TensorSupplyType | None" = None) -> "Profiler":
         from .profiler import Profiler, TensorSupplyType
 

@@ -336,7 +336,7 @@ tw_operand tw_build_flag(tw_builder *builder, const tw_operand *in) {
         TW_REFUSE(builder, "a flag goes from one pipe to another\tWithin one pipe, use T.pipe_barrier.");
     tw_need_all_threads(builder, "flag");
     if (in[3].kind != TW_OPERAND_SCALAR)
-        tw_number_of(builder, in[3], 0, from && to ? 7 : 15, "a flag's id");
+        tw_number_of(builder, in[3], 0, INT32_MAX, "a flag's id");
     tw_append_stmts(builder,
                     tw_new_flag(ir, waits, from, to, tw_cast(ir, TW_I32, tw_index_of(builder, in[3], "a flag's id"))));
     return TW_NOTHING;

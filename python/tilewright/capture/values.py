@@ -61,6 +61,13 @@ def _has_symbols(operand: Any) -> bool:
     return isinstance(operand, Symbol) or (isinstance(operand, Formula) and any(map(_has_symbols, operand.operands)))
 
 
+class _Folded(int):
+    """Upstream gives a constant here, which scripts unwrap."""
+
+    __slots__ = ()
+    value = property(int)
+
+
 def apply(action: str, *operands: Any) -> Any:
     """An action without effects, which needs no kernel."""
     if active.trace is not None:
@@ -69,7 +76,7 @@ def apply(action: str, *operands: Any) -> Any:
     if any(isinstance(operand, _Built) for operand in operands) or _has_symbols(formula):
         return formula
     folded = Trace().build(action, *operands)
-    return formula if isinstance(folded, Value) else folded
+    return formula if isinstance(folded, Value) else _Folded(folded) if type(folded) is int else folded
 
 
 def _operator(name: str, swapped: bool = False) -> Callable[[Any, Any], Any]:
