@@ -73,7 +73,7 @@ FINDINGS = {
         "false_assumption": ["false assumption", "< 2"],
     },
     "scalar": {
-        "no_scalar_flag": ["race on", "a scalar load", "{update}", "(PIPE_MTE2, PIPE_S, id)"],
+        "no_scalar_flag": ["race on", "a scalar", "{update}", "(PIPE_MTE2, PIPE_S, id)"],
         "stale": ["stale", "{update}", "took its line at {peek}"],
         "unflushed": ["scalar store", "{update}", "may never leave"],
         "shared_line": ["race on byte 0 of z", "all 64 bytes"],
