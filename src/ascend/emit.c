@@ -60,11 +60,13 @@ static bool calls(const tw_ir *ir, const char *name) {
     return s.found;
 }
 
-static const char *kind_of(const tw_compilation *compilation) {
-    const bool *uses = compilation->program->uses_role;
+/* Work that was split between the two Vector cores needs their whole group, even if the Cube's work proved dead. */
+static const char *choose_cores(tw_compilation *compilation) {
+    bool *uses = compilation->program->uses_role, is_split = calls(compilation->ir, "asc_get_sub_block_id");
+    uses[TW_CUBE] |= is_split;
     if (!uses[TW_CUBE] || !uses[TW_VECTOR])
         return uses[TW_CUBE] ? "__cube__" : "__vector__";
-    return calls(compilation->ir, "asc_get_sub_block_id") ? "__mix__(1, 2)" : "__mix__(1, 1)";
+    return is_split ? "__mix__(1, 2)" : "__mix__(1, 1)";
 }
 
 static void print_signature(tw_compilation *compilation, tw_printer *printer) {
@@ -88,7 +90,7 @@ static void print_signature(tw_compilation *compilation, tw_printer *printer) {
         tw_append(&list, ", __gm__ uint8_t *tw_sync_address");
         TW_PUSH(ir->context, program->arguments, (tw_entry_argument){TW_PASS_SYNC_ADDRESS});
     }
-    tw_print_line(printer, "extern \"C\" __global__ %s void %s(%s) {", kind_of(compilation), tw_c_entry(printer),
+    tw_print_line(printer, "extern \"C\" __global__ %s void %s(%s) {", choose_cores(compilation), tw_c_entry(printer),
                   tw_string(&list) + (list.length ? 2 : 0));
 }
 

@@ -265,7 +265,11 @@ static tw_stmt *hoist_operands(tw_ir *ir, tw_stmt *stmt, void *only_bounds) {
 }
 
 static tw_stmt *hoist_control_operands(tw_ir *ir, tw_stmt *stmt, void *unused) {
-    return tw_is_task(stmt) || !tw_ops[stmt->op].bodies ? stmt : hoist_operands(ir, stmt, unused);
+    tw_accesses reads = tw_is_task(stmt) || !tw_ops[stmt->op].bodies ? (tw_accesses){0} : tw_own_accesses(ir, stmt);
+    TW_EACH (read, reads)
+        if (read->region.buffer->space != TW_LOCAL)
+            return hoist_operands(ir, stmt, unused);
+    return stmt;
 }
 
 void tw_hoist_control_operands(tw_ir *ir) { tw_expand(ir, &ir->body, hoist_control_operands, NULL); }

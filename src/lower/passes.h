@@ -35,7 +35,7 @@ void tw_order_grid(tw_compilation *compilation, bool persistent, int stages);
 void tw_assign_scalars(tw_compilation *compilation, tw_engine engine);
 
 /* Gives a let to each load in the operands of a loop or branch outside tasks, as one has them again once a parallel
- * loop is made serial. Only a task's reads are ordered. */
+ * loop is made serial. Only a task's reads are ordered. Those of local buffers need no order, and stay. */
 void tw_hoist_control_operands(tw_ir *ir);
 
 /* Moves the allocation of every buffer but a local one to the start of the kernel. A pass may leave its own in a loop,

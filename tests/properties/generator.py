@@ -199,7 +199,9 @@ class Generator(Operands):
         if self.chance(0.1):
             steps.insert(self.random.randint(0, len(steps)), self.leave)
         start, stop = self.pick([0, 0, 0, 1, 2, "b"]), self.pick([0, 1, 2, 3, 4, 5, 6, "n", "n", "b + 1"])
-        self.loops.append((f"k{len(self.loops)}", stop if isinstance(stop, int) and stop else 5))
+        self.loops.append(
+            (f"k{len(self.loops)}", stop if isinstance(stop, int) and stop else max(5, self.program.blocks))
+        )
         self.nest(
             f"for {self.loops[-1][0]} in T.Pipelined({start}, {stop}, num_stages={self.random.randint(0, 4)}):", steps
         )

@@ -71,3 +71,38 @@ def test_ring_of_flags_beside_a_full_stop(run, random):
     a = random.integers(-4, 5, (64, 120)).astype(np.float16)
     c = run(kernel, a, np.zeros((192, 96), np.float32), out_idx=-1)
     assert_array_equal(c[:, 80:], a[:, 80:] @ a[:40, 80:].T)
+
+
+@pytest.mark.targets("a2")
+def test_vector_work_beside_a_product_that_never_runs(run):
+    @T.prim_func
+    def kernel(X: T.Tensor((64, 64)), Y: T.Tensor((64, 64))):
+        with T.Kernel(1):
+            x, operand = T.alloc_fragment((64, 64), "float32"), T.alloc_shared((64, 64), "float16")
+            product = T.alloc_fragment((64, 64), "float32")
+            T.copy(X, x)
+            for _ in T.serial(1, 1):
+                if product[3, 5] > 0:
+                    T.gemm(operand, operand, product)
+            for i, j in T.Parallel(64, 64):
+                Y[i, j] = x[i, j] + 1
+
+    x, y = np.zeros((2, 64, 64), np.float32)
+    run(kernel, x, y)
+    assert_array_equal(y, 1)
+
+
+def test_product_under_a_condition_on_its_own_sums(run):
+    @T.prim_func
+    def kernel(X: T.Tensor((64, 64), "float16"), Y: T.Tensor((64, 64))):
+        with T.Kernel(1):
+            x, sums = T.alloc_shared((64, 64), "float16"), T.alloc_fragment((64, 64), "float32")
+            T.copy(X, x)
+            T.clear(sums)
+            for _ in T.Pipelined(9, num_stages=2):
+                if sums[40, 5] > 150:
+                    break
+                T.gemm(x, x, sums)
+            T.copy(sums, Y)
+
+    assert_array_equal(run(kernel, np.ones((64, 64), np.float16), out_idx=-1), 192)
