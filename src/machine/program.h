@@ -37,6 +37,15 @@ typedef struct {
     int64_t threads, active_threads, vector_bytes;
 } tw_loop_report;
 
+typedef enum { TW_UNPROVED, TW_OPTIMAL, TW_OUT_OF_BUDGET } tw_schedule_proof;
+
+/* Cycles are the scheduler's estimates. */
+typedef struct {
+    int line, stages;
+    int64_t interval, lower_bound;
+    tw_schedule_proof proof;
+} tw_pipeline_report;
+
 typedef struct {
     tw_position position;
     const char *reason;
@@ -57,6 +66,7 @@ typedef struct {
 
     TW_LIST(tw_fragment_report) fragments;
     TW_LIST(tw_loop_report) loops;
+    TW_LIST(tw_pipeline_report) pipelines;
     TW_LIST(tw_fallback) fallbacks;
 } tw_program;
 
