@@ -12,7 +12,7 @@ from .capture.function import PrimFunc
 from .capture.values import TensorType
 from .errors import ArgumentError, TilewrightError
 from .targets import NAMES, Target, choose_target, kernel_options
-from .tensors import EXPORTERS, allocate_like, default_model, is_on_npu, stream_of
+from .tensors import EXPORTERS, allocate_like, as_declared, default_model, is_on_npu, stream_of
 
 if TYPE_CHECKING:
     from .profiler import Profiler, TensorSupplyType
@@ -108,6 +108,8 @@ class JITKernel:
             and any(map(is_on_npu, args))
         ):
             self._compile(Target("ascend-a2"))
+        if self.prim_func.is_npu:
+            args = tuple(map(as_declared, args, [parameter.shape for parameter in self.inputs]))
         arguments = self._with_outputs(args) if self._allocated else list(args)
         for kernel in self._kernels:
             if simulated := kernel.launch(arguments, EXPORTERS, stream_of):
@@ -145,7 +147,7 @@ class JITKernel:
         models = [args[i] for i in self._tensors] or [default_model(self.target.name)]
         for i in self._allocated:
             shape, strides = described[i]
-            arguments[i] = allocate_like(models, shape, strides, self.params[i].type.dtype)  # type: ignore[union-attr]
+            arguments[i] = allocate_like(models, shape, strides, self.params[i].dtype)
         return arguments
 
     def written_inputs(self) -> list[int]:

@@ -15,11 +15,13 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from .chip import SIMULATED_CUBE_COUNT, SIMULATED_SM_COUNT, simulated_capability
+from .stand_in_npu import OPERATORS
 from .targets import choose_target
 from .tensors import gpu_count
 
 _ANNOUNCED = "TILEWRIGHT_ANNOUNCED"
 _NAMES = ("cuda", "npu")
+_PRODUCTS = ("matmul", "__matmul__", "mm", "bmm", "einsum", "linear")
 _MOVED = "_tilewright_moved"  # marks a tensor that the script believes to be on the device
 
 
@@ -32,14 +34,27 @@ def _called_by_script() -> bool:
     return not sys._getframe(2).f_globals.get("__name__", "").startswith(("torch.", "tilewright."))
 
 
+def _product(func: Any, args: Any, kwargs: Any) -> Any:
+    """A device sums 16-bit floats in 32 bits. So does this, which on most hosts is also far faster."""
+    types = {arg.dtype for arg in args if isinstance(arg, torch.Tensor)}
+    if kwargs or types not in ({torch.float16}, {torch.bfloat16}):
+        return func(*args, **kwargs)
+    return func(*[arg.float() if isinstance(arg, torch.Tensor) else arg for arg in args]).to(types.pop())
+
+
 class _HostMemory(TorchFunctionMode):  # type: ignore[misc]
+    is_default = False  # whether the script has made the device its default
+
+    def set_default_device(self, device: Any) -> None:
+        self.is_default = _names_device(device)
+
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = dict(kwargs or {})
         name = getattr(func, "__name__", "")
         if name == "__get__" and func.__self__ is torch.Tensor.is_cuda and _called_by_script():
             return True
-        if name == "cpu":
-            return args[0].clone()
+        if name == "cpu" or (name == "to" and "cpu" in [str(arg) for arg in args[1:] if not torch.is_tensor(arg)]):
+            return func(*args, **kwargs).clone()
         if name == "pin_memory":
             return args[0]
         kwargs.pop("pin_memory", None)
@@ -50,11 +65,17 @@ class _HostMemory(TorchFunctionMode):  # type: ignore[misc]
             moves, kwargs["device"] = True, "cpu"
         if name in ("to", "device", "_parse_to") and any(map(_names_device, args)):
             moves, args = True, ["cpu" if _names_device(arg) else arg for arg in args]
-        result = func(*args, **kwargs)
-        if moves and isinstance(result, torch.Tensor):
-            # Moving makes a copy, and a script may count on that to keep its reference data.
-            if args and result is args[0] and not hasattr(result, _MOVED):
-                result = result.clone()
+        if name == "cross_entropy" and not args[1].is_floating_point():
+            args = [args[0], args[1].long(), *args[2:]]  # an NPU takes narrower classes too
+        result = _product(func, args, kwargs) if name in _PRODUCTS else func(*args, **kwargs)
+        if not isinstance(result, torch.Tensor):
+            return result
+        # Moving makes a copy, and a script may count on that to keep its reference data.
+        if moves and args and result is args[0] and not hasattr(result, _MOVED):
+            result = result.clone()
+        is_made = not (args and isinstance(args[0], torch.Tensor))
+        by_default = is_made and "device" not in kwargs and self.is_default
+        if moves or by_default or name == "empty_strided" or any(hasattr(arg, _MOVED) for arg in args):
             setattr(result, _MOVED, True)
         return result
 
@@ -133,11 +154,14 @@ def start() -> None:
     functions = _device_functions()
     vars(torch.cuda).update(functions)
     torch.npu = sys.modules["torch.npu"] = sys.modules["torch_npu"] = ModuleType("torch.npu")
-    vars(torch.npu).update(functions)
+    vars(torch.npu).update(functions | OPERATORS)
+    vars(torch.ops.npu).update(OPERATORS)
     torch.Tensor.npu = lambda tensor, *args, **kwargs: tensor.cuda()
     torch.nn.Module.npu = torch.nn.Module.cuda
     torch.Generator = _host_generator(torch.Generator)
-    _HostMemory().__enter__()
+    mode = _HostMemory()
+    torch.set_default_device = mode.set_default_device
+    mode.__enter__()
 
 
 def _host_generator(real: Any) -> Any:

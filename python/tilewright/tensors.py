@@ -3,6 +3,7 @@
 PyTorch is used only if the caller has imported it.
 """
 
+import math
 import sys
 import weakref
 from collections.abc import Callable, Sequence
@@ -170,6 +171,17 @@ def duplicate(argument: Any) -> Any:
     copy = allocate_like([argument], tuple(argument.shape), strides_of(argument), DType(argument.dtype))
     copy[...] = argument.detach() if is_torch(argument) else argument
     return copy
+
+
+def as_declared(argument: Any, shape: tuple[Any, ...]) -> Any:
+    """The A2 dialect takes a contiguous tensor of the right size in any shape."""
+    given = getattr(argument, "shape", shape)
+    if not all(isinstance(extent, int) for extent in shape) or given == shape or math.prod(given) != math.prod(shape):
+        return argument
+    is_contiguous = (
+        argument.is_contiguous() if is_torch(argument) else hasattr(argument, "flags") and argument.flags["C"]
+    )
+    return argument.reshape(shape) if is_contiguous else argument
 
 
 def allocate_like(models: Sequence[Any], shape: Extents, strides: Extents, dtype: str) -> Any:

@@ -63,6 +63,7 @@ struct tw_builder {
     bool is_wide; /* a tensor has an axis that 32 bits cannot index, so blocks and loops count in 64 */
     TW_LIST(tw_value *) values;
     TW_LIST(tw_view *) views;
+    TW_LIST(tw_stmt *) masks; /* the allocations of those that are kept unpacked */
     TW_LIST(tw_var *) sizes;
     TW_LIST(tw_var *) unnamed;
     TW_LIST(tw_ir) kernels;
@@ -147,6 +148,8 @@ const char *tw_annotate_loop(tw_builder *builder, tw_stmt *loop, tw_operand layo
 /* The element at a position in row-major order, and how many there are (flat.c). */
 tw_tile tw_flat_element(tw_builder *builder, tw_tile tile, tw_expr *position);
 tw_expr *tw_tile_size(tw_ir *ir, const tw_tile *tile);
+/* Authors give a mask far more room than its bits need, and each would now take a byte: this keeps those in use. */
+void tw_trim_masks(tw_builder *builder);
 /* Ends a kernel of the A2 dialect (cores.c). */
 void tw_divide_among_cores(tw_builder *builder);
 

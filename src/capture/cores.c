@@ -293,6 +293,7 @@ static tw_stmt *stream_for(const survey *all, tw_role core) {
 void tw_divide_among_cores(tw_builder *builder) {
     tw_ir *ir = builder->ir;
     survey all = {builder, .previous = TW_VECTOR};
+    tw_trim_masks(builder);
     place_tiles(ir);
     tw_walk(ir->body, note_inside, &all);
     assign(&all, ir->body, TW_MAIN);

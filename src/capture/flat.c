@@ -5,6 +5,9 @@
  *     T.tile.add(y, x, flat)    ->    parallel i = 8, j = 64 { y[i, j] = x[i, j] + flat[64 * i + j] } */
 #include "capture/builder.h"
 
+#include "analysis/access.h"
+#include "base/integer.h"
+
 enum { MAX_OPERANDS = 8 };
 
 /* What an operand with fewer elements than the destination pairs with. */
@@ -269,6 +272,7 @@ tw_operand tw_build_unpack(tw_builder *builder, const tw_operand *in) {
         *view = *bits_of(builder, view, bools);
         view->allocation->regions[0] = tw_whole(ir, bools);
         view->is_used = true;
+        TW_PUSH(ir->context, builder->masks, view->allocation);
     } else if (!view->is_unpacked) {
         tw_append_stmts(builder, tw_alloc(ir, bools));
         tw_copy_tile(builder, tw_whole_tile(builder, bits_of(builder, view, bools)), whole, -1);
@@ -279,6 +283,22 @@ tw_operand tw_build_unpack(tw_builder *builder, const tw_operand *in) {
     flags.length[0] = tw_times(ir, tw_tile_size(ir, &mask), width);
     flags.is_whole = mask.is_whole;
     return tw_give_value(builder, NULL, &flags);
+}
+
+void tw_trim_masks(tw_builder *builder) {
+    tw_ir *ir = builder->ir;
+    tw_accesses accesses = tw_block_accesses(ir, ir->body);
+    TW_EACH (allocation, builder->masks) {
+        tw_buffer *bools = (*allocation)->regions[0].buffer;
+        int64_t used = 1;
+        TW_EACH (access, accesses)
+            if (access->region.buffer == bools)
+                used = tw_larger(used, tw_saturating_add(tw_bounds(access->region.start[0]).max,
+                                                         access->region.extent ? access->region.extent[0] : 1));
+        bools->shape[0] = tw_index(ir, tw_smaller(used, tw_extent(bools, 0)));
+        (*allocation)->regions[0] = tw_whole(ir, bools);
+    }
+    builder->masks.count = 0;
 }
 
 tw_operand tw_build_pack(tw_builder *builder, const tw_operand *in) {

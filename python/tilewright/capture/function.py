@@ -42,6 +42,14 @@ class Parameter(NamedTuple):
     name: str
     type: TensorType | DType
 
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return getattr(self.type, "shape", ())
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype if isinstance(self.type, TensorType) else self.type
+
 
 @dataclass
 class PrimFunc:

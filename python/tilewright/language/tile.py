@@ -77,7 +77,7 @@ def _in_type_of(x: Any, number: Any) -> Any:
     return scalar.cast(number, x.dtype)
 
 
-fill, clear = tiles.fill, tiles.clear
+clear = tiles.clear
 add, sub, mul, div = map(_binary, (operator.add, operator.sub, operator.mul, operator.truediv))
 max, min, pow = map(_binary, (scalar.max, scalar.min, scalar.pow))
 exp, ln, sqrt, rsqrt, abs = map(_unary, (scalar.exp, scalar.log, scalar.sqrt, scalar.rsqrt, scalar.abs))
@@ -93,6 +93,10 @@ clamp_min, clamp_max = max, min
 sub_experiment, abs_experiment, mins_experiment = sub, abs, min
 row_expand_mul = row_expand_mul_experiment = _by_rows(operator.mul)
 row_expand_sub_experiment, row_expand_div_experiment = _by_rows(operator.sub), _by_rows(operator.truediv)
+
+
+def fill(buffer: Any, value: Any) -> None:
+    tiles.fill(buffer, _flat(value, 0) if isinstance(value, Buffer) and _size(value) == 1 else value)
 
 
 def clamp(out: Any, buffer: Any, min_scalar: Any, max_scalar: Any, count: Any = None) -> None:
@@ -119,7 +123,7 @@ def broadcast(dst: Any, src: Any, axis: int | None = None) -> None:
     """`axis` is the one to repeat along. A vector is tried against the columns first."""
     shape, columns = src.shape, dst.shape[-1]
     if _size(src) == 1:
-        return tiles.fill(dst, _flat(src, 0))
+        return fill(dst, src)
     if axis is None:
         axis = int(shape[-1] != columns)
     pairing = "nothing" if _size(src) == _size(dst) else "rows" if axis % 2 else "columns"
