@@ -3,6 +3,7 @@
 #include "sim/build.h"
 
 #include "base/text.h"
+#include "sim/numbers.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -10,6 +11,7 @@
 #include <ftw.h>
 #include <link.h>
 #include <spawn.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -57,6 +59,7 @@ static const struct {
     {"acl/acl.h", ""},
     {"iostream", ""},
     {"utils/debug/asc_assert.h", ""},
+    {"utils/debug/asc_printf.h", ""},
 };
 
 static const char common_flags[] = "-std=c++17 -O1 -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti -pipe";
@@ -75,6 +78,11 @@ typedef struct {
     char *folder;
     const char *includes; /* may be NULL */
 } build;
+
+typedef struct {
+    size_t size;
+    char bytes[1 << 17];
+} object_file;
 
 static void add_words(tw_context *context, command *words, const char *text) {
     char *rest = (char *)tw_format(context, "%s", text);
@@ -135,16 +143,18 @@ void tw_find_lines(tw_context *context, const tw_sim_kernel *kernel, const uint3
 
 static const char *path_of(build *b, const char *name) { return tw_format(&b->context, "%s/%s", b->folder, name); }
 
-static void write_file(build *b, const char *name, const char *text) {
+static void write_bytes(build *b, const char *name, const char *bytes, size_t size) {
     for (const char *slash = name; (slash = strchr(slash + 1, '/'));)
         mkdir(path_of(b, tw_format(&b->context, "%.*s", (int)(slash - name), name)), S_IRWXU);
     FILE *file = fopen(path_of(b, name), "we");
-    bool is_written = file && fputs(text, file) >= 0;
+    bool is_written = file && fwrite(bytes, 1, size, file) == size;
     if ((file && fclose(file)) || !is_written)
         tw_fail_as(&b->context, TW_ERROR_ENVIRONMENT, (tw_position){0},
                    "the simulator cannot write in %s: %s\tSet TMPDIR to a folder with free space.", b->folder,
                    strerror(errno));
 }
+
+static void write_file(build *b, const char *name, const char *text) { write_bytes(b, name, text, strlen(text)); }
 
 static _Noreturn void reject_source(build *b, const char *output) {
     const char *place = strstr(output, SOURCE_NAME ":");
@@ -197,6 +207,27 @@ static void compile(build *b, const char *flags, const char *input, const char *
         reject_source(b, tw_string(&messages));
 }
 
+/* The hooks are the same for every kernel, and would be a third of its time to build. */
+static void make_hooks(build *b) {
+    static _Atomic(const object_file *) kept;
+    const object_file *known = kept;
+    if (known) {
+        write_bytes(b, "hooks.o", known->bytes, known->size);
+        return;
+    }
+    const char *flags = tw_format(&b->context, "-c -DTW_NARROW=%#jx -DTW_WIDEN=%#jx",
+                                  (uintmax_t)(uintptr_t)tw_narrow_float, (uintmax_t)(uintptr_t)tw_widen_float);
+    compile(b, flags, "hooks.cpp", "hooks.o", NULL);
+    FILE *file = fopen(path_of(b, "hooks.o"), "re");
+    object_file *made = file ? malloc(sizeof *made) : NULL;
+    if (made)
+        made->size = fread(made->bytes, 1, sizeof made->bytes, file);
+    if (!made || !feof(file) || !atomic_compare_exchange_strong(&kept, &known, made))
+        free(made);
+    if (file)
+        fclose(file);
+}
+
 static int find_extent(struct dl_phdr_info *object, size_t size, void *data) {
     (void)size;
     tw_sim_kernel *kernel = data;
@@ -221,6 +252,10 @@ static void load(build *b, const char *path) {
                    "the simulator cannot load the kernel: %s\tDefine every function that it calls, and set TMPDIR to a "
                    "folder whose files may be executed.",
                    dlerror());
+    if (*(bool *)dlsym(kernel->library, "tw_sim_called_early"))
+        tw_fail(
+            &b->context, (tw_position){0},
+            "a global variable is a local array, or is set by a call that needs a core\tDeclare it inside the kernel.");
     kernel->file = open(path, O_RDONLY | O_CLOEXEC);
     kernel->entry = dlsym(kernel->library, "tw_sim_exported");
     *(bool *)dlsym(kernel->library, "tw_sim_is_loaded") = true;
@@ -250,7 +285,7 @@ static void build_in_folder(void *data) {
                          is_ascend ? "ascend" : "cuda",
                          is_ascend ? tw_place_local_arrays(context, program->source) : program->source,
                          program->entry));
-    compile(b, "-c", "hooks.cpp", "hooks.o", NULL);
+    make_hooks(b);
     compile(b, kernel_flags, "kernel.cpp", "kernel.so", "hooks.o");
     load(b, path_of(b, "kernel.so"));
 }

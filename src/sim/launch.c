@@ -4,7 +4,6 @@
 #include "base/dtype.h"
 #include "base/integer.h"
 #include "base/text.h"
-#include "sim/numbers.h"
 
 #include <sys/mman.h>
 
@@ -147,7 +146,7 @@ void tw_make_runners(tw_launch *launch, tw_sim_runner *first, int count, size_t 
         size_t stack_bytes = TW_SIM_STACK_BYTES - (size_t)i * 832 % 32768;
         *runner =
             (tw_sim_runner){{&launch->context, stack, stack_bytes, run_kernel, runner}, launch, (tw_sim_thread *)stack};
-        *runner->thread = (tw_sim_thread){TW_STEPS_PER_POLL, 0, call, tw_narrow_float, tw_widen_float, .fiber = runner};
+        *runner->thread = (tw_sim_thread){TW_STEPS_PER_POLL, 0, call, .fiber = runner};
         TW_PUSH(&launch->context, launch->runners, runner);
     }
 }

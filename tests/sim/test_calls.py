@@ -1,4 +1,4 @@
-"""What the calls compute, against NumPy. Those that the compiler emits are also covered by every test that runs on a2."""
+"""What the calls compute, against NumPy. Every test that runs on a2 covers those that the compiler emits."""
 
 import re
 
@@ -90,7 +90,8 @@ VECTOR = [
         X,
     ),
     (
-        "asc_set_atomic_max_float(); asc_copy_ub2gm_sync(x, b, 1024); asc_set_atomic_none(); asc_copy_gm2ub(z, x, 1024);",
+        "asc_set_atomic_max_float(); asc_copy_ub2gm_sync(x, b, 1024); asc_set_atomic_none();"
+        "asc_copy_gm2ub(z, x, 1024);",
         np.maximum(X, Y),
         X,
         Y,

@@ -1,4 +1,4 @@
-"""Each rule of the A2, on the kernels of faults.asc. In an expected text, {load} is the line that is marked `// load`."""
+"""Each rule of the A2, on the kernels of faults.asc. In a finding, {load} is the line marked `// load`."""
 
 import functools
 import re
@@ -88,6 +88,7 @@ FINDINGS = {
         "no_sync_address": ["before asc_set_ffts_base_addr"],
         "small_products": ["race on c ", "asc_sync_pipe(PIPE_M)"],
         "unit_never_full": ["deadlock", "PIPE_FIX", "{hand_over}", "unit flag 3"],
+        "unit_left_full": ["unit flag of c ", "left set"],
         "no_unit_flag": ["race on c ", "(PIPE_M, PIPE_FIX, id)"],
         "scalar_flag_on_cube": ["no flags from PIPE_MTE2 to PIPE_S"],
         "full_queue": ["deadlock", "room in the queue of PIPE_M, which holds 32"],
@@ -122,6 +123,12 @@ def test_a_call_that_is_not_modelled_is_named(tmp_path):
     (tmp_path / "sort.asc").write_text("__global__ __vector__ void sort(float *x) {\n  asc_bitsort(x, x, x, 1);\n}\n")
     with pytest.raises(KernelError, match=r"sort.asc:2: the simulator does not model asc_bitsort"):
         SourceKernel(tmp_path / "sort.asc")
+
+
+def test_local_memory_outside_a_function_is_refused(tmp_path):
+    (tmp_path / "early.asc").write_text("__ubuf__ float x[8];\n__global__ __vector__ void early() { x[0] = 1; }\n")
+    with pytest.raises(KernelError, match="a global variable is a local array"):
+        SourceKernel(tmp_path / "early.asc")
 
 
 @pytest.mark.targets("a2", "sm_90")

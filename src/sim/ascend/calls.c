@@ -1,4 +1,4 @@
-#define _GNU_SOURCE
+/* Every call that is modelled, and the checks of its arguments. */
 #include "sim/ascend/npu.h"
 
 #include <regex.h>

@@ -117,7 +117,8 @@ const tw_call_form tw_form_image2l0a = {
 
 typedef struct tw_unit {
     bool is_full;
-    int32_t clock; /* of the instruction that flipped it, as are the times */
+    uint32_t site; /* of the instruction that flipped it, as is the rest */
+    int32_t clock;
     double start, end;
 } tw_unit;
 
@@ -155,7 +156,7 @@ static bool visit_units(tw_pipe *pipe, unit_action action, double start, double 
         for (int64_t i = tw_larger(offset / UNIT, 0); i < last; i++) {
             tw_unit *unit = &core->units[i];
             if (action == FLIP) {
-                *unit = (tw_unit){pipe->kind == PIPE_M, pipe->clock, start, *end};
+                *unit = (tw_unit){pipe->kind == PIPE_M, pipe->current->site, pipe->clock, start, *end};
             } else if (unit->is_full == (pipe->kind == PIPE_M)) {
                 return false;
             } else {
@@ -188,6 +189,16 @@ static void pass_units(tw_pipe *pipe) {
     visit_units(pipe, FLIP, pipe->current->time + handover, &end);
     pipe->time.next = next;
     tw_wake(&core->pipes[pipe->kind == PIPE_M ? PIPE_FIX : PIPE_M], core->units);
+}
+
+void tw_check_units_at_exit(const tw_core *core) {
+    tw_launch *launch = core->npu->launch;
+    for (int64_t i = 0; core->units && i < core->memories[TW_L0C].size / UNIT; i++)
+        if (core->units[i].is_full)
+            TW_FINDING(
+                launch, core->units[i].site,
+                "the unit flag of %s is left set\tA copy with unit flag 3 must cover all that the product computed.",
+                tw_describe_place(launch, &core->memories[TW_L0C], i * UNIT));
 }
 
 /* ---- The product ---- */

@@ -156,6 +156,7 @@ static void leave(tw_sim_runner *runner) {
     tw_time_scalar(&core->pipes[PIPE_S], 0);
     tw_drain(core);
     tw_check_cache_at_exit(core);
+    tw_check_units_at_exit(core);
     if (core->modes.atomic)
         TW_FINDING(runner->launch, runner->site,
                    "%s exits in an atomic mode, which would outlast the kernel\tCall asc_set_atomic_none.",

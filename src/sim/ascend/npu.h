@@ -211,6 +211,8 @@ void tw_store_global(tw_pipe *pipe, tw_spot to, int64_t bytes, const uint8_t *da
 /* Transposes a square of elements of this size. If it is two fractals, they land `apart` bytes from each other. */
 void tw_move_square(tw_pipe *pipe, tw_spot to, int64_t apart, tw_spot from, int64_t size);
 
+void tw_check_units_at_exit(const tw_core *core);
+
 /* ---- arithmetic.c ---- */
 
 enum { TW_MAX_LANES = 128 };

@@ -22,8 +22,7 @@ typedef struct tw_sim_thread {
     int64_t steps_left; /* counts down at each basic block */
     int64_t iterations; /* of loops in the source, which unlike basic blocks do not depend on the host compiler */
     int64_t (*call)(struct tw_sim_thread *thread, int operation, const int64_t *operands, uintptr_t site);
-    uint32_t (*narrow)(int dtype, float value);
-    float (*widen)(int dtype, uint32_t bits);
+
     uintptr_t watch_start, watch_end; /* the part of its own stack whose accesses the engine wants to hear of */
     void *fiber;
 } tw_sim_thread;

@@ -17,8 +17,6 @@
 #define __schedmode__(mode)
 #define ASC_IS_AIC (tw_sim_ask(TW_ASCEND_IS_CUBE, 0))
 #define ASC_IS_AIV (!ASC_IS_AIC)
-#define block_idx asc_get_block_idx()
-#define block_num asc_get_block_num()
 #define ascendc_assert(holds, ...) ((holds) ? (void)0 : (void)tw_call(TW_SIM_FAIL, "assertion failed: ", #__VA_ARGS__))
 
 // The engine rewrites `__ubuf__ float x[64];` and its kin to this.
@@ -87,3 +85,11 @@ struct tw_asc {
     }
 };
 #include "calls.hpp"
+
+// Variables of the vendor's compiler, which a kernel may shadow.
+constexpr struct {
+    TW_INLINE operator int64_t() const { return asc_get_block_idx(); }
+} block_idx;
+constexpr struct {
+    TW_INLINE operator int64_t() const { return asc_get_block_num(); }
+} block_num;

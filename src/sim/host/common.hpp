@@ -9,7 +9,11 @@
 #define TW_INLINE inline __attribute__((always_inline))
 
 extern "C" {
-int64_t tw_sim_call(int operation, int count, ...);
+#if __has_attribute(nomerge) // Clang would make one call of two, and lose both lines
+__attribute__((nomerge))
+#endif
+int64_t
+tw_sim_call(int operation, int count, ...);
 // For answers that never change within a thread.
 __attribute__((const)) int64_t tw_sim_ask(int operation, int64_t which);
 __attribute__((const)) uint32_t tw_sim_narrow(int dtype, float value);

@@ -14,7 +14,13 @@ static inline tw_sim_thread *self() {
 
 // Constructors of the kernel's globals run on the loader's stack, before the engine sets this.
 extern "C" {
-__attribute__((visibility("default"))) bool tw_sim_is_loaded;
+__attribute__((visibility("default"))) bool tw_sim_is_loaded, tw_sim_called_early;
+}
+
+static inline int64_t call(int operation, const int64_t *operands, uintptr_t site) {
+    if (!tw_sim_is_loaded)
+        tw_sim_called_early = true;
+    return tw_sim_is_loaded ? self()->call(self(), operation, operands, site) : 0;
 }
 
 static inline void touch(int operation, const void *pointer, size_t bytes, size_t alignment, uintptr_t site) {
@@ -29,7 +35,7 @@ static inline void touch(int operation, const void *pointer, size_t bytes, size_
 
 static void fail(const char *cause, uintptr_t site) {
     int64_t operands[] = {(int64_t)cause, (int64_t) ""};
-    self()->call(self(), TW_SIM_FAIL, operands, site);
+    call(TW_SIM_FAIL, operands, site);
 }
 
 static void *copy(void *to, const void *from, size_t bytes, size_t to_alignment, size_t from_alignment,
@@ -48,17 +54,18 @@ int64_t tw_sim_call(int operation, int count, ...) {
     for (int i = 0; i < count; i++)
         operands[i] = va_arg(values, int64_t);
     va_end(values);
-    return self()->call(self(), operation, operands, SITE);
+    return call(operation, operands, SITE);
 }
 
-int64_t tw_sim_ask(int operation, int64_t which) { return self()->call(self(), operation, &which, SITE); }
+int64_t tw_sim_ask(int operation, int64_t which) { return call(operation, &which, SITE); }
 void tw_sim_step() {
     if (tw_sim_is_loaded)
         self()->iterations++;
 }
 
-uint32_t tw_sim_narrow(int dtype, float value) { return self()->narrow(dtype, value); }
-float tw_sim_widen(int dtype, uint32_t bits) { return self()->widen(dtype, bits); }
+// The addresses of the engine's conversions come on the command line, since constructors of globals need them too.
+uint32_t tw_sim_narrow(int dtype, float value) { return ((uint32_t(*)(int, float))TW_NARROW)(dtype, value); }
+float tw_sim_widen(int dtype, uint32_t bits) { return ((float (*)(int, uint32_t))TW_WIDEN)(dtype, bits); }
 
 void tw_sim_copy(void *to, const void *from, size_t bytes, size_t to_alignment, size_t from_alignment) {
     copy(to, from, bytes, to_alignment, from_alignment, SITE);
