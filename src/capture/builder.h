@@ -134,6 +134,8 @@ const char *tw_show_shape(tw_builder *builder, int rank, tw_expr *const *lengths
 
 /* ---- The rest ---- */
 
+/* `source`, or a copy of it if writing `target` element by element could change it. */
+tw_tile tw_clear_of(tw_builder *builder, tw_tile source, const tw_tile *target);
 /* A copy by TileLang's rules, or an atomic for each element if `combine` is not negative (copy.c). */
 void tw_copy_tile(tw_builder *builder, tw_tile to, tw_tile from, int combine);
 void tw_fill_tile(tw_builder *builder, tw_tile target, tw_expr *value, int combine);
@@ -166,6 +168,10 @@ tw_performer tw_build_reducer, tw_build_reset, tw_build_contribute;
 tw_performer tw_build_coordinate, tw_build_lay_out, tw_build_block_order;
 tw_performer tw_build_move, tw_build_flat, tw_build_each, tw_build_overlaps, tw_build_unpack, tw_build_pack,
     tw_build_scope, tw_build_flag, tw_build_drain;
+
+static inline bool tw_is_long(const tw_tile *tile, int axis) {
+    return tile->length[axis] && !tw_is_constant(tile->length[axis], 1);
+}
 
 /* The names of tw_combine's values. */
 static inline const char *const *tw_combine_names(void) { return tw_ops[TW_ATOMIC].attributes[0].values; }

@@ -22,7 +22,7 @@ typedef struct {
 static side side_of(tw_tile tile) {
     side made = {.tile = tile};
     for (int axis = 0; axis < tile.view->rank; axis++)
-        if (tile.length[axis] && !tw_is_constant(tile.length[axis], 1))
+        if (tw_is_long(&tile, axis))
             made.axes[made.count++] = axis;
     return made;
 }
@@ -176,6 +176,45 @@ static int open_transfer(tw_builder *builder, side to, side *from, tw_expr *valu
     return opened;
 }
 
+/* Whether no iteration reads an element that another writes. */
+static bool is_apart_or_same(tw_ir *ir, const tw_tile *a, const tw_tile *b) {
+    if (a->view != b->view)
+        return a->view->buffer != b->view->buffer;
+    bool is_aligned = true;
+    for (int axis = 0; axis < a->view->rank; axis++) {
+        tw_expr *one = tw_index(ir, 1), *gap = tw_sub(ir, b->start[axis], a->start[axis]);
+        tw_expr *lengths[] = {a->length[axis] ? a->length[axis] : one, b->length[axis] ? b->length[axis] : one};
+        if (tw_prove(ir, tw_binary(ir, TW_LE, lengths[0], gap)) ||
+            tw_prove(ir, tw_binary(ir, TW_LE, lengths[1], tw_unary(ir, TW_NEG, gap))))
+            return true;
+        if (tw_is_long(a, axis) || tw_is_long(b, axis))
+            is_aligned &=
+                tw_prove_equal(ir, a->start[axis], b->start[axis]) && tw_prove_equal(ir, lengths[0], lengths[1]);
+    }
+    return is_aligned;
+}
+
+static tw_tile snapshot(tw_builder *builder, tw_tile source) {
+    const tw_view *view = source.view;
+    tw_expr *shape[TW_MAX_RANK];
+    for (int axis = 0; axis < view->rank; axis++) {
+        tw_expr *length = source.length[axis] ? source.length[axis] : tw_index(builder->ir, 1);
+        shape[axis] = length->op == TW_INT ? length : view->shape[axis];
+    }
+    bool is_own = view->buffer->space == TW_LOCAL || tw_parallel_scope(builder);
+    tw_tile copy =
+        tw_temporary(builder, view->buffer->name, is_own ? TW_LOCAL : TW_FRAGMENT, view->dtype, view->rank, shape);
+    for (int axis = 0; axis < view->rank; axis++)
+        copy.length[axis] = source.length[axis];
+    copy.is_whole = source.is_whole;
+    tw_copy_tile(builder, copy, source, -1);
+    return copy;
+}
+
+tw_tile tw_clear_of(tw_builder *builder, tw_tile source, const tw_tile *target) {
+    return is_apart_or_same(builder->ir, target, &source) ? source : snapshot(builder, source);
+}
+
 static const char *transfer_paired(tw_builder *builder, side to, side from, tw_expr *const *extents, int combine,
                                    tw_operand layout, tw_operand width) {
     tw_region regions[2];
@@ -200,7 +239,7 @@ static const char *transfer(tw_builder *builder, tw_tile target, tw_tile source,
         widen_point(&target, &source);
     else if (is_point(&source))
         widen_point(&source, &target);
-    side to = side_of(target), from = side_of(source);
+    side to = side_of(target), from = side_of(tw_clear_of(builder, source, &target));
     tw_expr *extents[TW_MAX_RANK];
     pair(builder, &to, &from, extents);
     return transfer_paired(builder, to, from, extents, combine, layout, width);
@@ -233,11 +272,8 @@ tw_operand tw_build_transpose(tw_builder *builder, const tw_operand *in) {
             shape[rank++] = source.length[axis];
     if (rank < 2)
         TW_REFUSE(builder, "a transpose swaps the last two axes, and its source has %d", rank);
-    if (source.view->buffer == to.tile.view->buffer) {
-        tw_tile stage = tw_temporary(builder, "transposed", TW_FRAGMENT, source.view->dtype, rank, shape);
-        tw_copy_tile(builder, stage, source, -1);
-        source = stage;
-    }
+    if (source.view->buffer == to.tile.view->buffer)
+        source = snapshot(builder, source);
     side from = side_of(source);
     if (!tw_is_constant(shape[rank - 1], 1) && !tw_is_constant(shape[rank - 2], 1))
         turn(&from);
@@ -291,6 +327,8 @@ tw_operand tw_build_move(tw_builder *builder, const tw_operand *in) {
     }
     if (had_point)
         widen_point(point, &other);
+    source = transposes && source.view->buffer == target.view->buffer ? snapshot(builder, source)
+                                                                      : tw_clear_of(builder, source, &target);
     side to = side_of(target), from = side_of(source);
     from.rectifies = tw_flag_of(builder, in[2], "`enable_relu`");
     from.rounds = tw_is_float(source.view->dtype) && !tw_is_float(target.view->dtype);

@@ -14,10 +14,6 @@ enum { MAX_OPERANDS = 8 };
 typedef enum { NOTHING, BY_SHAPE, ROWS, COLUMNS } pairing;
 static const char *const pairing_names[] = {"nothing", "shape", "rows", "columns", NULL};
 
-static bool is_long(const tw_tile *tile, int axis) {
-    return tile->length[axis] && !tw_is_constant(tile->length[axis], 1);
-}
-
 tw_expr *tw_tile_size(tw_ir *ir, const tw_tile *tile) {
     tw_expr *size = tw_index(ir, 1);
     for (int axis = 0; axis < tile->view->rank; axis++)
@@ -31,7 +27,7 @@ static bool is_contiguous(tw_ir *ir, const tw_tile *tile) {
         if (has_begun &&
             !tw_prove_equal(ir, tile->length[axis] ? tile->length[axis] : tw_index(ir, 1), tile->view->shape[axis]))
             return false;
-        has_begun |= is_long(tile, axis);
+        has_begun |= tw_is_long(tile, axis);
     }
     return true;
 }
@@ -53,12 +49,12 @@ tw_tile tw_flat_element(tw_builder *builder, tw_tile tile, tw_expr *position) {
         tile = tw_whole_tile(builder, tile.view);
     }
     int first = 0;
-    while (first < tile.view->rank - 1 && !is_long(&tile, first))
+    while (first < tile.view->rank - 1 && !tw_is_long(&tile, first))
         first++;
     for (int axis = tile.view->rank - 1; axis >= 0; axis--) {
         if (axis == first) {
             tile.start[axis] = tw_add(ir, tile.start[axis], tw_simplify(ir, position));
-        } else if (is_long(&tile, axis)) {
+        } else if (tw_is_long(&tile, axis)) {
             tw_expr *step = tw_binary(ir, TW_FLOOR_MOD, position, tile.length[axis]);
             tile.start[axis] = tw_add(ir, tile.start[axis], tw_simplify(ir, step));
             position = tw_binary(ir, TW_FLOOR_DIV, position, tile.length[axis]);
@@ -95,7 +91,7 @@ typedef struct {
 static bool has_shape_of(tw_ir *ir, const tw_tile *tile, const sweep *loop) {
     int count = 0;
     for (int axis = 0; axis < tile->view->rank; axis++)
-        if (is_long(tile, axis) &&
+        if (tw_is_long(tile, axis) &&
             (count == loop->rank || !tw_prove_equal(ir, tile->length[axis], loop->extents[count++])))
             return false;
     return count == loop->rank;
@@ -105,40 +101,12 @@ static tw_tile in_step(tw_builder *builder, tw_tile tile, const sweep *loop) {
     if (!has_shape_of(builder->ir, &tile, loop))
         return tw_flat_element(builder, tile, loop->position);
     for (int axis = 0, next = 0; axis < tile.view->rank; axis++) {
-        if (is_long(&tile, axis))
+        if (tw_is_long(&tile, axis))
             tile.start[axis] = tw_add(builder->ir, tile.start[axis], loop->indices[next++]);
         tile.length[axis] = NULL;
     }
     tile.is_whole = false;
     return tile;
-}
-
-/* Whether no iteration reads an element that another writes. */
-static bool is_apart_or_same(tw_ir *ir, const tw_tile *a, const tw_tile *b) {
-    if (a->view != b->view)
-        return a->view->buffer != b->view->buffer;
-    bool is_aligned = true;
-    for (int axis = 0; axis < a->view->rank; axis++) {
-        tw_expr *one = tw_index(ir, 1), *gap = tw_sub(ir, b->start[axis], a->start[axis]);
-        tw_expr *lengths[] = {a->length[axis] ? a->length[axis] : one, b->length[axis] ? b->length[axis] : one};
-        if (tw_prove(ir, tw_binary(ir, TW_LE, lengths[0], gap)) ||
-            tw_prove(ir, tw_binary(ir, TW_LE, lengths[1], tw_unary(ir, TW_NEG, gap))))
-            return true;
-        if (is_long(a, axis) || is_long(b, axis))
-            is_aligned &=
-                tw_prove_equal(ir, a->start[axis], b->start[axis]) && tw_prove_equal(ir, lengths[0], lengths[1]);
-    }
-    return is_aligned;
-}
-
-/* The same part of a copy of the buffer. */
-static tw_tile snapshot(tw_builder *builder, tw_tile tile) {
-    tw_view *view = tile.view;
-    tw_tile copy = tw_temporary(builder, view->buffer->name, TW_UB, view->dtype, view->rank, view->shape);
-    tw_tile part = tile;
-    part.view = copy.view;
-    tw_copy_tile(builder, part, tile, -1);
-    return part;
 }
 
 static pairing pairing_of(tw_builder *builder, const tw_tile *tile, const sweep *loop, pairing asked) {
@@ -182,7 +150,7 @@ static sweep sweep_of(tw_builder *builder, tw_tile to, tw_operand count) {
     tw_ir *ir = builder->ir;
     sweep loop = {.to = to, .count = tw_tile_size(ir, &to)};
     for (int axis = 0; axis < to.view->rank; axis++)
-        if (is_long(&to, axis))
+        if (tw_is_long(&to, axis))
             loop.extents[loop.rank++] = to.length[axis];
     if (count.kind != TW_OPERAND_NONE) {
         tw_expr *size = loop.count;
@@ -219,8 +187,7 @@ tw_operand tw_build_each(tw_builder *builder, const tw_operand *in) {
             continue;
         tiles[i] = tw_tile_of(builder, given[i], "an operand");
         pairings[i] = pairing_of(builder, &tiles[i], &loop, i == in[2].count - 1 ? last : NOTHING);
-        if (!is_apart_or_same(ir, &loop.to, &tiles[i]))
-            tiles[i] = snapshot(builder, tiles[i]);
+        tiles[i] = tw_clear_of(builder, tiles[i], &loop.to);
         tw_hold_tile(builder, &tiles[i]);
     }
     tw_hold_tile(builder, &loop.to);

@@ -116,13 +116,47 @@ def main(A: T.Tensor((4096, 4096), "float32"), n: T.int32):
 """
 
 
-@pytest.mark.parametrize("statement", STATEMENTS)
+A2_STATEMENTS = {
+    "T.tile.add(u, u, T.alloc_ub((16,), 'float32'))": "(16) of `tile` has too few elements for (8, 16) of `u`",
+    "T.tile.add(u, u, T.alloc_ub((8, 1), 'float32'))": "has too few elements",
+    "T.tile.exp(u, u[0, :])": "has too few elements",
+    "T.tile.cast(u, u, 'CAST_NONE', 129)": "more than the elements of `u`",
+    "T.tile.cast(u, u, 'CAST_UP', 8)": 'mode cannot be "CAST_UP"',
+    "T.tile.compare(u, u, 0, 'EQ')": "`u` cannot be a mask",
+    "T.tile.bilinear_interpolation(u)": "no T.tile.bilinear_interpolation",
+    "T.copy(u, a)": "does not fit (16, 16) of `a`",
+    "T.reinterpretcast(a, u, 'half')": "cannot be seen as float16",
+    "T.copy(c[vid * 8, 0], u)": "is in the Cube core's memory",
+    "with T.Scope('C'): T.tile.fill(u, 0)": "is in the Vector core's memory",
+    "if u[0, 0] > vid: T.gemm_v0(a, a, c); T.tile.fill(u, 0)": "the Cube core needs this line",
+    "T.copy(c, A[0, 0]); T.copy(A[0, 0], a); T.copy(c, A[0, 0]); T.copy(A[vid, 0], u)": "cannot be paired",
+    "with T.Scope('V'): T.set_flag('m', 'fix', 0)": "a pipe that the Vector core does not have",
+    "T.set_flag('v', 'v', 0)": "from one pipe to another",
+    "T.set_flag('v', 'mte4', 0)": 'a pipe cannot be "mte4"',
+    "T.set_flag('v', 'mte3', -1)": "a flag's id must be from 0",
+    "T.set_cross_flag('V', 0, mode=0)": "`mode` cannot be 0",
+    "T.sync_all()": "barrier over all blocks",
+    "T.shmem_put_nbi(A, A, 1, 0)": "between devices",
+}
+
+A2_TEMPLATE = """\
+import tilewright.language as T
+@T.prim_func
+def main(A: T.Tensor((64, 64), "float16")):
+    with T.Kernel(1, is_npu=True) as (cid, vid):
+        a, c = T.alloc_L1((16, 16), "float16"), T.alloc_L0C((16, 16), "float32")
+        u = T.alloc_ub((8, 16), "float32")
+        {}
+"""
+
+
+@pytest.mark.parametrize("statement", STATEMENTS | A2_STATEMENTS)
 def test_statement(tmp_path, statement):
     path = tmp_path / "kernel.py"
-    path.write_text(TEMPLATE.format(statement))
+    path.write_text((TEMPLATE if statement in STATEMENTS else A2_TEMPLATE).format(statement))
     with pytest.raises(tilewright.KernelError) as caught:
         exec(compile(path.read_text(), path, "exec"), {})
-    assert STATEMENTS[statement] in caught.value.cause
+    assert (STATEMENTS | A2_STATEMENTS)[statement] in caught.value.cause
     assert str(caught.value).startswith(f"{path}:7: ")
     assert statement.splitlines()[0] in str(caught.value)
 

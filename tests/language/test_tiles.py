@@ -193,6 +193,22 @@ def test_atomics_on_tiles_lanes_and_elements(run, random):
     assert_array_equal(most, x.max((0, 2)))
 
 
+def test_a_source_that_overlaps_its_destination_is_read_first(run, random):
+    @T.prim_func
+    def shift(X: T.Tensor((200,), "float32")):
+        with T.Kernel(1):
+            x = T.alloc_shared((200,), "float32")
+            T.copy(X, x)
+            T.atomic_add(x[0:128], x[1:129])
+            T.copy(x[0:190], x[10:200])
+            T.copy(x, X)
+
+    x = integers(random, 200)
+    expected = x + np.pad(x[1:129], (0, 72))
+    run(shift, x)
+    assert_array_equal(x, np.concatenate([expected[:10], expected[:190]]))
+
+
 def test_transposes_into_another_tile_and_in_place(run, random):
     @tilewright.jit
     def turn(X: T.Tensor((2, 8, 24), "float32")):
