@@ -3,12 +3,12 @@
 #include "analysis/taint.h"
 #include "base/integer.h"
 #include "base/text.h"
-#include "cuda/lower.h"
+#include "cuda/passes.h"
 #include "cuda/tiles.h"
 #include "lower/passes.h"
 
 /* Each load needs events of its own, and there are only so many. */
-enum { MOST_BULK_LOADS = 24, MOST_MAP_RANK = 5, LARGEST_BOX = 256, NARROWEST_ASYNC = 4 };
+enum { MOST_BULK_LOADS = 24, MOST_MAP_RANK = 5, NARROWEST_ASYNC = 4 };
 
 /* The most elements, up to 16 bytes, of which every row of the region is a whole, aligned number. */
 static int64_t row_alignment(const tw_region *region) {
@@ -30,7 +30,8 @@ static bool is_plain_load(const tw_stmt *copy) {
     return to->space == TW_SHARED && from->space == TW_GLOBAL && to->dtype == from->dtype && to->rank && from->rank;
 }
 
-int64_t tw_async_width(tw_ir *ir, const tw_stmt *copy) {
+/* How many elements each cp.async could move. */
+static int64_t async_width(tw_ir *ir, const tw_stmt *copy) {
     const tw_region *to = &copy->regions[0], *from = &copy->regions[1];
     int last = from->buffer->rank - 1;
     int64_t width = tw_gcd(tw_gcd(row_alignment(to), row_alignment(from)), tw_extent(to->buffer, to->buffer->rank - 1));
@@ -47,7 +48,7 @@ int64_t tw_async_width(tw_ir *ir, const tw_stmt *copy) {
         if (layout->swizzle.bits)
             width = tw_gcd(width, INT64_C(1) << layout->swizzle.base);
     }
-    return width * tw_bytes(to->buffer->dtype) >= NARROWEST_ASYNC ? width : 0;
+    return tw_gcd(width, copy->copy.vector);
 }
 
 static bool suits_tensor_map(const tw_region *region) {
@@ -70,7 +71,7 @@ static bool suits_panels(tw_ir *ir, const tw_region *region) {
         return false;
     int64_t width = tw_panel_width(region->buffer), rows = region->extent[last - 1];
     return tw_is_aligned_tile(ir, region, width) && region->extent[last] % width == 0 &&
-           (rows <= LARGEST_BOX || rows % TW_TILE_ROWS == 0);
+           (rows <= TW_LARGEST_BOX || rows % TW_TILE_ROWS == 0);
 }
 
 typedef struct {
@@ -85,7 +86,7 @@ typedef struct {
 
 /* The producer runs ahead by itself, so it cannot follow what the other threads work out or write. */
 static void choose_load(chooser *c, tw_stmt *copy, bool is_bound, bool is_pipelined) {
-    int64_t async_bytes = tw_async_width(c->ir, copy) * tw_bytes(copy->regions[0].buffer->dtype);
+    int64_t width = async_width(c->ir, copy);
     tw_buffer *tile = copy->regions[0].buffer;
     bool wants_tma = c->has_tma && !c->compilation->options.no_warp_specialization && tile->layout &&
                      tw_thread_count(c->ir) + TW_WARP_GROUP <= TW_MOST_THREADS;
@@ -94,9 +95,10 @@ static void choose_load(chooser *c, tw_stmt *copy, bool is_bound, bool is_pipeli
         tw_give_panels(c->compilation, tile);
         copy->engine = TW_BULK_LOAD;
         c->bulk_loads++;
-    } else if (async_bytes >= (is_pipelined ? NARROWEST_ASYNC : TW_VECTOR_BYTES)) {
+    } else if (width * tw_bytes(tile->dtype) >= (is_pipelined ? NARROWEST_ASYNC : TW_VECTOR_BYTES)) {
         /* A narrow cp.async is slower than a load and a store, and pays only by running ahead. */
         copy->engine = TW_ASYNC_COPY;
+        copy->copy.vector = (int)width;
         if (wants_tma)
             tw_note_fallback(c->compilation, copy->position, "TMA cannot make this copy, so cp.async does");
     } else if (is_pipelined) {
@@ -104,11 +106,15 @@ static void choose_load(chooser *c, tw_stmt *copy, bool is_bound, bool is_pipeli
     }
 }
 
-/* Nothing waits for the data to reach global memory, so nothing else in the kernel may touch that tensor. */
+/* Nothing waits for the data to reach global memory, so nothing else in the kernel may touch that tensor. TMA
+ * writes whole 16-byte pieces, so rows must end on one. */
 static void choose_store(chooser *c, tw_stmt *copy) {
     tw_ir *ir = c->ir;
     const tw_region *to = &copy->regions[0], *from = &copy->regions[1];
+    const tw_buffer *tensor = to->buffer;
     if (!c->has_tma || !suits_tensor_map(to) || c->counts[to->buffer->id] != 1 || to->buffer->may_overlap)
+        return;
+    if (tw_divisor(tensor->shape[tensor->rank - 1]) * tw_bytes(tensor->dtype) % TW_VECTOR_BYTES)
         return;
     for (int axis = 0; axis < to->buffer->rank; axis++)
         if (tw_bounds(to->start[axis]).min < 0)

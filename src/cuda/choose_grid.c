@@ -7,7 +7,7 @@
 #include "layout/layout.h"
 #include "lower/passes.h"
 
-enum { SCHEDULERS = 4, SCHEDULER_REGISTERS = 512, SCALAR_REGISTERS = 32, RESERVED_BYTES = 1024 };
+enum { SCALAR_REGISTERS = 32, RESERVED_BYTES = 1024 };
 
 typedef struct {
     tw_ir *ir;
@@ -35,14 +35,13 @@ bool tw_has_room_for_two(const tw_chip *chip, int64_t shared_bytes) {
     return 2 * shared_bytes + RESERVED_BYTES <= chip->memories[TW_SHARED].capacity;
 }
 
-static bool has_registers_for_two(tw_ir *ir) {
+static bool has_registers_for_two(const tw_chip *chip, tw_ir *ir) {
     int64_t threads = tw_thread_count(ir), bytes = 0;
     const int *counts = tw_count_accesses(ir, ir->body);
     TW_EACH (buffer, ir->buffers)
         if ((*buffer)->space == TW_FRAGMENT && counts[(*buffer)->id])
             bytes += tw_version_bytes(*buffer);
-    int64_t warps_per_scheduler = tw_ceil_quotient(2 * (threads / TW_WARP + 1), SCHEDULERS);
-    return bytes / threads / 4 + SCALAR_REGISTERS <= SCHEDULER_REGISTERS / warps_per_scheduler;
+    return bytes / threads / 4 + SCALAR_REGISTERS <= tw_register_limit(chip, threads + TW_WARP, 2);
 }
 
 void tw_choose_grid(tw_compilation *compilation) {
@@ -54,7 +53,8 @@ void tw_choose_grid(tw_compilation *compilation) {
         if (ir->grid[axis].extent)
             blocks = tw_saturating_multiply(blocks, tw_bounds(ir->grid[axis].extent).max);
     bool takes_turns = s.has_producer && blocks > compilation->chip->cores;
-    bool pairs_up = takes_turns && tw_has_room_for_two(compilation->chip, s.loaded_bytes) && has_registers_for_two(ir);
+    bool pairs_up = takes_turns && tw_has_room_for_two(compilation->chip, s.loaded_bytes) &&
+                    has_registers_for_two(compilation->chip, ir);
     compilation->program->resident_blocks = pairs_up ? 2 : 0;
     compilation->plan.persistent &= takes_turns && !pairs_up && !s.is_uneven;
     /* A workspace is sized by the blocks that start. */

@@ -6,13 +6,13 @@
 #include "cuda/tiles.h"
 #include "lower/passes.h"
 
-enum { ROWS = 16, COLUMNS = 8, DEPTH = 16, GROUP_WARPS = TW_WARP_GROUP / TW_WARP, SHARED_BYTES_PER_CYCLE = 128 };
+enum { GROUP_WARPS = TW_WARP_GROUP / TW_WARP, SHARED_BYTES_PER_CYCLE = 128 };
 
 static double split_cycles(const tw_compilation *compilation, const tw_stmt *gemm, int64_t down, int64_t across) {
     tw_gemm_shape shape = tw_shape_of_gemm(gemm);
     double m = (double)shape.m, n = (double)shape.n, k = (double)shape.k;
     double a_reads = gemm->regions[1].buffer->space == TW_SHARED ? (double)across : 0;
-    double b_reads = gemm->engine == TW_TENSOR ? m / (ROWS * GROUP_WARPS) : (double)down;
+    double b_reads = gemm->engine == TW_TENSOR ? m / (TW_MMA_ROWS * GROUP_WARPS) : (double)down;
     double fetch = (m * a_reads + n * b_reads) * k * 2 / SHARED_BYTES_PER_CYCLE;
     double used = (double)(down * across * TW_WARP) / (double)tw_thread_count(compilation->ir);
     return m * n * k / compilation->chip->multiply_adds_per_cycle / used + fetch / 2;
@@ -25,14 +25,14 @@ tw_product_splits tw_list_product_splits(tw_compilation *compilation, const tw_s
     tw_product_splits splits = {0};
     for (int64_t down = warps / step * step; down > 0; down -= step) {
         int64_t across = warps / down;
-        while (shape.n % (across * COLUMNS))
+        while (shape.n % (across * TW_MMA_COLUMNS))
             across--;
-        if (shape.m % (down * ROWS))
+        if (shape.m % (down * TW_MMA_ROWS))
             continue;
         tw_product_split split = {.cycles = split_cycles(compilation, gemm, down, across)};
         tw_layout_add(ir, &split.threads, (tw_digit){1, TW_IN_THREAD, 4, 2, 1});
         tw_layout_add(ir, &split.threads, (tw_digit){0, TW_IN_THREAD, 8, 1, 4});
-        tw_layout_add(ir, &split.threads, (tw_digit){0, TW_IN_THREAD, down, ROWS, TW_WARP});
+        tw_layout_add(ir, &split.threads, (tw_digit){0, TW_IN_THREAD, down, TW_MMA_ROWS, TW_WARP});
         tw_layout_add(ir, &split.threads, (tw_digit){1, TW_IN_THREAD, across, shape.n / across, TW_WARP * down});
         TW_PUSH(ir->context, splits, split);
     }
@@ -45,9 +45,11 @@ tw_product_splits tw_list_product_splits(tw_compilation *compilation, const tw_s
 static const char *why_not_tensor_cores(const tw_ir *ir, const tw_stmt *gemm) {
     tw_dtype a = gemm->regions[1].buffer->dtype, c = gemm->regions[0].buffer->dtype;
     tw_gemm_shape shape = tw_shape_of_gemm(gemm);
-    if ((a != TW_F16 && a != TW_BF16) || gemm->regions[2].buffer->dtype != a || !tw_is_float(c) || c == TW_F64)
+    if ((a != TW_F16 && a != TW_BF16) || gemm->regions[2].buffer->dtype != a)
         return "its operands are not both float16 or both bfloat16";
-    if (shape.m % ROWS || shape.n % COLUMNS || shape.k % DEPTH)
+    if (c == TW_F64)
+        return "it accumulates in float64";
+    if (shape.m % TW_MMA_ROWS || shape.n % TW_MMA_COLUMNS || shape.k % TW_MMA_DEPTH)
         return "its sizes are not multiples of 16 x 8 x 16";
     return tw_thread_count(ir) < TW_WARP ? "the block is smaller than a warp" : NULL;
 }
@@ -76,8 +78,8 @@ static void place_operand(tw_compilation *compilation, tw_stmt *gemm, int index,
         return;
     }
     bool is_shared = region->buffer->space == TW_SHARED;
-    int64_t columns = gemm->engine != TW_TENSOR             ? COLUMNS
-                      : depth_runs_along_rows || !is_shared ? DEPTH
+    int64_t columns = gemm->engine != TW_TENSOR             ? TW_MMA_COLUMNS
+                      : depth_runs_along_rows || !is_shared ? TW_MMA_DEPTH
                                                             : tw_panel_width(region->buffer);
     if (!tw_is_aligned_tile(ir, region, columns)) {
         tw_note_fallback(
@@ -141,7 +143,7 @@ static tw_stmt *choose(tw_ir *ir, tw_stmt *gemm, void *data) {
         gemm = as_multiply_adds(ir, gemm);
     } else {
         bool fits_groups =
-            tw_thread_count(ir) % TW_WARP_GROUP == 0 && tw_shape_of_gemm(gemm).m % (ROWS * GROUP_WARPS) == 0;
+            tw_thread_count(ir) % TW_WARP_GROUP == 0 && tw_shape_of_gemm(gemm).m % (TW_MMA_ROWS * GROUP_WARPS) == 0;
         bool has_wgmma = compilation->chip->engines[TW_TENSOR].exists;
         gemm->engine = has_wgmma && fits_groups ? TW_TENSOR : TW_THREADS;
         if (has_wgmma && !fits_groups)

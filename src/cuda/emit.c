@@ -2,7 +2,6 @@
 #include "cuda/lower.h"
 #include "emit/c_printer.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 static const char prelude[] = {
@@ -20,7 +19,7 @@ static bool is_reserved(const char *name) {
     for (int i = 0; i < TW_COUNT(names); i++)
         if (strcmp(name, names[i]) == 0)
             return true;
-    return false;
+    return strncmp(name, "CUDA", strlen("CUDA")) == 0 || strncmp(name, "NV", strlen("NV")) == 0;
 }
 
 static void declare(tw_printer *printer, const tw_buffer *buffer) {
@@ -58,42 +57,6 @@ static void print_index(tw_printer *printer, const tw_var *var, const char *valu
         tw_print_line(printer, "const %s %s = %s;", tw_c_type(printer, var->dtype), tw_c_var(printer, var), value);
 }
 
-static void append_operands(tw_text *text, const char *format, int first, int count) {
-    for (int i = 0; i < count; i++) {
-        tw_append(text, i ? ", " : "");
-        tw_appendf(text, format, first + i);
-    }
-}
-
-/* wgmma names each register of its accumulator, so every shape needs a text of its own. */
-static bool define_wgmma(tw_stmt *call, void *data) {
-    static const char prefix[] = "tw_wgmma<";
-    tw_text *text = data;
-    if (call->op != TW_CALL || strncmp(call->text, prefix, strlen(prefix)) != 0)
-        return true;
-    int width = (int)strtol(call->text + strlen(prefix), NULL, 10), count = width / 2;
-    bool in_registers = call->args[1]->op == TW_ADDRESS;
-    const char *type = strstr(call->text, "bf16") ? "bf16" : "f16", *majors = call->text + strlen(call->text) - 5;
-    const char *head = tw_format(
-        text->context, "template <> TW_DEVICE void %s(float *c, %s%s%sa, uint64_t b, bool keep) {\n", call->text,
-        in_registers ? "const tw_" : "uint64_t ", in_registers ? type : "", in_registers ? " *" : "");
-    if (strstr(tw_string(text), head))
-        return true;
-    tw_appendf(text, "\n%s%s    asm volatile(\"{ .reg .pred keep; setp.ne.b32 keep, %%%d, 0; ", head,
-               in_registers ? "    uint32_t x[4];\n    memcpy(x, a, sizeof x);\n" : "", count);
-    tw_appendf(text, "wgmma.mma_async.sync.aligned.m64n%dk16.f32.%s.%s {", width, type, type);
-    append_operands(text, "%%%d", 0, count);
-    tw_append(text, in_registers ? "}, {" : "}, ");
-    append_operands(text, "%%%d", count + 2, in_registers ? 4 : 1);
-    tw_appendf(text, "%s, %%%d, keep, 1, 1, %.*s; }\"\n        : ", in_registers ? "}" : "", count + 1,
-               in_registers ? 1 : 4, majors + (in_registers ? 3 : 0));
-    append_operands(text, "\"+f\"(c[%d])", 0, count);
-    tw_append(text, "\n        : \"r\"((int)keep), \"l\"(b), ");
-    append_operands(text, in_registers ? "\"r\"(x[%d])" : "\"l\"(a)", 0, in_registers ? 4 : 1);
-    tw_append(text, ");\n}\n");
-    return true;
-}
-
 void tw_emit_cuda(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
     tw_program *program = compilation->program;
@@ -111,7 +74,8 @@ void tw_emit_cuda(tw_compilation *compilation) {
     tw_print_line(printer, "}");
 
     tw_text shapes = {ir->context};
-    tw_walk(ir->body, define_wgmma, &shapes);
+    TW_EACH (definition, program->definitions)
+        tw_appendf(&shapes, "\n%s", *definition);
     tw_finish_printing(printer, tw_format(ir->context, "#ifndef TW_SIMULATOR\n%s%s#endif\n\n",
                                           tw_needed_prelude(printer, prelude), tw_string(&shapes)));
     for (int axis = 0; axis < 3; axis++)

@@ -6,8 +6,7 @@
 #include "base/integer.h"
 #include "base/text.h"
 
-/* Registers of each thread: in all, over the warp groups of a block; and what the producer keeps. */
-enum { GROUP_REGISTERS = 512, PRODUCER_REGISTERS = 40, REGISTER_STEP = 8 };
+enum { PRODUCER_REGISTERS = 40 };
 
 /* ---- Helpers ---- */
 
@@ -281,8 +280,8 @@ static int size_producer(tw_program *program) {
     }
     program->threads += TW_WARP_GROUP;
     program->resident_blocks = 1;
-    int even = GROUP_REGISTERS / (groups + 1) / REGISTER_STEP * REGISTER_STEP;
-    return (even * (groups + 1) - PRODUCER_REGISTERS) / groups / REGISTER_STEP * REGISTER_STEP;
+    int even = tw_register_limit(program->chip, program->threads, 1);
+    return (even * (groups + 1) - PRODUCER_REGISTERS) / groups / TW_REGISTER_STEP * TW_REGISTER_STEP;
 }
 
 static tw_stmt *bind_thread_indices(lowerer *l) {

@@ -36,6 +36,8 @@ void tw_emit_thread_parts(const tw_lowering *lowering, tw_block *block, const tw
                           tw_var *const *names, tw_expr **parts);
 /* Whether this thread has a place in the layout. */
 tw_expr *tw_is_active(const tw_lowering *lowering, const tw_layout *layout);
+/* Emits tw_shuffle or tw_shuffle_xor, and returns the other lane's value. */
+tw_expr *tw_emit_shuffle(tw_ir *ir, tw_block *block, const char *name, tw_expr *value, tw_expr *lane);
 tw_stmt *tw_thread_barrier(const tw_lowering *lowering);
 
 tw_stmt *tw_lower_loop(const tw_lowering *lowering, tw_stmt *loop);
@@ -47,8 +49,5 @@ tw_stmt *tw_lower_exchange(const tw_lowering *lowering, const tw_stmt *copy);
 tw_stmt *tw_lower_async_copy(const tw_lowering *lowering, const tw_stmt *copy);
 /* `event` is the address of the mbarrier that a load reports to, and NULL for a store. */
 tw_stmt *tw_lower_bulk_copy(const tw_lowering *lowering, const tw_stmt *copy, tw_expr *event);
-
-/* How many elements each cp.async of this copy can move; 0 if it cannot be done that way. */
-int64_t tw_async_width(tw_ir *ir, const tw_stmt *copy);
 
 #endif

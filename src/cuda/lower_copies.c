@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { LARGEST_BOX = 256, MOST_UNROLLED = 32 };
+enum { MOST_UNROLLED = 32 };
 
 static tw_stmt *async_copy(tw_ir *ir, int64_t width, tw_expr *to, tw_expr *from, tw_expr *exists) {
     return tw_call(ir, tw_format(ir->context, "tw_async_copy<%d>", (int)width * tw_bytes(to->buffer->dtype)),
@@ -65,8 +65,8 @@ static tw_stmt *copy_within_row(tw_ir *ir, const tw_stmt *copy, int64_t width, t
 /* Vectors are dealt to the threads in row-major order. */
 tw_stmt *tw_lower_async_copy(const tw_lowering *lowering, const tw_stmt *copy) {
     tw_ir *ir = lowering->ir;
-    int64_t in_row = tw_async_width(ir, copy);
-    int64_t width = in_row ? in_row : TW_VECTOR_BYTES / tw_bytes(copy->regions[0].buffer->dtype);
+    int64_t width = copy->copy.vector;
+    bool in_row = copy->regions[0].extent[copy->regions[0].buffer->rank - 1] % width == 0;
     int64_t vectors = tw_region_size(copy->regions) / width, turns = tw_ceil_quotient(vectors, lowering->threads);
     tw_nest nest = {0};
     tw_expr *vector =
@@ -104,7 +104,7 @@ tw_stmt *tw_lower_bulk_copy(const tw_lowering *lowering, const tw_stmt *copy, tw
         map.box[axis] = 1;
     map.box[axes[rank - 1]] = width;
     int64_t *box_rows = &map.box[axes[rank - 2]];
-    for (*box_rows = tw_smaller(rows, LARGEST_BOX); rows % *box_rows;)
+    for (*box_rows = tw_smaller(rows, TW_LARGEST_BOX); rows % *box_rows;)
         *box_rows -= TW_TILE_ROWS;
 
     tw_nest nest = {0};

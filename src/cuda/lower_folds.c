@@ -1,9 +1,11 @@
-/* Reductions and scans, by the steps of layout/fold.h, and exchanges between layouts.
+/* Reductions and scans, by the steps of layout/fold.h.
  *
  * `total` has a place for each slot of the source, of which each step leaves fewer in use. A scan also keeps `value`,
  * to which each step adds the totals that come before the thread's own along that digit. */
 #include "cuda/lower.h"
 #include "layout/fold.h"
+
+#include <math.h>
 
 typedef struct {
     const tw_lowering *lowering;
@@ -20,15 +22,16 @@ static tw_expr *combined(const folder *f, tw_expr *a, tw_expr *b) {
     return tw_combined(f->ir, (tw_combine)f->stmt->fold.combine, a, b);
 }
 
-static tw_stmt *accumulate(const folder *f, tw_buffer *registers, tw_expr *slot, tw_expr *part) {
-    return tw_store(f->ir, registers, &slot, combined(f, tw_load(f->ir, registers, &slot), part));
+/* What changes no total, even a NaN or a negative zero, so that padding cannot show in a result. */
+static tw_expr *neutral(const folder *f) {
+    tw_dtype dtype = f->total->dtype;
+    if (!tw_is_float(dtype))
+        return tw_identity(f->ir, (tw_combine)f->stmt->fold.combine, dtype);
+    return tw_real(f->ir, dtype, f->stmt->fold.combine == TW_SUM ? -0.0 : NAN);
 }
 
-static tw_expr *shuffle(tw_ir *ir, tw_block *block, const char *name, tw_expr *value, tw_expr *lane) {
-    tw_dtype dtype = value->dtype, bits = !tw_is_narrow_float(dtype) ? dtype : tw_bytes(dtype) == 2 ? TW_U16 : TW_U8;
-    tw_expr *other =
-        tw_emit_call(ir, block, "other", bits, tw_call(ir, name, TW_ARGS(tw_bitcast(ir, bits, value), lane)));
-    return tw_bitcast(ir, dtype, other);
+static tw_stmt *accumulate(const folder *f, tw_buffer *registers, tw_expr *slot, tw_expr *part) {
+    return tw_store(f->ir, registers, &slot, combined(f, tw_load(f->ir, registers, &slot), part));
 }
 
 /* Adds `earlier` to the values that the total in `slot` stands for. Nothing, in a reduction. */
@@ -63,7 +66,8 @@ static tw_stmt *fold_slots(const folder *f, const tw_fold_step *step, tw_expr *s
 static tw_stmt *fold_lanes(const folder *f, const tw_fold_step *step, tw_expr *slot) {
     tw_ir *ir = f->ir;
     tw_block block = {0};
-    tw_expr *other = shuffle(ir, &block, "tw_shuffle_xor", at(ir, f->total, slot), tw_index(ir, step->digit.stride));
+    tw_expr *other =
+        tw_emit_shuffle(ir, &block, "tw_shuffle_xor", at(ir, f->total, slot), tw_index(ir, step->digit.stride));
     tw_expr *is_later = tw_equals(ir, tw_digit_at(ir, &step->digit, f->lowering->thread), !f->stmt->fold.reverse);
     tw_emit(&block, tw_when(ir, is_later, pass_on(f, step, slot, other)));
     tw_emit(&block, accumulate(f, f->total, slot, other));
@@ -101,9 +105,8 @@ static void publish_totals(folder *f, const tw_fold_step *step) {
 
 static tw_stmt *fold_warps(const folder *f, const tw_fold_step *step, tw_expr *slot) {
     tw_ir *ir = f->ir;
-    tw_expr *identity = tw_identity(ir, (tw_combine)f->stmt->fold.combine, f->total->dtype);
     tw_block all = {0}, each = {0};
-    tw_emit(&all, tw_store(ir, f->total, &slot, identity));
+    tw_emit(&all, tw_store(ir, f->total, &slot, neutral(f)));
     tw_nest nest = {0};
     tw_expr *index = tw_count_to(ir, &nest, "part", step->digit.radix);
     if (f->stmt->fold.reverse)
@@ -116,7 +119,6 @@ static tw_stmt *fold_warps(const folder *f, const tw_fold_step *step, tw_expr *s
     return all.first;
 }
 
-/* Padding counts as the identity. */
 static void read_source(folder *f) {
     tw_ir *ir = f->ir;
     const tw_region *from = &f->stmt->regions[1];
@@ -126,9 +128,8 @@ static void read_source(folder *f) {
     tw_layout_element(ir, f->layout, axis + 1, f->lowering->thread, tw_index(ir, 0), whole);
     tw_expr *exists = tw_simplify(ir, tw_below(ir, tw_add(ir, whole[axis], element[axis]), from->extent[axis]));
     tw_expr *value = tw_cast(ir, f->stmt->regions[0].buffer->dtype, tw_load(ir, from->buffer, element));
-    tw_stmt *read = tw_store(ir, f->total, &slot,
-                             tw_select(ir, exists, tw_cast(ir, f->total->dtype, value),
-                                       tw_identity(ir, (tw_combine)f->stmt->fold.combine, f->total->dtype)));
+    tw_stmt *read =
+        tw_store(ir, f->total, &slot, tw_select(ir, exists, tw_cast(ir, f->total->dtype, value), neutral(f)));
     read->next = f->value ? tw_store(ir, f->value, &slot, at(ir, f->total, slot)) : NULL;
     tw_emit(&f->out, tw_in_nest(ir, &nest, read));
 }
@@ -148,6 +149,8 @@ static void write_result(folder *f, const tw_layout *slots) {
     tw_expr *result = at(ir, f->value ? f->value : f->total, slot);
     if (f->stmt->fold.keep)
         result = combined(f, tw_cast(ir, result->dtype, tw_load(ir, to->buffer, element)), result);
+    else if (!f->value)
+        result = combined(f, tw_identity(ir, (tw_combine)f->stmt->fold.combine, result->dtype), result);
     tw_emit(&f->out, tw_in_nest(ir, &nest, tw_store(ir, to->buffer, element, result)));
 }
 
@@ -172,39 +175,4 @@ tw_stmt *tw_lower_fold(const tw_lowering *lowering, const tw_stmt *fold) {
     }
     write_result(&f, results);
     return f.out.first;
-}
-
-/* Every lane offers the same register, for each one that some lane may want, and takes what it needs. */
-tw_stmt *tw_lower_exchange(const tw_lowering *lowering, const tw_stmt *copy) {
-    tw_ir *ir = lowering->ir;
-    tw_buffer *to = copy->regions[0].buffer, *from = copy->regions[1].buffer;
-    tw_layout have = *from->layout, want = *to->layout;
-    tw_make_spread(&have);
-    tw_make_spread(&want);
-    tw_exchange exchange;
-    tw_plan_exchange(&have, &want, &exchange);
-
-    tw_nest nest = {0};
-    tw_expr *element[TW_MAX_RANK], *offered[TW_MAX_RANK], *wanted[TW_MAX_RANK], *thread = lowering->thread;
-    tw_expr *slot = tw_count_slots(ir, &nest, to->layout, element), *is_wanted = tw_bool(ir, true), *lane = thread;
-    tw_layout_element(ir, to->layout, to->rank, thread, slot, wanted);
-    for (int axis = 0; axis < to->rank; axis++)
-        offered[axis] = element[axis];
-    TW_EACH_DIGIT (digit, &exchange.picked) {
-        tw_expr *pick = tw_count_to(ir, &nest, "pick", digit->radix);
-        offered[digit->axis] = tw_add(ir, offered[digit->axis], tw_times(ir, pick, digit->weight));
-        is_wanted = tw_and(ir, is_wanted, tw_binary(ir, TW_EQ, tw_digit_at(ir, digit, thread), pick));
-    }
-    TW_EACH_DIGIT (digit, &have)
-        if (digit->axis != TW_REPLICA && tw_is_lane_bit(digit)) {
-            tw_expr *bit = tw_modulo(ir, tw_over(ir, wanted[digit->axis], digit->weight), 2);
-            lane = tw_add(ir, lane, tw_times(ir, tw_sub(ir, bit, tw_digit_at(ir, digit, thread)), digit->stride));
-        }
-    tw_block body = {0};
-    tw_expr *value = tw_load(ir, from, offered);
-    if (exchange.shuffles)
-        value = shuffle(ir, &body, "tw_shuffle", value, tw_simplify(ir, tw_modulo(ir, lane, TW_WARP)));
-    tw_emit(&body, tw_when(ir, is_wanted, tw_store(ir, to, element, value)));
-    return tw_in_nest(ir, &nest,
-                      tw_when(ir, tw_layout_is_valid(ir, to->rank, copy->regions[0].extent, offered), body.first));
 }

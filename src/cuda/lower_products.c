@@ -3,8 +3,9 @@
 #include "base/text.h"
 #include "cuda/lower.h"
 #include "cuda/tiles.h"
+#include "cuda/wgmma.h"
 
-enum { ROWS = 16, COLUMNS = 8, DEPTH = 16, GROUP_ROWS = 64, WIDEST_WGMMA = 256, A_SLOTS = 8, B_SLOTS = 4 };
+enum { GROUP_ROWS = 64, WIDEST_WGMMA = 256, BESIDE_WGMMA = 32, A_SLOTS = 8, B_SLOTS = 4 };
 
 /* A matrix in shared memory, addressed by depth and by the axis that it shares with the accumulator. */
 typedef struct {
@@ -52,9 +53,11 @@ static tw_expr *first_column(product *p, tw_expr *warp) {
 /* Each lane points at one row of one 8 x 8 matrix. Those of A go down before they go deeper, those of B after. */
 static tw_stmt *load_matrices(const product *p, operand from, tw_expr *to, int count, tw_expr *outer, tw_expr *depth) {
     tw_ir *ir = p->ir;
-    tw_expr *thread = p->lowering->thread, *row = tw_modulo(ir, thread, COLUMNS), *halves[2], *indices[TW_MAX_RANK + 1];
+    tw_expr *thread = p->lowering->thread, *row = tw_modulo(ir, thread, TW_MMA_COLUMNS), *halves[2],
+            *indices[TW_MAX_RANK + 1];
     for (int i = 0; i < 2; i++)
-        halves[i] = tw_times(ir, tw_modulo(ir, tw_over(ir, thread, COLUMNS << i), i && count == 2 ? 1 : 2), COLUMNS);
+        halves[i] = tw_times(ir, tw_modulo(ir, tw_over(ir, thread, TW_MMA_COLUMNS << i), i && count == 2 ? 1 : 2),
+                             TW_MMA_COLUMNS);
     bool is_b = from.region == p->b.region;
     outer = tw_add(ir, outer, halves[is_b]);
     depth = tw_add(ir, depth, halves[!is_b]);
@@ -80,31 +83,31 @@ static void clear_accumulator(product *p) {
 static void lower_mma(product *p) {
     tw_ir *ir = p->ir;
     tw_buffer *left = p->a.region->buffer;
-    int64_t row_tiles = p->shape.m / (ROWS * p->down), column_tiles = p->shape.n / p->across / COLUMNS;
+    int64_t row_tiles = p->shape.m / (TW_MMA_ROWS * p->down), column_tiles = p->shape.n / p->across / TW_MMA_COLUMNS;
     tw_expr *warp = tw_over(ir, p->lowering->thread, TW_WARP), *column = first_column(p, warp);
-    tw_expr *row = tw_emit_index(ir, &p->out, "first_row", tw_times(ir, tw_modulo(ir, warp, p->down), ROWS));
+    tw_expr *row = tw_emit_index(ir, &p->out, "first_row", tw_times(ir, tw_modulo(ir, warp, p->down), TW_MMA_ROWS));
     clear_accumulator(p);
 
     tw_nest steps = {0}, a_nest = {0}, b_nest = {0}, tiles = {0};
     tw_block step = {0};
-    tw_expr *depth = tw_times(ir, tw_count_to(ir, &steps, "k", p->shape.k / DEPTH), DEPTH);
+    tw_expr *depth = tw_times(ir, tw_count_to(ir, &steps, "k", p->shape.k / TW_MMA_DEPTH), TW_MMA_DEPTH);
     tw_buffer *a = left->space == TW_SHARED ? tw_registers(ir, &step, "a", left->dtype, row_tiles * A_SLOTS) : NULL;
     tw_buffer *b = tw_registers(ir, &step, "b", left->dtype, column_tiles * B_SLOTS);
     if (a) {
         tw_expr *m = tw_count_to(ir, &a_nest, "m", row_tiles);
         tw_emit(&step, tw_in_nest(ir, &a_nest,
                                   load_matrices(p, p->a, slot_address(ir, a, m, A_SLOTS), 4,
-                                                tw_add(ir, row, tw_times(ir, m, ROWS * p->down)), depth)));
+                                                tw_add(ir, row, tw_times(ir, m, TW_MMA_ROWS * p->down)), depth)));
     }
     int64_t together = column_tiles % 2 ? 1 : 2;
     tw_expr *n = tw_times(ir, tw_count_to(ir, &b_nest, "n", column_tiles / together), together);
     tw_emit(&step, tw_in_nest(ir, &b_nest,
                               load_matrices(p, p->b, slot_address(ir, b, n, B_SLOTS), 2 * (int)together,
-                                            tw_add(ir, column, tw_times(ir, n, COLUMNS)), depth)));
-    tw_expr *m = tw_count_to(ir, &tiles, "m", row_tiles), *top = tw_times(ir, m, ROWS * p->down);
+                                            tw_add(ir, column, tw_times(ir, n, TW_MMA_COLUMNS)), depth)));
+    tw_expr *m = tw_count_to(ir, &tiles, "m", row_tiles), *top = tw_times(ir, m, TW_MMA_ROWS * p->down);
     n = tw_count_to(ir, &tiles, "n", column_tiles);
     tw_stmt *mma = tw_call(ir, "tw_mma",
-                           TW_ARGS(registers_at(ir, p->c, top, tw_times(ir, n, COLUMNS)),
+                           TW_ARGS(registers_at(ir, p->c, top, tw_times(ir, n, TW_MMA_COLUMNS)),
                                    a ? slot_address(ir, a, m, A_SLOTS) : registers_at(ir, left, top, depth),
                                    slot_address(ir, b, n, B_SLOTS)));
     tw_emit(&step, tw_in_nest(ir, &tiles, mma));
@@ -130,12 +133,16 @@ static tw_expr *descriptor(tw_ir *ir, operand of, tw_expr *outer, tw_expr *depth
     return tw_primitive(ir, TW_U64, name, TW_ARGS(tw_address(ir, tile, indices), bytes));
 }
 
-/* An instruction whose columns run along the rows of B must cover whole panels, or stay within one. */
+/* An instruction whose columns run along the rows of B must cover whole panels, or stay within one. Its
+ * accumulator cannot spill, and must fit the registers that the kernel starts with. */
 static int64_t instruction_width(const product *p) {
     int64_t columns = p->shape.n / p->across, panel = tw_panel_width(p->b.region->buffer);
-    int64_t width = tw_smaller(columns, WIDEST_WGMMA);
+    const tw_program *program = p->lowering->compilation->program;
+    int limit = tw_register_limit(program->chip, program->threads, (int)tw_larger(program->resident_blocks, 1));
+    int64_t width = tw_smaller(tw_smaller(columns, WIDEST_WGMMA),
+                               INT64_C(2) * (limit - BESIDE_WGMMA) / TW_MMA_COLUMNS * TW_MMA_COLUMNS);
     while (columns % width || !(p->b.is_depth_major || width % panel == 0 || panel % width == 0))
-        width -= COLUMNS;
+        width -= TW_MMA_COLUMNS;
     return width;
 }
 
@@ -149,7 +156,7 @@ static void lower_wgmma(product *p) {
     tw_ir *ir = p->ir;
     tw_buffer *left = p->a.region->buffer;
     bool in_registers = left->space == TW_FRAGMENT;
-    tw_expr *group = tw_over(ir, tw_modulo(ir, p->lowering->warp, p->down), GROUP_ROWS / ROWS);
+    tw_expr *group = tw_over(ir, tw_modulo(ir, p->lowering->warp, p->down), GROUP_ROWS / TW_MMA_ROWS);
     tw_expr *row = tw_emit_index(ir, &p->out, "first_row", tw_times(ir, group, GROUP_ROWS));
     tw_expr *column = first_column(p, p->lowering->warp);
     tw_emit(&p->out, tw_pin(ir, p->c));
@@ -159,13 +166,14 @@ static void lower_wgmma(product *p) {
 
     int64_t width = instruction_width(p);
     tw_nest nest = {0};
-    tw_expr *step = tw_count_to(ir, &nest, "k", p->shape.k / DEPTH), *depth = tw_times(ir, step, DEPTH);
-    tw_expr *m = tw_times(ir, tw_count_to(ir, &nest, "m", p->shape.m / (ROWS * p->down)), ROWS * p->down);
+    tw_expr *step = tw_count_to(ir, &nest, "k", p->shape.k / TW_MMA_DEPTH), *depth = tw_times(ir, step, TW_MMA_DEPTH);
+    tw_expr *m = tw_times(ir, tw_count_to(ir, &nest, "m", p->shape.m / (TW_MMA_ROWS * p->down)), TW_MMA_ROWS * p->down);
     tw_expr *n = tw_times(ir, tw_count_to(ir, &nest, "n", p->shape.n / p->across / width), width);
     tw_expr *keep =
         tw_binary(ir, TW_OR, tw_unary(ir, TW_NOT, p->gemm->args[0]), tw_binary(ir, TW_LT, tw_index(ir, 0), step));
-    const char *name = tw_format(ir->context, "tw_wgmma<%d, %s, %d, %d>", (int)width, tw_cuda_types[left->dtype],
-                                 !p->a.is_depth_major, !p->b.is_depth_major);
+    const char *name =
+        tw_define_wgmma(p->lowering->compilation, (tw_wgmma_shape){(int)width, left->dtype, in_registers,
+                                                                   p->a.is_depth_major, p->b.is_depth_major});
     tw_stmt *call = tw_call(
         ir, name,
         TW_ARGS(registers_at(ir, p->c, m, n),

@@ -23,8 +23,8 @@ bool tw_has_room_for_two(const tw_chip *chip, int64_t shared_bytes);
 
 /* Has cp.async fetch a band of narrow, misaligned rows as one run of memory, for the loop to read from shared memory.
  *
- *     parallel i, j = 16, 229 { x[i, j] = X[r + i, j] }    =>    copy rows, X[r +: 16, 0 +: 229]; parallel ... rows[i,
- * j] */
+ *     parallel i, j = 16, 229 { x[i, j] = X[r + i, j] }
+ *  => copy rows, X[r +: 16, 0 +: 229]; parallel i, j = 16, 229 { x[i, j] = rows[i, j] } */
 void tw_stage_rows(tw_compilation *compilation);
 
 /* Turns tile operations and sync into what each thread does, as calls of the primitives in prelude.cuh. Afterwards the

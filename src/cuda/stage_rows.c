@@ -4,16 +4,21 @@
 #include "analysis/taint.h"
 #include "base/integer.h"
 #include "base/text.h"
-#include "cuda/lower.h"
+#include "cuda/passes.h"
 #include "layout/traffic.h"
 
 enum { NARROWEST_FAST_ACCESS = 4, SMALLEST_BAND = 1024, LARGEST_BAND = 32768 };
+
+typedef struct {
+    tw_expr *load, *replacement;
+} staged_load;
 
 typedef struct {
     const tw_mode *modes;
     tw_taint varying;
     tw_loop_view view;
     tw_block copies;
+    TW_LIST(staged_load) staged;
 } stager;
 
 static bool is_whole_index(const tw_subscript_term *term, int axis) {
@@ -54,6 +59,9 @@ static bool find_band(const stager *s, const tw_expr *load, tw_region *band, tw_
 
 static tw_expr *stage_load(tw_ir *ir, tw_expr *load, void *data) {
     stager *s = data;
+    TW_EACH (known, s->staged)
+        if (tw_same(known->load, load))
+            return known->replacement;
     tw_region band;
     tw_expr *indices[2];
     if (load->op != TW_LOAD || load->buffer->space != TW_GLOBAL || load->buffer->alignment < TW_VECTOR_BYTES ||
@@ -61,6 +69,7 @@ static tw_expr *stage_load(tw_ir *ir, tw_expr *load, void *data) {
         return load;
     int64_t bytes = tw_region_size(&band) * tw_bytes(load->dtype), vector = TW_VECTOR_BYTES / tw_bytes(load->dtype);
     if (bytes < SMALLEST_BAND || bytes > LARGEST_BAND || bytes % TW_VECTOR_BYTES ||
+        band.extent[band.buffer->rank - 1] % vector == 0 ||
         tw_divisor(tw_buffer_offset(ir, band.buffer, band.start)) % vector)
         return load;
     const int64_t *shape = band.extent + band.buffer->rank - 2;
@@ -69,7 +78,9 @@ static tw_expr *stage_load(tw_ir *ir, tw_expr *load, void *data) {
     rows->layout = tw_row_major(ir, 2, shape, 1);
     tw_emit(&s->copies, tw_copy(ir, tw_whole(ir, rows), band));
     s->copies.last->engine = TW_ASYNC_COPY;
-    return tw_load(ir, rows, indices);
+    s->copies.last->copy.vector = (int)vector;
+    TW_PUSH(ir->context, s->staged, (staged_load){load, tw_load(ir, rows, indices)});
+    return s->staged.items[s->staged.count - 1].replacement;
 }
 
 static tw_stmt *stage_loop(tw_ir *ir, tw_stmt *loop, void *data) {
@@ -78,6 +89,7 @@ static tw_stmt *stage_loop(tw_ir *ir, tw_stmt *loop, void *data) {
         return loop;
     s->view = tw_view_loop(ir, loop);
     s->copies = (tw_block){0};
+    s->staged.count = 0;
     TW_EACH_STMT (stmt, loop->body)
         tw_rewrite_operands(ir, stmt, stage_load, s);
     tw_emit(&s->copies, loop);

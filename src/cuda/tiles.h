@@ -6,7 +6,9 @@
 #include "layout/layout.h"
 #include "machine/compilation.h"
 
-enum { TW_TILE_ROWS = 8 };
+enum { TW_TILE_ROWS = 8, TW_LARGEST_BOX = 256 };
+/* What one warp multiplies at a time. */
+enum { TW_MMA_ROWS = 16, TW_MMA_COLUMNS = 8, TW_MMA_DEPTH = 16 };
 
 /* In elements, for a buffer of rank 2 or more. */
 int64_t tw_panel_width(const tw_buffer *tile);

@@ -1,8 +1,7 @@
 /* Writes the search's result into the IR, with a conversion for each bond that cannot use its fragment in place.
  *
- *     parallel i, j { B[i, j] = t[j, i] }   =>   parallel i, j { s[i, j] = t[i, j] }; parallel i, j { B[i, j] = s[j, i]
- * }
- */
+ *     parallel i, j { B[i, j] = t[j, i] }
+ *  => parallel i, j { s[i, j] = t[i, j] }; parallel i, j { B[i, j] = s[j, i] } */
 #include "base/integer.h"
 #include "base/text.h"
 #include "layout/fold.h"
@@ -51,9 +50,13 @@ static const char *detour_of(const tw_graph *graph, const tw_node *node, int ind
     if (route == TW_FROM_SHARED)
         return "lives in shared memory, as no one layout suits its uses";
     const tw_bond *bond = &node->bonds.items[index];
-    tw_exchange exchange;
-    tw_plan_exchange(graph->homes[bond->fragment->id], node->choice->wants[index], &exchange);
-    bool shuffles = route == TW_BY_EXCHANGE && (exchange.shuffles || (bond->mode & TW_WRITES));
+    tw_spread ends[] = {graph->homes[bond->fragment->id], node->choice->wants[index]};
+    bool shuffles = false;
+    for (int back = 0; back < 2 && route == TW_BY_EXCHANGE; back++) {
+        tw_exchange exchange;
+        shuffles |= (bond->mode & (back ? TW_WRITES : TW_READS)) &&
+                    tw_plan_exchange(ends[back], ends[!back], &exchange) && exchange.shuffles;
+    }
     return shuffles ? "is converted to another layout by shuffles" : NULL;
 }
 
@@ -94,7 +97,8 @@ static tw_stmt *convert(tw_ir *ir, tw_stmt *stmt, void *data) {
     int64_t scratch = stmt->op == TW_REDUCE || stmt->op == TW_SCAN ? tw_plan_fold(ir, stmt).scratch : 0;
     if (scratch)
         stmt->regions[stmt->region_count++] =
-            tw_whole(ir, tw_declare(ir, "partials", TW_SHARED, tw_fold_type(stmt), 1, &scratch));
+            tw_whole(ir, tw_declare(ir, "partials", tw_staging_space(c->graph->compilation, stmt->position),
+                                    tw_fold_type(stmt), 1, &scratch));
     tw_emit(&before, stmt);
     tw_emit(&before, after);
     return before.first;
@@ -124,29 +128,4 @@ void tw_apply_layouts(tw_graph *graph) {
             TW_PUSH(ir->context, graph->compilation->program->fragments,
                     (tw_fragment_report){(*each)->name, tw_layout_span((*each)->layout, TW_REPLICA),
                                          tw_layout_size((*each)->layout, TW_IN_OFFSET)});
-}
-
-void tw_choose_swizzles(tw_compilation *compilation) {
-    tw_ir *ir = compilation->ir;
-    tw_graph graph = tw_build_graph(compilation);
-    double(*cycles)[TW_MOST_SHARED_LAYOUTS] = tw_allocate(ir->context, (size_t)ir->buffers.count, sizeof *cycles);
-    TW_EACH (node, graph.nodes)
-        TW_EACH (touch, node->traffic) {
-            const tw_buffer *tile = touch->subscripts.buffer;
-            tw_iteration_space space = {node->stmt->layout, node->rank, node->extents, graph.threads};
-            for (int i = 0; tw_is_tile_memory(tile) && !tile->layout && i < tw_tilings_of(&graph, tile)->count; i++)
-                cycles[tile->id][i] +=
-                    node->runs * touch->repeats *
-                    tw_access_cost(&space, &touch->subscripts, tw_tilings_of(&graph, tile)->items[i], touch->mode);
-        }
-    TW_EACH (each, ir->buffers) {
-        tw_buffer *tile = *each;
-        if (!tw_is_tile_memory(tile) || tile->layout)
-            continue;
-        const tw_shared_layouts *tilings = tw_tilings_of(&graph, tile);
-        int best = 0;
-        for (int i = 1; i < tilings->count; i++)
-            best = cycles[tile->id][i] < cycles[tile->id][best] ? i : best;
-        tile->layout = tilings->items[best];
-    }
 }

@@ -3,15 +3,14 @@
 #include "base/integer.h"
 #include "layout/graph.h"
 
-enum { SCHEDULERS = 4, REGISTER_FILE = 65536, MOST_REGISTERS = 255, BASE_REGISTERS = 24, MOST_WARPS = 64 };
-enum { MOST_PICKS = 256 };
+enum { BASE_REGISTERS = 24, MOST_WARPS = 64, MOST_PICKS = 256 };
 
 static const double barrier_cycles = 40, shuffle_cycles = 4, shuffle_latency = 6, shared_cycles = 6, spill_cycles = 16;
 /* With this many warps resident, a multiprocessor spends as long waiting as working. */
 static const double waiting_warps = 6;
 
 static double warps_per_scheduler(const tw_graph *graph) {
-    return (double)tw_ceil_quotient(graph->threads, TW_WARP) / SCHEDULERS;
+    return (double)tw_ceil_quotient(graph->threads, TW_WARP) / graph->compilation->chip->schedulers;
 }
 
 static int64_t slot_count(const tw_buffer *fragment, tw_spread spread) {
@@ -48,7 +47,7 @@ double tw_own_cycles(tw_graph *graph, const tw_node *node, const tw_layout *layo
     double cycles = (double)tw_layout_size(layout, TW_IN_OFFSET) * node->operations * warps_per_scheduler(graph);
     if (node->stmt->op == TW_REDUCE || node->stmt->op == TW_SCAN)
         cycles += fold_cycles(graph, node->stmt, layout);
-    tw_iteration_space space = {layout, node->rank, node->extents, graph->threads};
+    tw_iteration_space space = {layout, node->rank, node->extents, graph->threads, graph->compilation->chip};
     TW_EACH (touch, node->traffic) {
         const tw_buffer *buffer = touch->subscripts.buffer;
         tw_shared_layouts tilings = tw_is_tile_memory(buffer) ? *tw_tilings_of(graph, buffer) : (tw_shared_layouts){1};
@@ -180,15 +179,16 @@ double tw_group_cycles(tw_graph *graph, tw_node *const *nodes, int count) {
         cycles += own * nodes[i]->runs;
         runs += nodes[i]->runs;
     }
+    const tw_chip *chip = graph->compilation->chip;
     footprint peak = peak_footprint(graph, nodes, count);
     double threads = (double)tw_round_up(graph->threads, TW_WARP), registers = BASE_REGISTERS + peak.registers;
-    double spilled = registers - (double)tw_smaller(MOST_REGISTERS, REGISTER_FILE / graph->threads);
+    double spilled = registers - tw_register_limit(chip, graph->threads, 1);
     if (spilled > 0)
         cycles += spilled * spill_cycles * warps_per_scheduler(graph) * runs;
     /* Not rounded down to whole blocks: the estimate of registers is too rough to trust at a step. */
-    double capacity = (double)graph->compilation->chip->memories[TW_SHARED].capacity;
+    double capacity = (double)chip->memories[TW_SHARED].capacity;
     double shared_bytes = peak.shared_bytes + (double)graph->shared_bytes + 1;
-    double blocks = REGISTER_FILE / (registers * threads);
+    double blocks = chip->schedulers * chip->scheduler_registers * TW_WARP / (registers * threads);
     blocks = blocks < capacity / shared_bytes ? blocks : capacity / shared_bytes;
     double warps = (blocks < 1 ? 1 : blocks) * threads / TW_WARP;
     if (peak.shared_bytes > 0 && shared_bytes > capacity)

@@ -1,6 +1,7 @@
 /* Reads the layout problem from the IR. */
 #include "layout/graph.h"
 
+#include "analysis/taint.h"
 #include "base/integer.h"
 
 enum { GUESSED_TRIPS = 16, MOST_COUNTED_TRIPS = 4096, MOST_UNROLLED = 32, PRODUCT_COLUMNS = 8 };
@@ -29,8 +30,8 @@ const tw_shared_layouts *tw_tilings_of(tw_graph *graph, const tw_buffer *tile) {
     tw_accesses accesses = tile->layout ? (tw_accesses){0} : tw_block_accesses(graph->ir, graph->ir->body);
     TW_EACH (access, accesses)
         is_copied |= access->region.buffer == tile && access->stmt->op == TW_COPY;
-    *tilings =
-        tile->layout ? (tw_shared_layouts){1, {tile->layout}} : tw_shared_layouts_for(graph->ir, tile, is_copied);
+    *tilings = tile->layout ? (tw_shared_layouts){1, {tile->layout}}
+                            : tw_shared_layouts_for(graph->ir, tile, is_copied, graph->compilation->plan.staged_stores);
     return tilings;
 }
 
@@ -42,6 +43,7 @@ const tw_layout *tw_fragment_layout(tw_graph *graph, const tw_buffer *fragment, 
 
 typedef struct {
     tw_graph *graph;
+    bool has_thread_code; /* so a variable may sum up its thread's iterations */
     tw_node *node;
     tw_loop_view view;
     TW_LIST(tw_stmt *) loops; /* the serial ones around the statement in hand */
@@ -95,8 +97,11 @@ static bool make_static(reader *r, const tw_expr *expr) {
 
 static void read_access(reader *r, const tw_access *access, double repeats) {
     tw_buffer *buffer = access->region.buffer;
-    if (buffer->space == TW_LOCAL)
+    if (buffer->space == TW_LOCAL) {
+        r->node->is_unrepeatable |=
+            r->has_thread_code && (access->mode & TW_WRITES) && !tw_allocates(r->node->stmt->body, buffer);
         return;
+    }
     tw_touch touch = {tw_subscripts_of(&r->view, buffer, access->region.start), access->mode, repeats};
     if (buffer->space != TW_FRAGMENT) {
         TW_PUSH(r->graph->ir->context, r->node->traffic, touch);
@@ -200,7 +205,7 @@ tw_graph tw_build_graph(tw_compilation *compilation) {
     tw_graph graph = {compilation, ir, tw_thread_count(ir),
                       .homes = TW_NEW_ARRAY(ir->context, tw_spread, ir->buffers.count),
                       .tilings = TW_NEW_ARRAY(ir->context, tw_shared_layouts, ir->buffers.count)};
-    find_nodes(&(reader){&graph}, ir->body, 1);
+    find_nodes(&(reader){&graph, tw_uses_thread_index(ir)}, ir->body, 1);
     tw_bond **latest = TW_NEW_ARRAY(ir->context, tw_bond *, ir->buffers.count);
     TW_EACH (node, graph.nodes)
         TW_EACH (bond, node->bonds) {

@@ -8,6 +8,9 @@
 #include "layout/passes.h"
 #include "layout/traffic.h"
 
+/* A fragment of up to this many elements may be copied into every thread. */
+enum { TW_LARGEST_REPLICATED = 32 };
+
 /* Equal spreads are one pointer. */
 typedef const tw_layout *tw_spread;
 typedef TW_LIST(tw_spread) tw_spreads;
@@ -43,7 +46,7 @@ typedef struct {
     TW_LIST(tw_bond) bonds;
     tw_touches traffic; /* with shared and global memory */
     double runs, operations;
-    bool is_unrepeatable; /* a replica would see the first one's effects */
+    bool is_unrepeatable; /* a replica would see the first one's effects, or repeat them */
     bool is_pinned;       /* it has only its own options, and never follows a fragment */
     tw_options_list own, known;
     const tw_option *choice;
@@ -59,6 +62,10 @@ typedef struct {
     tw_spread *homes;           /* by buffer id; NULL: shared memory */
     tw_shared_layouts *tilings; /* by buffer id, for shared buffers */
 } tw_graph;
+
+/* ---- scalars.c ---- */
+
+bool tw_allocates(const tw_stmt *block, const tw_buffer *buffer);
 
 /* ---- graph.c ---- */
 

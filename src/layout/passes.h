@@ -14,7 +14,8 @@ void tw_settle_scalars(tw_compilation *compilation);
 void tw_stage_operand(tw_ir *ir, tw_stmt *stmt, int region, tw_buffer *stage, tw_block *before, tw_block *after);
 
 /* Leaves three kinds of statement that touch fragments: parallel loops, which now include the copies and fills that
- * have no engine; products; and reductions and scans, whose operands are whole fragments.
+ * have no engine; products; and reductions and scans, whose operands are whole fragments of a size
+ * that registers can hold.
  *
  *     reduce s[0:4], A[0:4, 0:64]   =>   parallel { a[i, j] = A[i, j] }; reduce t, a; parallel { s[i] = t[i] } */
 void tw_expand_tile_ops(tw_compilation *compilation);

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { MOST_ROOTS = 3, MOST_STEPS = 3000, LARGEST_REPLICATED = 32 };
+enum { MOST_ROOTS = 3, MOST_STEPS = 3000 };
 
 typedef struct {
     tw_graph *graph;
@@ -214,7 +214,7 @@ static void try_other_homes(searcher *s) {
             continue;
         bool is_better = false;
         s->is_pinned[id] = true;
-        for (int i = 0; i < 1 + (tw_element_count(*each) <= LARGEST_REPLICATED); i++) {
+        for (int i = 0; i < 1 + (tw_element_count(*each) <= TW_LARGEST_REPLICATED); i++) {
             graph->homes[id] = others[i];
             is_better |= try_order(s, s->best_order, s->best_root);
         }

@@ -5,7 +5,7 @@
 
 #include "base/integer.h"
 
-enum { SECTOR = 32, LINE = 128, BANKS = 32, BANK_BYTES = 4, GUESSED_STRIDE = 4096, SCHEDULERS = 4 };
+enum { SECTOR = 32, LINE = 128, BANKS = 32, BANK_BYTES = 4, GUESSED_STRIDE = 4096 };
 /* The most that one instruction can move. Lines are better served if they lie together in that much. */
 enum { WARP_BYTES = TW_WARP * TW_VECTOR_BYTES };
 
@@ -166,7 +166,7 @@ double tw_access_cost(const tw_iteration_space *space, const tw_subscripts *subs
                                                          : wavefronts(addresses, lanes, bytes);
     /* An idle thread has no access in flight, which is taken to cost half of what its accesses would. */
     double warps = ((double)threads * filled + (double)space->threads) / 2 / lanes / (mode & TW_WRITES ? repeats : 1);
-    double held = (double)tw_ceil_quotient(space->threads, TW_WARP) / SCHEDULERS;
+    double held = (double)tw_ceil_quotient(space->threads, TW_WARP) / space->chip->schedulers;
     return instructions * (issue_cycles * held + each * warps);
 }
 
@@ -177,11 +177,12 @@ static const tw_layout *with_pitch(tw_ir *ir, const tw_buffer *tile, int64_t pit
     return tw_row_major(ir, tile->rank, whole.extent, 1);
 }
 
-tw_shared_layouts tw_shared_layouts_for(tw_ir *ir, const tw_buffer *tile, bool whole_vectors) {
+tw_shared_layouts tw_shared_layouts_for(tw_ir *ir, const tw_buffer *tile, bool whole_vectors, bool may_pad) {
     enum { CHUNK_BITS = 3, LAST_SHIFT = 8 };
     int64_t chunk = TW_VECTOR_BYTES / tw_bytes(tile->dtype), word = tw_larger(BANK_BYTES / tw_bytes(tile->dtype), 1);
     int64_t row = tile->rank ? tw_extent(tile, tile->rank - 1) : 1;
-    int64_t pitch = row > 2 * chunk ? tw_round_up(row, chunk) : row;
+    may_pad &= row > 2 * chunk;
+    int64_t pitch = may_pad ? tw_round_up(row, chunk) : row;
     tw_shared_layouts layouts = {1, {with_pitch(ir, tile, pitch)}};
     for (int shift = CHUNK_BITS; shift <= LAST_SHIFT && tw_element_count(tile) > chunk << shift; shift++) {
         tw_layout swizzled = *layouts.items[0];
@@ -190,7 +191,7 @@ tw_shared_layouts tw_shared_layouts_for(tw_ir *ir, const tw_buffer *tile, bool w
         swizzled.swizzle.shift = shift;
         layouts.items[layouts.count++] = tw_layout_finish(ir, &swizzled);
     }
-    if (row < tw_element_count(tile) && row > 2 * chunk) {
+    if (row < tw_element_count(tile) && may_pad) {
         layouts.items[layouts.count++] = with_pitch(ir, tile, pitch + chunk);
         if (!whole_vectors)
             layouts.items[layouts.count++] = with_pitch(ir, tile, (tw_ceil_quotient(row, word) | 1) * word);

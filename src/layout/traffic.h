@@ -3,6 +3,7 @@
 #define TW_LAYOUT_TRAFFIC_H
 
 #include "layout/spread.h"
+#include "machine/chip.h"
 
 /* The most iterations along a loop axis, a power of two, that one aligned access can serve. `memory` is the layout of
  * an on-chip buffer, and unused for a global one. */
@@ -18,6 +19,7 @@ typedef struct {
     int rank;
     const int64_t *extents;
     int64_t threads;
+    const tw_chip *chip;
 } tw_iteration_space;
 
 /* In cycles of one multiprocessor, for the whole loop. */
@@ -33,6 +35,6 @@ typedef struct {
 
 /* The layouts worth trying for a tile in shared memory, plainest first. `whole_vectors` keeps to those that never split
  * 16 aligned bytes of a row. */
-tw_shared_layouts tw_shared_layouts_for(tw_ir *ir, const tw_buffer *tile, bool whole_vectors);
+tw_shared_layouts tw_shared_layouts_for(tw_ir *ir, const tw_buffer *tile, bool whole_vectors, bool may_pad);
 
 #endif

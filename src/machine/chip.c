@@ -1,5 +1,7 @@
 #include "machine/chip.h"
 
+#include "base/integer.h"
+
 #include <string.h>
 
 const tw_chip *tw_find_chip(const char *name) {
@@ -30,4 +32,10 @@ const tw_event_info *tw_events_between(const tw_chip *chip, tw_engine from, tw_e
             return NULL;
     }
     return chip->within_stream.ids && from != to ? &chip->within_stream : NULL;
+}
+
+int tw_register_limit(const tw_chip *chip, int64_t threads, int blocks) {
+    enum { LANES = 32, MOST_REGISTERS = 255 };
+    int64_t warps = tw_ceil_quotient(blocks * tw_ceil_quotient(threads, LANES), chip->schedulers);
+    return (int)tw_smaller(chip->scheduler_registers / warps / TW_REGISTER_STEP * TW_REGISTER_STEP, MOST_REGISTERS);
 }

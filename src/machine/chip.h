@@ -58,6 +58,8 @@ typedef struct {
     bool is_simt;     /* many threads, which see each other's work in memory only after a barrier */
 } tw_role_info;
 
+enum { TW_REGISTER_STEP = 8 };
+
 typedef enum { TW_FAMILY_CUDA, TW_FAMILY_ASCEND } tw_family;
 
 typedef struct {
@@ -67,6 +69,8 @@ typedef struct {
     tw_memory memories[TW_SPACE_COUNT];
     tw_engine_info engines[TW_ENGINE_COUNT];
     int multiply_adds_per_cycle; /* of a gemm, whichever engine runs it */
+    /* SIMT chips. A block's warps are dealt to the schedulers, each of which has this many registers for each lane. */
+    int schedulers, scheduler_registers;
     int role_count;
     tw_role_info roles[2]; /* the first runs scalar work that could go anywhere */
     int route_count;
@@ -82,6 +86,8 @@ extern const tw_chip tw_chip_sm80, tw_chip_sm86, tw_chip_sm90, tw_chip_a2;
 const tw_chip *tw_find_chip(const char *name);
 /* The engine that copies directly between two spaces; TW_CONTROL if none does. */
 tw_engine tw_route_engine(const tw_chip *chip, tw_space from, tw_space to);
+/* The registers that each thread can have, if this many blocks of this many threads are to be resident. */
+int tw_register_limit(const tw_chip *chip, int64_t threads, int blocks);
 const tw_role_info *tw_role_of(const tw_chip *chip, tw_engine engine);
 /* The events that order two different engines; NULL if there are none. */
 const tw_event_info *tw_events_between(const tw_chip *chip, tw_engine from, tw_engine to);

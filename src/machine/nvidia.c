@@ -18,8 +18,8 @@ static const tw_route hopper_routes[] = {{TW_GLOBAL, TW_SHARED, TW_BULK_LOAD}, {
 #define AMPERE(chip_name, multiprocessors, shared_bytes)                                                               \
     {                                                                                                                  \
         .name = (chip_name), .family = TW_FAMILY_CUDA, .cores = (multiprocessors), .memories = MEMORIES(shared_bytes), \
-        .engines = {COMMON_ENGINES}, .multiply_adds_per_cycle = 1024, .role_count = 1,                                 \
-        .roles = {{TW_MAIN, TW_THREADS, .is_simt = true}}, .route_count = TW_COUNT(ampere_routes),                     \
+        .engines = {COMMON_ENGINES}, .multiply_adds_per_cycle = 1024, .schedulers = 4, .scheduler_registers = 512,     \
+        .role_count = 1, .roles = {{TW_MAIN, TW_THREADS, .is_simt = true}}, .route_count = TW_COUNT(ampere_routes),    \
         .routes = ampere_routes,                                                                                       \
     }
 
@@ -40,6 +40,8 @@ const tw_chip tw_chip_sm90 = {
             [TW_BULK_STORE] = {true, TW_MAIN, TW_BY_GROUP, .needs_fence = true, .work_per_cycle = 32, .latency = 500},
         },
     .multiply_adds_per_cycle = 2048,
+    .schedulers = 4,
+    .scheduler_registers = 512,
     .role_count = 2,
     .roles = {{TW_MAIN, TW_THREADS, .is_simt = true}, {TW_PRODUCER, TW_BULK_LOAD}},
     .route_count = TW_COUNT(hopper_routes),

@@ -54,7 +54,8 @@ typedef struct {
 typedef struct {
     const tw_chip *chip;
     const char *source, *entry;
-    TW_LIST(tw_position) lines; /* the user's position for each line of the source; item 0 is line 1 */
+    TW_LIST(tw_position) lines;        /* the user's position for each line of the source; item 0 is line 1 */
+    TW_LIST(const char *) definitions; /* of primitives that are made for this kernel, and follow the prelude */
     TW_LIST(tw_entry_argument) arguments;
     tw_expr *grid[3];    /* over scalar parameters, whose ids are those of the IR that was given */
     bool is_persistent;  /* start the smaller of grid[0] and the number of blocks that can be resident */

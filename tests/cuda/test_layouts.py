@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+import tilewright
 import tilewright.language as T
 
 pytestmark = pytest.mark.targets("sm_90", "gpu")
@@ -217,3 +218,82 @@ def test_a_band_of_misaligned_rows_is_fetched_in_vectors(run, random, dtype, hei
     x = random.integers(-99, 99, (height, 229)).astype(dtype)
     assert_array_equal(run(kernel, x, out_idx=-1), np.pad(x, ((0, 32 - height), (0, 0))) + 1)
     assert "tw_async_copy<16>" in source_of(run)
+
+
+def test_replicas_do_not_repeat_updates_to_a_threads_variable(run):
+    @T.prim_func
+    def kernel(X: T.Tensor((2,), "int32"), Total: T.Tensor((1,), "int32"), Y: T.Tensor((2, 256), "int32")):
+        with T.Kernel(1, threads=128):
+            x = T.alloc_fragment((2,), "int32")
+            own = T.alloc_var("int32", T.get_thread_binding())
+            for i in T.Parallel(2):
+                x[i] = X[i]
+                own += X[i]
+            T.atomic_add(Total[0], own)
+            for i, j in T.Parallel(2, 256):
+                Y[i, j] = x[i]
+
+    total = np.zeros(1, np.int32)
+    assert_array_equal(run(kernel, np.int32([3, 4]), total, out_idx=-1), np.repeat([[3], [4]], 256, 1))
+    assert total[0] == sum(range(128)) + 7
+
+
+@pytest.mark.targets("reference", "sm_90", "gpu")
+@pytest.mark.parametrize(("width", "threads"), [(32, 32), (229, 128)])
+def test_nans_fold_alike_under_every_layout(run, width, threads):
+    @T.prim_func
+    def kernel(
+        X: T.Tensor((width,), "float32"), Most: T.Tensor((1,), "float32"), Running: T.Tensor((width,), "float32")
+    ):
+        with T.Kernel(1, threads=threads):
+            T.reduce_max(X, Most)
+            T.cummax(X, Running)
+
+    most, running = run(kernel, np.full(width, np.nan, np.float32), out_idx=[1, 2])
+    assert most[0] == -np.inf
+    assert np.isnan(running).all()
+
+
+def test_padding_gives_way_when_memory_is_short(run, random):
+    @T.prim_func
+    def kernel(X: T.Tensor((1700, 33), "float32"), Y: T.Tensor((1700, 33), "float32")):
+        with T.Kernel(1, threads=128):
+            tile = T.alloc_shared((1700, 33), "float32")
+            T.copy(X, tile)
+            T.copy(tile, Y)
+
+    x = random.normal(size=(1700, 33)).astype(np.float32)
+    assert_array_equal(run(kernel, x, out_idx=-1), x)
+
+
+@pytest.mark.parametrize("dim", [0, 1])
+def test_tiles_far_larger_than_the_registers(run, random, dim):
+    @T.prim_func
+    def kernel(
+        X: T.Tensor((131, 150), "int32"),
+        Least: T.Tensor(((150, 131)[dim],), "int32"),
+        Sums: T.Tensor((131, 150), "int32"),
+    ):
+        with T.Kernel(1, threads=32):
+            x = T.alloc_fragment((131, 150), "int32")
+            T.copy(X, x)
+            T.reduce_min(x, Least, dim=dim)
+            T.cumsum(x, dim=dim)
+            T.copy(x, Sums)
+
+    x = random.integers(1, 9999, (131, 150), dtype=np.int32)
+    least, sums = run(kernel, x, out_idx=[1, 2])
+    assert_array_equal(least, x.min(dim))
+    assert_array_equal(sums, x.cumsum(dim))
+    assert max(fragment["slots"] for fragment in report_of(run)["fragments"]) <= 160
+
+
+def test_a_loop_of_more_iterations_than_32_bits_count():
+    @T.prim_func
+    def kernel(X: T.Tensor((2**32,), "int8")):
+        with T.Kernel(1, threads=128):
+            for i in T.Parallel(2**32):
+                if i >= 2**32 - 2048:
+                    X[i] = 1
+
+    assert "int64_t(i_step) * " in tilewright.compile(kernel, target="cuda").get_kernel_source()

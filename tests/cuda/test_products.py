@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+import tilewright
 import tilewright.language as T
 
 pytestmark = pytest.mark.targets("sm_90", "sm_80", "gpu")
@@ -126,3 +127,12 @@ def test_operands_and_accumulators_anywhere(run, random):
 
     a = random.integers(-2, 3, (64, 64))
     assert_array_equal(run(kernel, a.astype(np.float16), out_idx=-1), 1 + np.stack([a @ a[:, 3:35], a.T @ a[:, 32:]]))
+
+
+@pytest.mark.parametrize(("tile", "threads"), [((192, 256, 16), 384), ((256, 256, 16), 1024)])
+def test_an_instruction_fits_the_registers_that_a_thread_starts_with(tile, threads):
+    kernel = tilewright.compile(matmul(tile, tile, threads), target="cuda")
+    try:
+        assert kernel.get_cubins()
+    except tilewright.SetupError:
+        pytest.skip("needs NVRTC")
