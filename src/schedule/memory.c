@@ -109,7 +109,7 @@ static sharing dearest_sharing(const tw_compilation *compilation, tw_space space
         return NONE;
     /* A loop over the grid is there to overlap one block's end with the next one's start, which sharing would undo. */
     if (memory->limits_occupancy)
-        return compilation->ir->block_count ? NONE : ANY;
+        return compilation->plan.persistent && compilation->ir->block_count ? NONE : ANY;
     TW_EACH (life, lives)
         if (life->buffer->versions > 1)
             return tw_has_tiles_to_spare(compilation, space) ? OF_ONE_ENGINE : OF_DIFFERENT_LOOPS;
@@ -136,8 +136,11 @@ static int64_t plan_space(planner *p, tw_space space) {
     }
     const tw_event_info *events = &compilation->chip->between_streams;
     int64_t capacity = memory->capacity - (space == TW_SHARED ? events->ids * events->bytes : 0);
-    sharing dearest = dearest_sharing(compilation, space, lives), level = memory->limits_occupancy ? dearest : NONE;
+    sharing dearest = dearest_sharing(compilation, space, lives), level = NONE;
     int64_t used = assign_addresses(lives, memory->alignment, level);
+    /* Sharing costs a barrier, which a few bytes of occupancy do not repay. */
+    if (memory->limits_occupancy && used > capacity / 16)
+        used = assign_addresses(lives, memory->alignment, level = dearest);
     while (used > capacity && level < dearest)
         used = assign_addresses(lives, memory->alignment, ++level);
     if (used > capacity)

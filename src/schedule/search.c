@@ -44,6 +44,8 @@ static bool relax(tw_compilation *compilation) {
         plan->max_versions[space] = versions - 1;
         return true;
     }
+    if (compilation->can_spill && !plan->spills)
+        return plan->spills = true;
     plan->tile_bytes[space] = compilation->smaller_tiles[space];
     return plan->tile_bytes[space] > 0;
 }

@@ -1,0 +1,138 @@
+"""Matrix products on the simulated A2. Inputs are small whole numbers, so results are exact."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import tilewright
+import tilewright.language as T
+
+pytestmark = pytest.mark.targets("a2")
+
+NUMPY = {"float16": np.float16, "bfloat16": ml_dtypes.bfloat16, "float32": np.float32, "int8": np.int8}
+
+
+def whole(random, *shape, dtype="float16"):
+    return random.integers(-3, 4, shape).astype(NUMPY[dtype])
+
+
+def product(a, b):
+    return a.astype(np.float64) @ b.astype(np.float64)
+
+
+def reasons(run):
+    return [fallback["reason"] for fallback in run.kernel.report()["kernels"][0]["fallbacks"]]
+
+
+def matmul(M, N, K, tile=(64, 64, 32), dtype="float16", turn_a=False, turn_b=False, stages=2, relu=False):
+    m, n, k = tile
+    sums = "int32" if dtype == "int8" else "float32"
+
+    @T.prim_func
+    def kernel(
+        A: T.Tensor((K, M) if turn_a else (M, K), dtype),
+        B: T.Tensor((N, K) if turn_b else (K, N), dtype),
+        C: T.Tensor((M, N), sums),
+    ):
+        with T.Kernel(T.ceildiv(N, n), T.ceildiv(M, m)) as (x, y):
+            a = T.alloc_shared((k, m) if turn_a else (m, k), dtype)
+            b = T.alloc_shared((n, k) if turn_b else (k, n), dtype)
+            c = T.alloc_fragment((m, n), sums)
+            T.clear(c)
+            for step in T.Pipelined(T.ceildiv(K, k), num_stages=stages):
+                T.copy(A[step * k, y * m] if turn_a else A[y * m, step * k], a)
+                T.copy(B[x * n, step * k] if turn_b else B[step * k, x * n], b)
+                T.gemm(a, b, c, transpose_A=turn_a, transpose_B=turn_b)
+            if relu:
+                for i, j in T.Parallel(m, n):
+                    c[i, j] = T.max(c[i, j], 0)
+            T.copy(c, C[y * m, x * n])
+
+    return kernel
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32", "int8"])
+@pytest.mark.parametrize("turned", [False, True])
+def test_types_and_transposes(run, random, dtype, turned):
+    a, b = whole(random, 70, 100, dtype=dtype), whole(random, 100, 90, dtype=dtype)
+    inputs = (a.T.copy(), b.T.copy()) if turned else (a, b)
+    c = run(matmul(70, 90, 100, (64, 64, 64), dtype, turned, turned), *inputs, out_idx=-1)
+    np.testing.assert_array_equal(c, product(a, b))
+    assert "__cube__" in run.kernel.get_kernel_source()
+
+
+def test_run_time_sizes_and_no_trips(run, random):
+    kernel = matmul(T.dynamic("M"), T.dynamic("N"), T.dynamic("K"), (32, 48, 32), stages=3, relu=True)
+    for m, n, k in [(300, 290, 70), (1, 17, 33), (40, 50, 0), (32, 48, 32)]:
+        a, b = whole(random, m, k), whole(random, k, n)
+        c = run.launch(a, b) if run.kernel else run(kernel, a, b, out_idx=-1)
+        np.testing.assert_array_equal(c, np.maximum(product(a, b), 0))
+    assert "__mix__(1, 2)" in run.kernel.get_kernel_source()
+    assert reasons(run) == []
+
+
+def test_odd_tiles_split_between_vector_cores(run, random):
+    a, b = whole(random, 100, 50), whole(random, 50, 60)
+    c = run(matmul(100, 60, 50, (33, 21, 19), relu=True), a, b, out_idx=-1)
+    np.testing.assert_array_equal(c, np.maximum(product(a, b), 0))
+
+
+def test_rows_longer_than_the_pitch_field(run, random):
+    a, b = whole(random, 3, 66000), whole(random, 66000, 16)
+    np.testing.assert_array_equal(run(matmul(3, 16, 66000, (16, 16, 2048)), a, b, out_idx=-1), product(a, b))
+
+
+def test_accumulator_larger_than_l0c(run, random):
+    a, b = whole(random, 200, 64), whole(random, 64, 250)
+    np.testing.assert_array_equal(run(matmul(200, 250, 64, (192, 256, 32)), a, b, out_idx=-1), product(a, b))
+    assert "does not fit in L0C" in reasons(run)[0]
+
+
+def test_stored_values_steer_the_cube(run, random):
+    @T.prim_func
+    def kernel(
+        A: T.Tensor((4, 32, 32), "float16"), Wanted: T.Tensor((30, 4), "int32"), C: T.Tensor((30, 32, 32), "float32")
+    ):
+        with T.Kernel(30) as block:
+            a = T.alloc_shared((32, 32), "float16")
+            c = T.alloc_fragment((32, 32), "float32")
+            wanted = T.alloc_fragment((4,), "int32")
+            left = T.alloc_var("int32")
+            T.copy(Wanted[block, :], wanted)
+            T.clear(c)
+            for step in T.Pipelined(4, num_stages=2):
+                if wanted[step] > 0:
+                    T.copy(A[step, :, :], a)
+                    T.gemm(a, a, c)
+            left = wanted[0]
+            while left > 0:
+                T.gemm(a, a, c)
+                left -= 1
+            T.copy(c, C[block, :, :])
+
+    a, wanted = whole(random, 4, 32, 32), random.integers(0, 3, (30, 4)).astype(np.int32)
+    squares = product(a, a)
+    last = 3 - np.argmax(wanted[:, ::-1] > 0, axis=1)
+    expected = np.einsum("bs,sij->bij", wanted > 0, squares) + wanted[:, :1, None] * squares[last]
+    np.testing.assert_array_equal(run(kernel, a, wanted, out_idx=-1), expected)
+    assert all("the Cube core stops" in reason for reason in reasons(run))
+
+
+def test_operands_and_results_are_double_buffered():
+    text = tilewright.lower(matmul(4096, 4096, 4096, (128, 128, 64), stages=3, relu=True), "ascend-a2")
+    versions = {
+        line.split()[2]: line.partition("versions=")[2].split()[0]
+        for line in text.get_ir("plan-memory").splitlines()
+        if "versions=" in line
+    }
+    assert versions == {"l1": "3", "l0a": "2", "l0b": "2", "l0c": "2", "workspace": "2", "ub": "2"}
+
+
+def test_overflow_lists_each_buffer():
+    with pytest.raises(tilewright.TilewrightError) as caught:
+        tilewright.lower(matmul(128, 128, 4096, (128, 128, 2048)), "ascend-a2")
+    message = str(caught.value)
+    assert "test_products.py" in message
+    assert "1048576 bytes of L1" in message
+    for name in "ab":
+        assert f"\n  {name} (line " in message
