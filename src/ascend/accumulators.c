@@ -213,7 +213,7 @@ static tw_stmt *part_of_product(tw_ir *ir, const tw_stmt *gemm, int side, int64_
 /* Halves a product along its longer side until it fits. */
 static tw_stmt *cut_to_fit(tw_ir *ir, tw_stmt *stmt, void *data) {
     cutter *c = data;
-    if (stmt->op != TW_GEMM)
+    if (stmt->op != TW_GEMM || stmt->regions[0].buffer->space == TW_L0C)
         return stmt;
     tw_gemm_shape shape = tw_shape_of_gemm(stmt);
     int64_t square = tw_square(sum_dtype(stmt)), longer = tw_larger(shape.m, shape.n);

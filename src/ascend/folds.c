@@ -140,7 +140,8 @@ static tw_stmt *expand_scan(tw_ir *ir, const tw_stmt *fold) {
     tw_stmt *loop = loop_over(ir, &sums, axis, 1);
     tw_expr *next = element(ir, &sums, loop, axis, tw_plus(ir, previous, direction));
     assigning(ir, loop, next, tw_combined(ir, fold->fold.combine, element(ir, &sums, loop, axis, previous), next));
-    tw_emit(&block, tw_for(ir, step, tw_index(ir, 0), tw_index(ir, extent - 1), loop));
+    if (extent > 1)
+        tw_emit(&block, tw_for(ir, step, tw_index(ir, 0), tw_index(ir, extent - 1), loop));
     tw_emit(&block, tw_copy(ir, fold->regions[0], sums));
     return block.first;
 }

@@ -38,8 +38,19 @@ typedef struct {
     tw_block *ahead;
 } hoister;
 
+/* So that an index mentions a variable only if it depends on it. */
+static void simplify_indices(tw_ir *ir, int count, tw_expr *const *indices, tw_expr **simple) {
+    for (int i = 0; i < count; i++)
+        simple[i] = indices[i]->reads_memory ? indices[i] : tw_simplify(ir, indices[i]);
+}
+
 static tw_expr *hoist_load(tw_ir *ir, tw_expr *expr, void *data) {
     const hoister *h = data;
+    if (expr->op == TW_LOAD) {
+        tw_expr *indices[TW_MAX_RANK];
+        simplify_indices(ir, expr->count, expr->args, indices);
+        expr = tw_with_args(ir, expr, indices);
+    }
     if (expr->op != TW_LOAD || tw_varies_in(h->loop, expr) || !tw_is_harmless(ir, expr))
         return expr;
     for (int i = 0; i < expr->count; i++)
@@ -67,6 +78,8 @@ static void tidy(tw_ir *ir, hoister *h, tw_stmt **link) {
         tw_stmt *stmt = *link;
         ir->here = stmt->position;
         tw_rewrite_operands(ir, stmt, hoist_load, h);
+        if (stmt->region_count)
+            simplify_indices(ir, stmt->regions[0].buffer->rank, stmt->regions[0].start, stmt->regions[0].start);
         tw_learn(ir, stmt);
         tidy(ir, h, &stmt->body);
         tidy(ir, h, &stmt->otherwise);
@@ -185,7 +198,33 @@ static void choose_lanes(tw_ir *ir, tw_stmt *loop) {
 
 /* ---- Scalar code ---- */
 
+/* Loops and branches belong to no engine, so what they test is read by a statement of its own. */
+static tw_stmt *name_operands(tw_ir *ir, tw_stmt *control) {
+    tw_block block = {0};
+    for (int i = 0; i < control->arg_count; i++) {
+        tw_expr *value = control->args[i];
+        if (!value->reads_memory || (value->op == TW_LOAD && value->buffer->space == TW_LOCAL && !value->count))
+            continue;
+        if (control->op != TW_WHILE) {
+            control->args[i] = tw_emit_let(ir, &block, control->op == TW_IF ? "condition" : "bound", value);
+            continue;
+        }
+        tw_buffer *goes_on = tw_new_buffer(ir, "goes_on", TW_LOCAL, TW_BOOL, 0, NULL);
+        tw_block body = {0};
+        tw_emit(&block, tw_alloc(ir, goes_on));
+        tw_emit(&block, tw_store(ir, goes_on, NULL, value));
+        tw_emit(&body, control->body);
+        tw_emit(&body, tw_store(ir, goes_on, NULL, value));
+        control->body = body.first;
+        control->args[0] = tw_load(ir, goes_on, NULL);
+    }
+    tw_emit(&block, control);
+    return block.first;
+}
+
 static tw_stmt *lower_scalar(tw_ir *ir, tw_stmt *stmt) {
+    if (tw_ops[stmt->op].bodies)
+        return name_operands(ir, stmt);
     if (stmt->op != TW_STORE && stmt->op != TW_ATOMIC)
         return stmt;
     const tw_region *element = &stmt->regions[0];
@@ -208,6 +247,10 @@ static tw_stmt *lower_stmt(tw_ir *ir, tw_stmt *stmt, void *data) {
         return stmt;
     if (stmt->op == TW_COPY && tw_is_transfer(ir, &stmt->regions[0], &stmt->regions[1]))
         return tw_transfer(ir, stmt->regions[0], stmt->regions[1], NULL);
+    /* The author's flags speak of one transfer, and this will take other pipes too. */
+    for (int i = 0; i < 2 && stmt->op == TW_COPY; i++)
+        if (tw_is_off_chip(stmt->regions[i].buffer) && stmt->regions[!i].buffer->space == TW_UB)
+            stmt->regions[!i].buffer->hand_ordered = false;
     if (stmt->op == TW_COPY || stmt->op == TW_FILL)
         stmt = tw_as_parallel(ir, stmt);
     return stmt->op == TW_PARALLEL ? lower_loop(data, stmt, NULL) : lower_scalar(ir, stmt);

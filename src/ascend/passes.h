@@ -8,6 +8,12 @@
 /* Refuses what the chip cannot do at all. */
 void tw_check_for_ascend(tw_compilation *compilation);
 
+/* Takes over streams that the author wrote: checks the Cube's work and gives it engines, binds the number of the Vector
+ * core, and marks the buffers that the author's own flags order. Later passes neither route nor split such a kernel. */
+void tw_adopt_streams(tw_compilation *compilation);
+/* The let that gives `var` the number of the Vector core, 0 or 1. */
+tw_stmt *tw_bind_core(tw_ir *ir, tw_var *var);
+
 /* Moves each run of products on one accumulator into L0C, and hands the result over once, after the run.
  *
  *     fill c, 0.0; for k { gemm c, a, b }    =>    fill p, 0.0; for k { gemm p, a, b }; copy c, p
@@ -19,6 +25,11 @@ void tw_place_accumulators(tw_compilation *compilation);
  *
  *     copy c, p; ...; gemm q, c, b    =>    copy w, p; copy c, w; ...; copy v, c; copy c_l1, v; gemm q, c_l1, b */
 void tw_route_cube_data(tw_compilation *compilation);
+
+/* Makes a serial loop over the rows of tiles one more axis of the operations in it.
+ *
+ *     for h { let s = m[h]; parallel j { x[h, j] -= s } }    =>    parallel h, j { x[h, j] -= m[h] } */
+void tw_fuse_rows(tw_compilation *compilation);
 
 /* Moves work on a tile down to where its result is first needed, if that is past the arrival of a product. The Vector
  * cores can then go on with the next iteration while the Cube works.
@@ -54,6 +65,9 @@ void tw_expand_folds(tw_compilation *compilation);
 /* Turns all Vector work into transfers, single vector instructions and, where nothing else serves, scalar loops. An
  * instruction is a parallel loop of one store, whose value is a primitive that names it. */
 void tw_lower_vector_work(tw_compilation *compilation);
+
+/* Gives scalar work to the core whose stream it is in, or else to the Vector cores, and joins the streams. */
+void tw_assign_ascend_scalars(tw_compilation *compilation);
 
 /* After scheduling: turns each task and event into calls of the vendor's API. */
 void tw_select_ascend_calls(tw_compilation *compilation);

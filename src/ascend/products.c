@@ -1,7 +1,7 @@
 /* An operand in L0 keeps the orientation that it has in L1, and the product keeps its transpose flags. Only the layout
  * says that blocks run along K; where they did not in L1, the load between the two will transpose. */
+#include "ascend/cube_moves.h"
 #include "ascend/passes.h"
-#include "ascend/tiles.h"
 #include "base/integer.h"
 #include "base/text.h"
 
@@ -49,9 +49,6 @@ static tw_stmt *cut_product(tw_ir *ir, const cutter *c, tw_stmt *gemm) {
         tw_buffer *source = from.buffer;
         tw_space space = i == 1 ? TW_L0A : TW_L0B;
         int k_axis = i == 1 ? !gemm->gemm.transpose_a : gemm->gemm.transpose_b, last = source->rank - 1;
-        /* A square of 32-bit elements is two fractals side by side, which a transposing load wants as neighbours. */
-        if (k_axis == 0 && tw_bytes(dtype) == 4)
-            tw_lay_out_fractals(ir, source, last, last);
         tw_slice_region(ir, &from, last - 1 + k_axis, tw_times(ir, step, depth), depth);
         tw_buffer *operand = declare_operand(ir, source->name, space, dtype, i == 1 ? shape.m : shape.n, depth, k_axis);
         tw_emit(&block, tw_on(tw_route_engine(c->chip, TW_L1, space), tw_copy(ir, tw_whole(ir, operand), from)));
@@ -86,7 +83,7 @@ static tw_stmt *multiply_zeros(tw_ir *ir, const tw_stmt *fill) {
 }
 
 static tw_stmt *cut(tw_ir *ir, tw_stmt *stmt, void *c) {
-    if (stmt->op == TW_GEMM)
+    if (stmt->op == TW_GEMM && stmt->regions[1].buffer->space == TW_L1)
         return cut_product(ir, c, stmt);
     return stmt->op == TW_FILL && stmt->engine == TW_CUBE_M ? multiply_zeros(ir, stmt) : stmt;
 }
@@ -96,8 +93,18 @@ static bool count_product(tw_stmt *stmt, void *c) {
     return true;
 }
 
+/* A square of 32-bit elements is two fractals side by side, which a transposing load wants as neighbours. */
+static bool lay_out_source(tw_stmt *stmt, void *ir) {
+    tw_move move;
+    if (stmt->engine == TW_CUBE_MTE1 && tw_as_move(ir, stmt, &move) && tw_bytes(move.to.buffer->dtype) == 4 &&
+        tw_turns_fractals(&move))
+        tw_lay_out_fractals(ir, move.from.buffer, move.from.buffer->rank - 1, move.from.buffer->rank - 1);
+    return true;
+}
+
 void tw_cut_products(tw_compilation *compilation) {
     cutter c = {compilation->chip};
     tw_walk(compilation->ir->body, count_product, &c);
     tw_expand(compilation->ir, &compilation->ir->body, cut, &c);
+    tw_walk(compilation->ir->body, lay_out_source, compilation->ir);
 }

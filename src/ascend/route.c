@@ -3,8 +3,8 @@
  * straight to global memory if that is where they are wanted, and otherwise through a workspace too. */
 #include "analysis/access.h"
 #include "analysis/taint.h"
+#include "ascend/cube_moves.h"
 #include "ascend/passes.h"
-#include "ascend/tiles.h"
 #include "base/integer.h"
 #include "base/text.h"
 
@@ -22,63 +22,20 @@ typedef struct nest {
     struct nest *outer;
 } nest;
 
-static tw_dtype operand_dtype(tw_ir *ir, const tw_stmt *gemm) {
-    tw_dtype a = gemm->regions[1].buffer->dtype, b = gemm->regions[2].buffer->dtype;
-    if (tw_is_float(a) && tw_is_float(b))
-        return a == b ? a : TW_F32;
-    if (a != TW_I8 || b != TW_I8)
-        tw_fail(ir->context, gemm->position,
-                "the Ascend A2 cannot multiply matrices of %s and %s\tUse float16, bfloat16, float32 or int8.",
-                tw_dtypes[a].long_name, tw_dtypes[b].long_name);
-    return TW_I8;
-}
-
-static bool converts_on_the_way_out(tw_dtype sums, tw_dtype to) {
-    return to == sums || (sums == TW_F32 && tw_is_float(to));
-}
-
-/* Whether a region off chip is the same matrix as `other`, with rows that the Cube's transfers can take. */
-static bool is_plain_matrix(tw_ir *ir, const tw_region *region, const tw_region *other) {
-    int axes[2], other_axes[2];
-    if (region->buffer->space != TW_GLOBAL || region->buffer->rank < 2)
-        return false;
-    tw_matrix_axes(region, axes);
-    tw_matrix_axes(other, other_axes);
-    return region->extent[axes[0]] == other->extent[other_axes[0]] &&
-           region->extent[axes[1]] == other->extent[other_axes[1]] && tw_is_contiguous(ir, region, axes[1]) &&
-           tw_enters_on_a_block(ir, region, axes[1]);
-}
-
-/* Whether a region is a matrix on the last two axes that shares no square with its neighbours. */
-static bool is_on_squares(tw_ir *ir, const tw_region *region) {
-    const tw_buffer *buffer = region->buffer;
-    int64_t square = tw_square(buffer->dtype);
-    if (buffer->rank < 2 || !region->extent || !tw_is_inside(ir, region))
-        return false;
-    for (int axis = 0; axis < buffer->rank; axis++) {
-        tw_expr *start = region->start[axis];
-        int64_t extent = region->extent[axis];
-        bool ends_well = extent % square == 0 || tw_is_constant(start, tw_extent(buffer, axis) - extent);
-        if (axis < buffer->rank - 2 ? extent > 1 : tw_divisor(start) % square || !ends_well)
-            return false;
-    }
-    return true;
-}
-
 static bool suits_l1(const router *r, const tw_access *access) {
     tw_stmt *stmt = access->stmt;
     const tw_buffer *buffer = access->region.buffer;
-    if (!is_on_squares(r->ir, &access->region) || tw_has_tainted_operand(&r->bound, stmt))
+    if (!tw_is_on_squares(&access->region) || !tw_is_inside(r->ir, &access->region) || tw_has_tainted_operand(&r->bound, stmt))
         return false;
     if (stmt->op == TW_GEMM)
-        return operand_dtype(r->ir, stmt) == buffer->dtype;
+        return tw_operand_dtype(r->ir, stmt) == buffer->dtype;
     if (stmt->op != TW_COPY || access->mode != TW_WRITES)
         return false;
     const tw_region *from = &stmt->regions[1];
     if (from->buffer->space == TW_L0C)
-        return converts_on_the_way_out(from->buffer->dtype, buffer->dtype) &&
+        return tw_converts_on_the_way_out(from->buffer->dtype, buffer->dtype) &&
                from->extent[0] == access->region.extent[buffer->rank - 2];
-    return from->buffer->dtype == buffer->dtype && is_plain_matrix(r->ir, from, &access->region);
+    return from->buffer->dtype == buffer->dtype && tw_is_plain_matrix(r->ir, from, &access->region);
 }
 
 static void choose_spaces(const router *r, tw_stmt *kernel) {
@@ -128,19 +85,6 @@ static void pad_shape(tw_ir *ir, tw_buffer *buffer) {
         buffer->shape[axis] = tw_index(ir, tw_round_up(tw_extent(buffer, axis), tw_square(buffer->dtype)));
 }
 
-/* Grows a matrix to whole squares. If `with_zeros`, what it gains reads as zero. */
-static void pad_region(tw_ir *ir, tw_region *region, bool with_zeros) {
-    int axes[2];
-    tw_matrix_axes(region, axes);
-    *region = tw_clone_region(ir, region);
-    for (int i = 0; i < 2; i++) {
-        int64_t extent = region->extent[axes[i]];
-        region->extent[axes[i]] = tw_round_up(extent, tw_square(region->buffer->dtype));
-        if (with_zeros && region->extent[axes[i]] > extent)
-            tw_limit_region(ir, region, axes[i], tw_index(ir, extent));
-    }
-}
-
 /* A new matrix in `space`, padded if L1 is on its way, and the part of it that stands for `model`. A
  * workspace gets written in pieces, so the caller allocates it on the spot, to show that it starts afresh. */
 static tw_region declare_matrix(tw_ir *ir, const tw_region *model, tw_space space, tw_dtype dtype, bool padded) {
@@ -155,36 +99,24 @@ static tw_region declare_matrix(tw_ir *ir, const tw_region *model, tw_space spac
     return region;
 }
 
-static tw_stmt *cube_copy(const router *r, tw_region to, tw_region from) {
-    if (to.buffer->space == TW_L1) {
-        pad_region(r->ir, &to, false);
-        pad_region(r->ir, &from, true);
-    }
-    return tw_on(tw_route_engine(r->compilation->chip, from.buffer->space, to.buffer->space), tw_copy(r->ir, to, from));
-}
-
 static void route_sums(const router *r, tw_stmt **link) {
     tw_ir *ir = r->ir;
     tw_stmt *copy = *link;
     tw_region to = copy->regions[0], sums = copy->regions[1];
     tw_dtype dtype =
-        converts_on_the_way_out(sums.buffer->dtype, to.buffer->dtype) ? to.buffer->dtype : sums.buffer->dtype;
-    if (dtype == to.buffer->dtype && is_plain_matrix(ir, &to, &sums) && !tw_has_tainted_operand(&r->bound, copy)) {
-        int axes[2];
-        tw_matrix_axes(&to, axes);
-        if (tw_divisor(to.start[axes[1]]) % TW_FRACTAL_ROWS == 0 || tw_bounds(to.start[axes[1]]).min >= 0) {
-            tw_replace(link, cube_copy(r, to, sums));
-            return;
-        }
+        tw_converts_on_the_way_out(sums.buffer->dtype, to.buffer->dtype) ? to.buffer->dtype : sums.buffer->dtype;
+    if (tw_can_store_sums(ir, &to, &sums) && !tw_has_tainted_operand(&r->bound, copy)) {
+        tw_replace(link, tw_cube_copy(ir, r->compilation->chip, to, sums));
+        return;
     }
     bool to_l1 = to.buffer->space == TW_L1;
     tw_region between = declare_matrix(ir, &sums, TW_WORKSPACE, dtype, to_l1);
     link = tw_replace(link, tw_alloc(ir, between.buffer));
-    link = tw_insert(link, cube_copy(r, between, sums));
+    link = tw_insert(link, tw_cube_copy(ir, r->compilation->chip, between, sums));
     /* The later a tile arrives in UB, the less time it takes up room there. */
     while (!tw_is_off_chip(to.buffer) && *link && (*link)->next && !tw_mode_of(ir, *link, to.buffer))
         link = &(*link)->next;
-    tw_insert(link, to_l1 ? cube_copy(r, to, between) : tw_copy(ir, to, between));
+    tw_insert(link, to_l1 ? tw_cube_copy(ir, r->compilation->chip, to, between) : tw_copy(ir, to, between));
 }
 
 static bool is_fixed(const tw_region *region) {
@@ -203,7 +135,7 @@ static void route_operand(const router *r, nest *place, tw_region *operand, tw_d
     tw_region arrived = declare_matrix(ir, operand, TW_L1, dtype, true);
     place->link = tw_insert(place->link, tw_alloc(ir, between.buffer));
     place->link = tw_insert(place->link, tw_copy(ir, between, *operand));
-    place->link = tw_insert(place->link, cube_copy(r, arrived, between));
+    place->link = tw_insert(place->link, tw_cube_copy(ir, r->compilation->chip, arrived, between));
     *operand = arrived;
 }
 
@@ -215,16 +147,16 @@ static void route_block(const router *r, tw_stmt **block, nest *outer) {
         if (stmt->engine != TW_CONTROL || stmt->op == TW_PARALLEL)
             continue;
         if (stmt->op == TW_GEMM) {
-            tw_dtype dtype = operand_dtype(ir, stmt);
+            tw_dtype dtype = tw_operand_dtype(ir, stmt);
             for (int i = 1; i < 3; i++)
                 if (stmt->regions[i].buffer->space != TW_L1)
                     route_operand(r, &place, &stmt->regions[i], dtype);
             for (int i = 0; i < 3; i++)
-                pad_region(ir, &stmt->regions[i], false);
+                tw_pad_region(ir, &stmt->regions[i], false);
         } else if (stmt->op == TW_COPY && stmt->regions[1].buffer->space == TW_L0C) {
             route_sums(r, place.link);
         } else if (stmt->op == TW_COPY && stmt->regions[0].buffer->space == TW_L1) {
-            tw_replace(place.link, cube_copy(r, stmt->regions[0], stmt->regions[1]));
+            tw_replace(place.link, tw_cube_copy(ir, r->compilation->chip, stmt->regions[0], stmt->regions[1]));
         }
         if (tw_ops[stmt->op].is_tile_op && stmt->regions[0].buffer->space == TW_L0C)
             stmt->engine = TW_CUBE_M;
@@ -286,9 +218,11 @@ static tw_stmt *settle_allocation(tw_ir *ir, tw_stmt *stmt, void *unused) {
     tw_buffer *buffer = stmt->regions[0].buffer;
     if (buffer->space == TW_SHARED || buffer->space == TW_FRAGMENT)
         buffer->space = TW_UB;
-    if (buffer->space == TW_L1 || buffer->space == TW_L0C) {
+    if (buffer->space >= TW_L1 && buffer->rank >= 2) {
+        int rows = buffer->rank - 2, columns = buffer->rank - 1;
         pad_shape(ir, buffer);
-        tw_lay_out_fractals(ir, buffer, buffer->rank - 1, buffer->rank - 2);
+        tw_lay_out_fractals(ir, buffer, buffer->space == TW_L0B ? rows : columns,
+                            buffer->space == TW_L0A || buffer->space == TW_L0B ? columns : rows);
     }
     stmt->regions[0] = tw_whole(ir, buffer);
     return stmt;
@@ -298,12 +232,12 @@ void tw_route_cube_data(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
     find_locals(ir);
     router r = {ir, compilation, tw_find_stream_bound(ir)};
-    TW_EACH_STMT (stmt, ir->body) {
-        if (!stmt->body)
-            continue;
-        choose_spaces(&r, stmt);
-        route_block(&r, &stmt->body, NULL);
+    if (!tw_contains(ir->body, TW_STREAM)) {
+        TW_EACH_STMT (stmt, ir->body) {
+            choose_spaces(&r, stmt);
+            route_block(&r, &stmt->body, NULL);
+        }
+        tw_expand(ir, &ir->body, share_operands, &r);
     }
-    tw_expand(ir, &ir->body, share_operands, &r);
     tw_expand(ir, &ir->body, settle_allocation, NULL);
 }

@@ -102,10 +102,17 @@ static tw_stmt *select_stmt(tw_ir *ir, tw_stmt *stmt, void *data) {
     case TW_SIGNAL:
     case TW_WAIT: select_event(&calls, s->chip, stmt); break;
     case TW_BARRIER: tw_call_barrier(&calls, pipes[stmt->engine]); break;
-    case TW_PARALLEL: tw_select_vector(&calls, stmt); break;
+    case TW_PARALLEL:
     case TW_GEMM:
-    case TW_FILL: tw_select_cube(&calls, stmt); break;
-    case TW_COPY: (stmt->regions[1].buffer->space == TW_L1 ? tw_select_cube : tw_select_transfer)(&calls, stmt); break;
+    case TW_FILL:
+    case TW_COPY:
+        if (stmt->engine == TW_VECTOR_V)
+            tw_select_vector(&calls, stmt);
+        else if (stmt->engine == TW_CUBE_M || stmt->engine == TW_CUBE_MTE1)
+            tw_select_cube(&calls, stmt);
+        else
+            tw_select_transfer(&calls, stmt);
+        break;
     default:
         tw_rewrite_operands(ir, stmt, read_past_cache, s);
         stmt->engine = TW_CONTROL;

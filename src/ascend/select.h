@@ -3,7 +3,7 @@
 #ifndef TW_ASCEND_SELECT_H
 #define TW_ASCEND_SELECT_H
 
-#include "ascend/tiles.h"
+#include "ascend/cube_moves.h"
 
 typedef struct {
     tw_ir *ir;

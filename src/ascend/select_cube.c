@@ -3,36 +3,40 @@
 #include "base/integer.h"
 #include "base/text.h"
 
-static void load_operand(tw_calls *calls, const tw_stmt *copy) {
+static void load_operand(tw_calls *calls, const tw_move *move) {
     tw_ir *ir = calls->ir;
-    tw_region to = tw_clone_region(ir, &copy->regions[0]), from = tw_clone_region(ir, &copy->regions[1]);
+    tw_region to = tw_clone_region(ir, &move->to), from = move->from;
+    tw_pad_region(ir, &from, false);
     tw_dtype dtype = to.buffer->dtype;
-    int first = from.buffer->rank - 2;
-    bool transposes = tw_distance(to.buffer, 0, 1) == 1;
+    /* The axes of the two buffers that the source's rows and columns are. */
+    int first = from.buffer->rank - 2, last = to.buffer->rank - 1;
+    int to_axes[2] = {last - !move->transposes, last - move->transposes};
+    bool turns = tw_turns_fractals(move);
     int64_t fractal = TW_FRACTAL_BYTES / tw_bytes(dtype), square = tw_square(dtype);
-    int64_t steps[2] = {transposes ? square : TW_FRACTAL_ROWS, transposes ? square : tw_per_block(dtype)};
-    int along = to.extent[1] / steps[1] >= to.extent[0] / steps[0];
-    int64_t repeats = to.extent[along] / steps[along];
+    int64_t steps[2] = {turns ? square : TW_FRACTAL_ROWS, turns ? square : tw_per_block(dtype)};
+    int64_t counts[2] = {from.extent[first] / steps[0], from.extent[first + 1] / steps[1]};
+    int along = counts[1] >= counts[0];
+    tw_expr *repeats = tw_index(ir, counts[along]);
     tw_expr *source_stride =
         tw_index(ir, tw_distance(from.buffer, first + along, steps[along]) / (steps[0] * steps[1]));
-    tw_expr *gap = tw_index(ir, tw_larger(tw_distance(to.buffer, along, steps[along]) / fractal - 1, 0));
+    tw_expr *gap = tw_index(ir, tw_larger(tw_distance(to.buffer, to_axes[along], steps[along]) / fractal - 1, 0));
 
-    tw_nest lines = tw_nest_loop(calls, "line", tw_index(ir, to.extent[!along] / steps[!along]));
+    tw_nest lines = tw_nest_loop(calls, "line", tw_index(ir, counts[!along]));
     tw_expr *offset = tw_times(ir, lines.index, steps[!along]), *zero = tw_index(ir, 0);
-    to.start[!along] = tw_add(ir, to.start[!along], offset);
+    to.start[to_axes[!along]] = tw_add(ir, to.start[to_axes[!along]], offset);
     from.start[first + !along] = tw_add(ir, from.start[first + !along], offset);
     tw_expr *target = tw_address(ir, to.buffer, to.start), *source = tw_address(ir, from.buffer, from.start);
     const char *name =
-        tw_format(ir->context, "asc_copy_l12%s%s", tw_space_names[to.buffer->space], transposes ? "_trans" : "");
-    if (transposes) {
+        tw_format(ir->context, "asc_copy_l12%s%s", tw_space_names[to.buffer->space], turns ? "_trans" : "");
+    if (turns) {
         /* A turned square is two fractals, one above the other for 8 bits and side by side for 32. */
-        int64_t apart = tw_bytes(dtype) == 1   ? tw_distance(to.buffer, 1, TW_FRACTAL_ROWS)
-                        : tw_bytes(dtype) == 4 ? tw_distance(to.buffer, 0, tw_per_block(dtype))
+        int64_t apart = tw_bytes(dtype) == 1   ? tw_distance(to.buffer, to_axes[1], TW_FRACTAL_ROWS)
+                        : tw_bytes(dtype) == 4 ? tw_distance(to.buffer, to_axes[0], tw_per_block(dtype))
                                                : fractal;
-        TW_CALL(calls, name, target, source, zero, tw_index(ir, repeats), source_stride, gap, tw_bool(ir, false),
+        TW_CALL(calls, name, target, source, zero, repeats, source_stride, gap, tw_bool(ir, false),
                 tw_index(ir, apart / fractal - 1));
     } else {
-        TW_CALL(calls, name, target, source, zero, tw_index(ir, repeats), source_stride, gap);
+        TW_CALL(calls, name, target, source, zero, repeats, source_stride, gap);
     }
     tw_close_nest(calls, lines);
 }
@@ -57,10 +61,11 @@ static void multiply(tw_calls *calls, const tw_stmt *gemm) {
 }
 
 void tw_select_cube(tw_calls *calls, const tw_stmt *stmt) {
-    if (stmt->op == TW_GEMM)
+    tw_move move;
+    if (tw_as_move(calls->ir, stmt, &move))
+        load_operand(calls, &move);
+    else if (stmt->op == TW_GEMM)
         multiply(calls, stmt);
-    else if (stmt->op == TW_COPY)
-        load_operand(calls, stmt);
     else
         clear_operand(calls, &stmt->regions[0]);
 }

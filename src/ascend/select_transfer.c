@@ -1,6 +1,7 @@
 /* A transfer moves rows. Of the box that a copy names off chip, only the part that exists is moved, which is worked out
  * at run time unless it can be proved; a load first clears its tile if that part is not the whole. */
 #include "ascend/select.h"
+#include "ascend/vector.h"
 #include "base/integer.h"
 #include "base/text.h"
 
@@ -21,6 +22,7 @@ typedef struct {
     int rank;
     span spans[TW_MAX_RANK + 2]; /* the last two are rows and columns */
     tw_expr *exists, *is_partial;
+    bool rectifies;
 } mover;
 
 static tw_expr *smaller(tw_ir *ir, tw_expr *a, tw_expr *b) {
@@ -210,18 +212,21 @@ static void store_l0c_rows(mover *m) {
     tw_expr *count, *pitch, *zero = tw_index(ir, 0);
     tw_nest scope = open_rows(m, MAX_BURSTS, MAX_PITCH_BYTES, &count, &pitch);
     TW_CALL(m->calls, "asc_copy_l0c2gm", pointer(m, &m->far, to->dtype), pointer(m, &m->near, sums->dtype),
-            m->spans[m->rank - 1].count, count, pitch, sums->shape[0], zero, tw_symbol(ir, TW_U64, mode), zero,
+            m->spans[m->rank - 1].count, count, pitch, sums->shape[sums->rank - 2], zero, tw_symbol(ir, TW_U64, mode), tw_index(ir, m->rectifies),
             tw_bool(ir, false), tw_bool(ir, true));
     tw_close_nest(m->calls, scope);
 }
 
 void tw_select_transfer(tw_calls *calls, const tw_stmt *copy) {
     tw_ir *ir = calls->ir;
-    bool loads = tw_is_off_chip(copy->regions[1].buffer);
+    tw_move move;
+    tw_as_move(ir, copy, &move);
+    bool loads = tw_is_off_chip(move.from.buffer);
     mover m = {calls,
                ir,
-               tw_clone_region(ir, &copy->regions[!loads]),
-               tw_clone_region(ir, &copy->regions[loads]),
+               tw_clone_region(ir, loads ? &move.to : &move.from),
+               tw_clone_region(ir, loads ? &move.from : &move.to),
+ .rectifies = move.rectifies,
                .exists = tw_bool(ir, true),
                .is_partial = tw_bool(ir, false)};
     tw_space space = m.near.buffer->space;
@@ -241,10 +246,14 @@ void tw_select_transfer(tw_calls *calls, const tw_stmt *copy) {
             advance(&m, &m.spans[i], scopes[i + 1].index);
         }
     }
+    if (move.atomic)
+        tw_emit(&calls->out, tw_call(ir, tw_atomic_mode(ir, move.atomic), 0, NULL));
     if (space == TW_UB)
         move_ub_rows(&m, loads);
     else
         (loads ? load_l1_rows : store_l0c_rows)(&m);
+    if (move.atomic)
+        tw_emit(&calls->out, tw_call(ir, "asc_set_atomic_none", 0, NULL));
     for (int i = m.rank - 2; i >= 0; i--)
         tw_close_nest(calls, scopes[i]);
 }

@@ -76,10 +76,7 @@ static void split(tw_compilation *compilation, tw_stmt *kernel) {
         return;
     }
     ir->here = ir->position;
-    /* The remainder tells index arithmetic the range. */
-    tw_expr *id = tw_modulo(ir, tw_primitive(ir, TW_I32, "(int32_t)asc_get_sub_block_id", 0, NULL), 2);
-    tw_stmt *let = tw_let(ir, tw_new_var(ir, "core", TW_I32), id);
-    tw_learn(ir, let);
+    tw_stmt *let = tw_bind_core(ir, tw_new_var(ir, "core", TW_I32));
     tw_expr *core = tw_use(ir, let->vars[0]);
     TW_EACH (dimension, chosen) {
         int64_t extent = (*dimension)->extent;
@@ -94,7 +91,7 @@ static void split(tw_compilation *compilation, tw_stmt *kernel) {
 }
 
 void tw_split_vector_work(tw_compilation *compilation) {
-    if (!tw_contains(compilation->ir->body, TW_GEMM))
+    if (!tw_contains(compilation->ir->body, TW_GEMM) || tw_contains(compilation->ir->body, TW_STREAM))
         return;
     TW_EACH_STMT (stmt, compilation->ir->body) {
         if (stmt->body)

@@ -48,7 +48,7 @@ bool tw_is_transfer(tw_ir *ir, const tw_region *to, const tw_region *from) {
     return (!loads || ends_well) && (!count || tw_is_contiguous(ir, far, axes[count - 1]));
 }
 
-static const char *atomic_mode(tw_ir *ir, const tw_stmt *atomic) {
+const char *tw_atomic_mode(tw_ir *ir, const tw_stmt *atomic) {
     static const char *const combines[] = {[TW_SUM] = "add", [TW_MAXIMUM] = "max", [TW_MINIMUM] = "min"};
     static const char *const types[TW_DTYPE_COUNT] = {[TW_I8] = "int8",     [TW_I16] = "int16",   [TW_I32] = "int",
                                                       [TW_F16] = "float16", [TW_BF16] = "bfloat", [TW_F32] = "float"};
@@ -62,7 +62,7 @@ static tw_stmt *transfer(tw_ir *ir, tw_region to, tw_region from, const tw_stmt 
         return tw_on(to.buffer->space == TW_UB ? TW_VECTOR_MTE2 : TW_VECTOR_MTE3, copy);
     /* One task, so that no other transfer comes between the changes of mode. */
     tw_block block = {0};
-    tw_emit(&block, tw_call(ir, atomic_mode(ir, atomic), 0, NULL));
+    tw_emit(&block, tw_call(ir, tw_atomic_mode(ir, atomic), 0, NULL));
     tw_emit(&block, copy);
     tw_emit(&block, tw_call(ir, "asc_set_atomic_none", 0, NULL));
     return tw_on(TW_VECTOR_MTE3, tw_if(ir, tw_bool(ir, true), block.first, NULL));
@@ -100,7 +100,8 @@ tw_stmt *tw_transfer(tw_ir *ir, tw_region to, tw_region from, const tw_stmt *ato
     tw_stmt *elements = loop->body;
     for (int axis = count - 1; axis >= 0; axis--)
         elements = tw_for(ir, loop->vars[axis], tw_index(ir, 0), loop->args[axis], elements);
-    return tw_if(ir, tw_binary(ir, TW_LE, tw_index(ir, 0), to.start[axes[count - 1]]), whole, elements);
+    tw_expr *starts_inside = tw_simplify(ir, tw_binary(ir, TW_LE, tw_index(ir, 0), to.start[axes[count - 1]]));
+    return tw_is_constant(starts_inside, false) ? elements : tw_if(ir, starts_inside, whole, elements);
 }
 
 /* ---- Boxes ---- */

@@ -112,7 +112,7 @@ tw_expr *tw_gather(tw_steps *s, tw_expr *element, tw_expr *offsets) {
     return append(s, to, "asc_gather", TW_ARGS(element, tw_bitcast(s->ir, TW_U32, offsets)), false);
 }
 
-tw_expr *tw_move(tw_steps *s, tw_expr *to, tw_expr *value) {
+tw_expr *tw_assign(tw_steps *s, tw_expr *to, tw_expr *value) {
     to = to ? to : tw_new_temporary(s, value->dtype, tw_axes_of(s, value));
     if (!tw_axes_of(s, value))
         return append(s, to, "asc_duplicate", 1, &value, true);

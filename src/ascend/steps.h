@@ -42,7 +42,7 @@ tw_expr *tw_instruct(tw_steps *steps, tw_dtype dtype, const char *name, int vect
 /* The value of an element that lies `offsets` bytes into its buffer. */
 tw_expr *tw_gather(tw_steps *steps, tw_expr *element, tw_expr *offsets);
 /* Appends the move of a value into a direct element; without one, into a new tile. Returns where it went. */
-tw_expr *tw_move(tw_steps *steps, tw_expr *to, tw_expr *value);
+tw_expr *tw_assign(tw_steps *steps, tw_expr *to, tw_expr *value);
 
 /* Lets each instruction write over an operand that is no longer needed, and makes each a task. */
 tw_stmt *tw_finish_steps(tw_steps *steps);

@@ -5,17 +5,18 @@
 #include "schedule/passes.h"
 
 static void loop_over_grid(tw_compilation *compilation) { tw_order_grid(compilation, true, 2); }
-static void assign_scalars(tw_compilation *compilation) { tw_assign_scalars(compilation, TW_VECTOR_S); }
 
 const tw_pass *tw_ascend_passes(void) {
     static const tw_pass passes[] = {
         {"check", tw_check_for_ascend},
         {"normalise", tw_normalise},
         {"split-values", tw_split_values},
+        {"adopt-streams", tw_adopt_streams},
         {"order-grid", loop_over_grid},
         {"place-accumulators", tw_place_accumulators},
         {"fold-clears", tw_fold_clears},
         {"route-cube-data", tw_route_cube_data},
+        {"fuse-rows", tw_fuse_rows},
         {"delay-updates", tw_delay_updates},
         {"cut-products", tw_cut_products},
         {"split-vector-work", tw_split_vector_work},
@@ -23,7 +24,7 @@ const tw_pass *tw_ascend_passes(void) {
         {"expand-folds", tw_expand_folds},
         {"compose-functions", tw_compose_functions},
         {"lower-vector-work", tw_lower_vector_work},
-        {"assign-scalars", assign_scalars},
+        {"assign-scalars", tw_assign_ascend_scalars},
         {"pipeline-loops", tw_pipeline_loops},
         {"plan-memory", tw_plan_memory},
         {"insert-sync", tw_insert_sync},

@@ -15,6 +15,8 @@ bool tw_is_harmless(tw_ir *ir, const tw_expr *expr);
 bool tw_is_transfer(tw_ir *ir, const tw_region *to, const tw_region *from);
 /* That transfer, combining with what `to` holds if `atomic` is given. */
 tw_stmt *tw_transfer(tw_ir *ir, tw_region to, tw_region from, const tw_stmt *atomic);
+/* The call that makes copies to global memory do what this atomic does. */
+const char *tw_atomic_mode(tw_ir *ir, const tw_stmt *atomic);
 /* A store or an atomic to global memory, by way of UB, as nothing keeps the scalar cache coherent. */
 tw_stmt *tw_transfer_element(tw_ir *ir, const tw_stmt *effect);
 

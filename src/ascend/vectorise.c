@@ -352,7 +352,7 @@ static tw_expr *snapshot(vectoriser *v, tw_expr *expr) {
     if (!is_scalar(v, value) && buffer->id < v->steps.first_temporary &&
         tw_mode_of(v->ir, (tw_stmt *)v->steps.loop, buffer) & TW_WRITES)
         value = tw_bytes(value->dtype) == 1 ? convert(v, value->dtype, convert(v, TW_F16, value))
-                                            : tw_move(&v->steps, NULL, value);
+                                            : tw_assign(&v->steps, NULL, value);
     return value->dtype == expr->dtype ? value : tw_primitive(v->ir, TW_BOOL, mask_marker, 1, &value);
 }
 
@@ -373,11 +373,11 @@ static void store(vectoriser *v, tw_expr *to, tw_expr *expr, tw_expr *condition)
     if (!is_output(v, to->buffer))
         expr = tw_select(ir, condition, expr, to);
     if (tw_bytes(to->dtype) > 1) {
-        tw_move(&v->steps, to, evaluate(v, expr));
+        tw_assign(&v->steps, to, evaluate(v, expr));
     } else {
         /* Only conversions write bytes, and those do not broadcast. */
         tw_expr *wide = evaluate(v, tw_cast(ir, TW_F16, expr));
-        tw_expr *whole = tw_move(&v->steps, tw_new_temporary(&v->steps, TW_F16, axes), wide);
+        tw_expr *whole = tw_assign(&v->steps, tw_new_temporary(&v->steps, TW_F16, axes), wide);
         convert(v, to->dtype == TW_I8 ? TW_I8 : TW_U8, whole);
         v->steps.steps.items[v->steps.steps.count - 1].to = to;
     }

@@ -3,6 +3,8 @@
  * becomes a full stop that needs no id of its own. Outer blocks give way first, as they run least often. */
 #include "schedule/ids.h"
 
+#include "base/integer.h"
+
 enum { HANDSHAKE_IDS = 2 };
 
 /* The events that draw on the same ids. */
@@ -10,6 +12,7 @@ typedef struct {
     const tw_chip *chip;
     const tw_event_info *info;
     tw_engine from, to;
+    int first_free; /* the ids before it may be the author's */
 } pool;
 
 static bool draws_on(const pool *p, const tw_link *link, bool either_way) {
@@ -19,12 +22,22 @@ static bool draws_on(const pool *p, const tw_link *link, bool either_way) {
            (either_way && link->from == p->to && link->to == p->from);
 }
 
+static bool skip_taken_ids(tw_stmt *stmt, void *data) {
+    pool *p = data;
+    if (stmt->op != TW_SIGNAL)
+        return true;
+    tw_link link = {TW_LINK_EVENT, (tw_engine)stmt->sync.from, (tw_engine)stmt->sync.to};
+    if (draws_on(p, &link, false))
+        p->first_free = (int)tw_larger(p->first_free, tw_smaller(tw_bounds(stmt->args[0]).max, p->info->ids - 1) + 1);
+    return true;
+}
+
 int tw_ids_of(const tw_chip *chip, const tw_link *event) {
     return tw_events_between(chip, event->from, event->to)->kind == TW_EVENT_COUNTER ? 1 : event->slots;
 }
 
 static bool try_to_number(const pool *p, tw_orders orders) {
-    int next = 0, reserved = 0;
+    int next = p->first_free, reserved = 0;
     TW_EACH (order, orders)
         TW_EACH (link, (*order)->links) {
             if (link->kind == TW_LINK_HANDSHAKE && p->info == &p->chip->between_streams)
@@ -112,6 +125,7 @@ static bool number_all(const tw_chip *chip, tw_orders orders) {
                 continue;
             is_numbered[link.from][link.to] = true;
             pool p = {chip, tw_events_between(chip, link.from, link.to), link.from, link.to};
+            tw_walk((*order)->ir->body, skip_taken_ids, &p);
             for (; !try_to_number(&p, orders); fitted = false)
                 if (!give_way(&p, orders))
                     tw_fail((*order)->ir->context, (*order)->nodes.items[0]->position,

@@ -100,9 +100,9 @@ static void spread(const tw_order *order, knowledge *k, int horizon, bool fence,
                 receive(order, k, link, arrival);
         }
         TW_EACH (passage, order->passages) {
-            int known = k->done[passage->from];
+            int known = known_at_source(order, k, passage);
             if (known <= horizon && !fence)
-                tell_engine(k, passage->to, next_arrival(order, passage, known));
+                receive(order, k, passage, next_arrival(order, passage, known));
         }
     }
 }
@@ -215,8 +215,17 @@ static void meet(tw_order *order, demand d) {
 
 typedef TW_LIST(demand) demands;
 
+static bool is_left_to_author(const tw_order *order, const tw_dependence *d) {
+    if (d->buffer->space == TW_GLOBAL)
+        return !same_stream(order, d->from_engine, d->to_engine);
+    return d->buffer == d->to_buffer && d->from_engine != d->to_engine &&
+           !engine_info(order, d->from_engine)->is_synchronous && !engine_info(order, d->to_engine)->is_synchronous;
+}
+
 static bool needs_sync(const tw_order *order, const tw_dependence *d) {
     if (d->buffer->space == TW_LOCAL || d->from_engine == TW_CONTROL || d->to_engine == TW_CONTROL)
+        return false;
+    if (d->buffer->hand_ordered && is_left_to_author(order, d))
         return false;
     int ordered_bytes = d->from_engine == d->to_engine ? engine_info(order, d->to_engine)->ordered_bytes : 0;
     if (ordered_bytes && tw_version_bytes(d->buffer) >= ordered_bytes)
@@ -290,9 +299,9 @@ static void find_passages(tw_order *order, const tw_order *inner) {
         demand d = {from, .before = tw_run_length(inner) - 1};
         knowledge k = follow(inner, &d, NULL);
         for (tw_engine to = TW_CONTROL + 1; to < TW_ENGINE_COUNT; to++)
-            if (k.start[to] <= d.before)
+            if (k.start[to] <= d.before && !(to == from && engine_info(order, from)->is_ordered))
                 TW_PUSH(order->ir->context, order->passages,
-                        (tw_link){TW_LINK_EVENT, from, to, tw_time(inner->owner, TW_AT_NODE),
+                        (tw_link){TW_LINK_BARRIER, from, to, tw_time(inner->owner, TW_AT_NODE),
                                   tw_time(inner->owner + 1, TW_AT_SIGNAL)});
     }
 }
@@ -401,6 +410,11 @@ static tw_dependences survey(tw_order *order, const tw_scope *scope) {
             tw_scope inner = tw_inner_scope(scope, stmt);
             order_body(order, &inner, &stmt->body, &dependences);
             order_body(order, &inner, &stmt->otherwise, &dependences);
+        }
+        if (stmt->op == TW_BARRIER && stmt->engine != TW_CONTROL && !tw_role_of(order->chip, stmt->engine)->is_simt) {
+            tw_link_kind kind = engine_info(order, stmt->engine)->is_ordered ? TW_LINK_DRAIN : TW_LINK_BARRIER;
+            int time = tw_time(order->nodes.count, TW_AT_NODE);
+            TW_PUSH(ir->context, order->passages, (tw_link){kind, stmt->engine, stmt->engine, time, time});
         }
         TW_PUSH(ir->context, order->nodes, stmt);
     }

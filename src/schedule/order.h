@@ -42,7 +42,7 @@ struct tw_order {
     bool repeats;
     TW_LIST(tw_stmt *) nodes;
     TW_LIST(tw_link) links;
-    TW_LIST(tw_link) passages; /* what the links inside a node that always runs amount to */
+    TW_LIST(tw_link) passages; /* the author's barriers, and what the links in a node that always runs amount to */
     tw_orders inner;           /* of the bodies of its nodes */
     int owner;                 /* the node whose body it is */
     tw_dependences passed_out; /* those that belong to a block further out */

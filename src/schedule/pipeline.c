@@ -29,7 +29,7 @@ static void find_limits(pipeliner *p) {
     for (int id = 0; id < p->buffer_count; id++) {
         const tw_buffer *buffer = p->ir->buffers.items[id];
         int limit = (int)tw_smaller(p->loop->loop.stages, p->compilation->plan.max_versions[buffer->space]);
-        bool is_private = counts[id] && counts[id] == p->all_counts[id] && buffer->versions == 1 && limit > 1;
+        bool is_private = counts[id] && counts[id] == p->all_counts[id] && buffer->versions == 1 && limit > 1 && !buffer->hand_ordered;
         bool is_mailbox = p->compilation->chip->memories[buffer->space].is_mailbox;
         p->limits[id] = is_private && (is_mailbox || !tw_reads_old_value(p->ir, p->loop->body, buffer)) ? limit : 1;
     }
@@ -254,6 +254,9 @@ static void pipeline(pipeliner *p, const tw_scope *scope, tw_block *lifted) {
     }
     tw_loop_problem problem = state_problem(p, scope);
     problem.stage_limit = (int)tw_smaller(problem.stage_limit, tw_bounds(tw_trip_count(ir, p->loop)).max);
+    /* The author's own flags say nothing of what they protect, so nothing may move across them. */
+    if (tw_contains(p->loop->body, TW_SIGNAL) || tw_contains(p->loop->body, TW_WAIT))
+        problem.stage_limit = 1;
     p->stages = tw_modulo_schedule(ir->context, &problem);
     int last_stage = 0;
     for (int i = 0; i < p->tasks.count; i++)

@@ -115,7 +115,7 @@ def test_stored_values_steer_the_cube(run, random):
     last = 3 - np.argmax(wanted[:, ::-1] > 0, axis=1)
     expected = np.einsum("bs,sij->bij", wanted > 0, squares) + wanted[:, :1, None] * squares[last]
     np.testing.assert_array_equal(run(kernel, a, wanted, out_idx=-1), expected)
-    assert all("the Cube core stops" in reason for reason in reasons(run))
+    assert sum("the Cube core stops" in reason for reason in reasons(run)) == 2
 
 
 def test_operands_and_results_are_double_buffered():

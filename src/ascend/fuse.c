@@ -1,0 +1,86 @@
+/* The loop's iterations are independent, and so may run statement by statement, if each tile that it writes is only
+ * ever touched in the row that the loop's index names. */
+#include "analysis/access.h"
+#include "ascend/passes.h"
+#include "ascend/vector.h"
+#include "lower/passes.h"
+
+static bool stays_in_its_row(tw_ir *ir, const tw_stmt *loop, tw_accesses accesses, const tw_region *written) {
+    for (int axis = 0; axis < written->buffer->rank; axis++) {
+        tw_expr *row = written->start[axis];
+        int64_t factor;
+        bool agrees = !row->reads_memory && tw_linear_in(ir, row, loop->vars[0], &factor) && factor &&
+ !tw_varies_in(loop, tw_substitute(ir, row, loop->vars[0], loop->args[0]));
+        TW_EACH (access, accesses) {
+            const tw_region *region = &access->region;
+            if (agrees && region->buffer == written->buffer)
+                agrees = tw_same(region->start[axis], row) && (!region->extent || region->extent[axis] == 1);
+        }
+        if (agrees)
+            return true;
+    }
+    return false;
+}
+
+static bool is_written(tw_accesses accesses, const tw_buffer *buffer) {
+    TW_EACH (access, accesses)
+        if (access->mode & TW_WRITES && access->region.buffer == buffer)
+            return true;
+    return false;
+}
+
+static bool can_fuse(tw_ir *ir, tw_stmt *loop) {
+    if (loop->op != TW_FOR || loop->args[0]->op != TW_INT || loop->args[1]->op != TW_INT ||
+        loop->args[1]->integer - loop->args[0]->integer < 2 || loop->vars[0]->dtype != TW_I32)
+        return false;
+    TW_EACH_STMT (stmt, loop->body) {
+        bool is_work = stmt->op == TW_PARALLEL || stmt->op == TW_STORE || stmt->op == TW_COPY || stmt->op == TW_FILL;
+        if ((!is_work && stmt->op != TW_LET) || stmt->var_count == TW_MAX_RANK ||
+            (stmt->region_count && stmt->regions[0].buffer->rank == TW_MAX_RANK))
+            return false;
+    }
+    tw_accesses accesses = tw_accesses_of(ir, loop);
+    TW_EACH (access, accesses) {
+        const tw_buffer *buffer = access->region.buffer;
+        bool is_named = access->stmt->op == TW_LET;
+        if (buffer->space != TW_UB || access->engine != TW_CONTROL || (is_named && is_written(accesses, buffer)) ||
+            (access->mode & TW_WRITES && !stays_in_its_row(ir, loop, accesses, &access->region)))
+            return false;
+    }
+    return accesses.count > 0;
+}
+
+static tw_stmt *with_rows(tw_ir *ir, const tw_stmt *loop, tw_stmt *stmt) {
+    tw_stmt *row = stmt->op == TW_COPY || stmt->op == TW_FILL ? tw_as_parallel(ir, stmt) : stmt;
+    int64_t extents[TW_MAX_RANK] = {loop->args[1]->integer - loop->args[0]->integer};
+    for (int axis = 0; axis < row->var_count; axis++)
+        extents[1 + axis] = row->args[axis]->integer;
+    ir->here = stmt->position;
+    tw_stmt *all = tw_parallel(ir, 1 + row->var_count, extents);
+    for (int axis = 0; axis < row->var_count; axis++) {
+        all->vars[1 + axis] = row->vars[axis];
+        all->args[1 + axis] = row->args[axis];
+    }
+    all->body = row->op == TW_PARALLEL ? row->body : row;
+    tw_expr *index = tw_add(ir, loop->args[0], tw_use(ir, all->vars[0]));
+    tw_rewrite_block(ir, all->body, tw_substitution_rule, &(tw_substitution){1, loop->vars, &index});
+    return all;
+}
+
+static tw_stmt *fuse(tw_ir *ir, tw_stmt *loop, void *unused) {
+    (void)unused;
+    if (!can_fuse(ir, loop))
+        return loop;
+    tw_block block = {0};
+    for (tw_stmt *stmt = loop->body, *next; stmt; stmt = next) {
+        next = stmt->next;
+        stmt->next = NULL;
+        if (stmt->op == TW_LET)
+            tw_rewrite_block(ir, next, tw_substitution_rule, &(tw_substitution){1, stmt->vars, stmt->args});
+        else
+            tw_emit(&block, with_rows(ir, loop, stmt));
+    }
+    return block.first;
+}
+
+void tw_fuse_rows(tw_compilation *compilation) { tw_expand(compilation->ir, &compilation->ir->body, fuse, NULL); }

@@ -1,0 +1,151 @@
+/* Where the author has divided the work between the cores, the streams stay apart until each statement has an engine.
+ * They then become one program, as the scheduler expects, in which it leaves alone what the author's flags order. */
+#include "analysis/access.h"
+#include "ascend/cube_moves.h"
+#include "ascend/passes.h"
+#include "lower/passes.h"
+
+tw_stmt *tw_bind_core(tw_ir *ir, tw_var *var) {
+    /* The remainder tells index arithmetic the range. */
+    tw_stmt *let = tw_let(ir, var, tw_modulo(ir, tw_primitive(ir, TW_I32, "(int32_t)asc_get_sub_block_id", 0, NULL), 2));
+    tw_learn(ir, let);
+    return let;
+}
+
+/* ---- The Cube's stream ---- */
+
+#define REQUIRE(ir, condition, ...) ((condition) ? (void)0 : tw_fail((ir)->context, (ir)->here, __VA_ARGS__))
+
+static void require_squares(tw_ir *ir, const tw_region *region) {
+    REQUIRE(ir, tw_is_on_squares(region), "this part of '%s' cuts through the Cube's fractals"
+            "\tStart and end it at multiples of %d, on the last two axes.",
+            region->buffer->name, (int)tw_square(region->buffer->dtype));
+}
+
+/* The instruction finds fractals from the sizes that it is given, so only the outermost direction can be cut. */
+static void require_packed(tw_ir *ir, const tw_region *region) {
+    const tw_buffer *buffer = region->buffer;
+    int axis = buffer->rank - (buffer->space == TW_L0C ? 2 : 1);
+    require_squares(ir, region);
+    REQUIRE(ir, buffer->space == TW_L1 || region->extent[axis] == tw_extent(buffer, axis),
+            "a product cannot take only some %s of '%s'\tAllocate it in the shape of the product.",
+            buffer->space == TW_L0C ? "rows" : "columns", buffer->name);
+}
+
+static void adopt_product(tw_ir *ir, tw_stmt *gemm) {
+    const tw_buffer *c = gemm->regions[0].buffer, *a = gemm->regions[1].buffer, *b = gemm->regions[2].buffer;
+    bool is_ready = a->space == TW_L0A && b->space == TW_L0B && !gemm->gemm.transpose_a && !gemm->gemm.transpose_b;
+    REQUIRE(ir, c->space == TW_L0C && (is_ready || (a->space == TW_L1 && b->space == TW_L1)),
+            "a product adds to L0C, and takes both operands from L1, or untransposed from L0A and L0B");
+    REQUIRE(ir, a->dtype == b->dtype && c->dtype == (tw_operand_dtype(ir, gemm) == TW_I8 ? TW_I32 : TW_F32),
+            "the Cube multiplies operands of one type, into float32 or, from int8, into int32");
+    for (int i = 0; i < 3; i++) {
+        require_packed(ir, &gemm->regions[i]);
+        tw_pad_region(ir, &gemm->regions[i], false);
+    }
+    gemm->engine = TW_CUBE_M;
+}
+
+static tw_stmt *adopt_move(tw_ir *ir, const tw_chip *chip, tw_stmt *stmt, const tw_move *move) {
+    const tw_buffer *to = move->to.buffer, *from = move->from.buffer;
+    stmt->engine = tw_route_engine(chip, from->space, to->space);
+    REQUIRE(ir, stmt->engine != TW_CONTROL, "the Cube core cannot copy from %s to %s", tw_space_names[from->space],
+            tw_space_names[to->space]);
+    bool is_possible = from->space == TW_L0C ? tw_can_store_sums(ir, &move->to, &move->from) && !move->transposes
+                                             : to->dtype == from->dtype && !move->rectifies && !move->atomic;
+    if (to->space == TW_L1)
+        is_possible &= tw_is_plain_matrix(ir, &move->from, &move->to) && !move->transposes;
+    REQUIRE(ir, is_possible, "no transfer of the Cube core does this copy from '%s' to '%s'"
+            "\tCopy a matrix with contiguous rows, and convert it only on its way out of L0C.", from->name, to->name);
+    if (to->space != TW_GLOBAL)
+        require_squares(ir, &move->to);
+    if (from->space != TW_GLOBAL)
+        require_squares(ir, &move->from);
+    return to->space == TW_L1 ? tw_cube_copy(ir, chip, move->to, move->from) : stmt;
+}
+
+static tw_stmt *adopt_cube_work(tw_ir *ir, tw_stmt *stmt, void *compilation) {
+    tw_move move;
+    const tw_buffer *target = stmt->region_count && stmt->op != TW_ALLOC ? stmt->regions[0].buffer : NULL;
+    if (tw_as_move(ir, stmt, &move))
+        return adopt_move(ir, ((tw_compilation *)compilation)->chip, stmt, &move);
+    if (stmt->op == TW_GEMM)
+        adopt_product(ir, stmt);
+    else
+        REQUIRE(ir, stmt->op != TW_PARALLEL && (!target || target->space == TW_LOCAL),
+                "the Cube core cannot do this\tMove it to the Vector cores.");
+    return stmt;
+}
+
+/* ---- Both ---- */
+
+typedef struct {
+    const tw_chip *chip;
+    tw_engine scalar;
+    bool has_own_flags;
+} survey;
+
+static bool adopt_sync(tw_stmt *stmt, void *data) {
+    survey *s = data;
+    if (stmt->op == TW_BARRIER && stmt->engine == TW_CONTROL)
+        stmt->engine = s->scalar;
+    if (stmt->op == TW_SIGNAL)
+        s->has_own_flags |= s->chip->engines[stmt->sync.from].role == s->chip->engines[stmt->sync.to].role;
+    return true;
+}
+
+static void adopt(tw_compilation *compilation, tw_stmt *stream) {
+    tw_ir *ir = compilation->ir;
+    ir->here = stream->position;
+    survey s = {compilation->chip, stream->stream.role == TW_CUBE ? TW_CUBE_S : TW_VECTOR_S};
+    tw_walk(stream->body, adopt_sync, &s);
+    if (stream->var_count)
+        tw_insert(&stream->body, tw_bind_core(ir, stream->vars[0]));
+    stream->var_count = 0;
+    if (stream->stream.role == TW_CUBE)
+        tw_expand(ir, &stream->body, adopt_cube_work, compilation);
+    tw_accesses accesses = tw_accesses_of(ir, stream);
+    TW_EACH (access, accesses)
+        access->region.buffer->hand_ordered |= s.has_own_flags || access->region.buffer->space == TW_GLOBAL;
+    /* A product from L1 promises to order itself against the transfers around it. */
+    TW_EACH (access, accesses)
+        if (access->stmt->op == TW_GEMM && access->stmt->regions[1].buffer->space == TW_L1)
+            access->region.buffer->hand_ordered = false;
+}
+
+void tw_adopt_streams(tw_compilation *compilation) {
+    TW_EACH_STMT (stmt, compilation->ir->body)
+        if (stmt->op == TW_STREAM)
+            adopt(compilation, stmt);
+}
+
+static bool give_to_cube(tw_stmt *stmt, void *unused) {
+    (void)unused;
+    if (stmt->engine == TW_VECTOR_S)
+        stmt->engine = TW_CUBE_S;
+    return true;
+}
+
+static tw_stmt *dissolve(tw_ir *ir, tw_stmt *stmt, void *cube_work) {
+    if (stmt->op != TW_STREAM)
+        return stmt;
+    tw_stmt *branch = tw_if(ir, tw_bool(ir, true), stmt->body, NULL);
+    if (stmt->stream.role == TW_CUBE)
+        *(tw_stmt **)cube_work = branch;
+    return branch;
+}
+
+static tw_stmt *unwrap(tw_ir *ir, tw_stmt *stmt, void *unused) {
+    (void)ir, (void)unused;
+    return stmt->op == TW_IF && !tw_is_task(stmt) && tw_is_constant(stmt->args[0], true) ? stmt->body : stmt;
+}
+
+void tw_assign_ascend_scalars(tw_compilation *compilation) {
+    tw_ir *ir = compilation->ir;
+    tw_stmt *cube_work = NULL;
+    tw_expand(ir, &ir->body, dissolve, &cube_work);
+    tw_assign_scalars(compilation, TW_VECTOR_S);
+    if (cube_work)
+        tw_walk(cube_work->body, give_to_cube, NULL);
+    tw_expand(ir, &ir->body, unwrap, NULL);
+}
