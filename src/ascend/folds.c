@@ -6,10 +6,18 @@
 #include "base/text.h"
 #include "lower/passes.h"
 
+enum { MAX_ROW = 2040 }; /* floats that a repeat stride can span */
+
 static const char *const repeat_reductions[TW_COMBINE_COUNT] = {
     [TW_SUM] = "asc_repeat_reduce_sum",
     [TW_MAXIMUM] = "asc_repeat_reduce_max_only_value",
     [TW_MINIMUM] = "asc_repeat_reduce_min_only_value",
+};
+
+static const char *const block_reductions[TW_COMBINE_COUNT] = {
+    [TW_SUM] = "asc_datablock_reduce_sum",
+    [TW_MAXIMUM] = "asc_datablock_reduce_max",
+    [TW_MINIMUM] = "asc_datablock_reduce_min",
 };
 
 /* A parallel loop over every axis of a region, but only `extent` of `axis`. */
@@ -88,6 +96,20 @@ static tw_stmt *reduce_repeats(tw_ir *ir, const tw_stmt *fold, const tw_region *
     return outermost;
 }
 
+/* Leaves one element of each block of a matrix. A repeat of this takes a seventh of the time of reducing it whole. */
+static tw_region emit_block_reduction(tw_ir *ir, tw_block *block, const tw_stmt *fold, const tw_region *from) {
+    int64_t per_block = tw_per_block(TW_F32);
+    tw_region to = emit_scratch(ir, block, fold, TW_F32, from->extent[1] / per_block);
+    tw_stmt *task = tw_on(TW_VECTOR_V, tw_parallel(ir, 2, from->extent));
+    tw_expr *source = element(ir, from, task, 1, tw_index(ir, 0));
+    tw_expr *indices[] = {tw_use(ir, task->vars[0]),
+                          tw_simplify(ir, tw_over(ir, tw_use(ir, task->vars[1]), per_block))};
+    task->body =
+        tw_store(ir, to.buffer, indices, tw_primitive(ir, TW_F32, block_reductions[fold->fold.combine], 1, &source));
+    tw_emit(block, task);
+    return to;
+}
+
 static tw_stmt *expand_reduce(tw_ir *ir, const tw_stmt *fold) {
     const tw_region *to = &fold->regions[0];
     tw_region from = tw_clone_region(ir, &fold->regions[1]);
@@ -112,6 +134,10 @@ static tw_stmt *expand_reduce(tw_ir *ir, const tw_stmt *fold) {
         from.extent[axis] = kept;
         is_scratch = true;
     }
+    bool fills_repeats = from.buffer->rank == 2 && axis == 1 && from.extent[1] == last &&
+                         from.extent[0] % tw_per_block(dtype) == 0 && tw_extent(from.buffer, 1) <= MAX_ROW;
+    while (fills_repeats && from.extent[axis] > 1)
+        from = emit_block_reduction(ir, &block, fold, &from);
     if (from.extent[axis] > 1) {
         tw_region result = emit_scratch(ir, &block, fold, dtype, 1);
         tw_emit(&block, reduce_repeats(ir, fold, &result, &from));

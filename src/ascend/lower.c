@@ -198,33 +198,7 @@ static void choose_lanes(tw_ir *ir, tw_stmt *loop) {
 
 /* ---- Scalar code ---- */
 
-/* Loops and branches belong to no engine, so what they test is read by a statement of its own. */
-static tw_stmt *name_operands(tw_ir *ir, tw_stmt *control) {
-    tw_block block = {0};
-    for (int i = 0; i < control->arg_count; i++) {
-        tw_expr *value = control->args[i];
-        if (!value->reads_memory || (value->op == TW_LOAD && value->buffer->space == TW_LOCAL && !value->count))
-            continue;
-        if (control->op != TW_WHILE) {
-            control->args[i] = tw_emit_let(ir, &block, control->op == TW_IF ? "condition" : "bound", value);
-            continue;
-        }
-        tw_buffer *goes_on = tw_new_buffer(ir, "goes_on", TW_LOCAL, TW_BOOL, 0, NULL);
-        tw_block body = {0};
-        tw_emit(&block, tw_alloc(ir, goes_on));
-        tw_emit(&block, tw_store(ir, goes_on, NULL, value));
-        tw_emit(&body, control->body);
-        tw_emit(&body, tw_store(ir, goes_on, NULL, value));
-        control->body = body.first;
-        control->args[0] = tw_load(ir, goes_on, NULL);
-    }
-    tw_emit(&block, control);
-    return block.first;
-}
-
 static tw_stmt *lower_scalar(tw_ir *ir, tw_stmt *stmt) {
-    if (tw_ops[stmt->op].bodies)
-        return name_operands(ir, stmt);
     if (stmt->op != TW_STORE && stmt->op != TW_ATOMIC)
         return stmt;
     const tw_region *element = &stmt->regions[0];

@@ -14,6 +14,11 @@ void tw_adopt_streams(tw_compilation *compilation);
 /* The let that gives `var` the number of the Vector core, 0 or 1. */
 tw_stmt *tw_bind_core(tw_ir *ir, tw_var *var);
 
+/* Joins neighbouring iterations of a plain loop over K, so that each row that it loads fills a line of memory.
+ *
+ *     for k = 0, 8 { copy a, A[:, 64 k +: 64]; ... }    =>    for k = 0, 2 { copy a, A[:, 256 k +: 256]; ... } */
+void tw_widen_loads(tw_compilation *compilation);
+
 /* Moves each run of products on one accumulator into L0C, and hands the result over once, after the run.
  *
  *     fill c, 0.0; for k { gemm c, a, b }    =>    fill p, 0.0; for k { gemm p, a, b }; copy c, p

@@ -3,6 +3,7 @@
 
 #include "analysis/access.h"
 #include "ascend/passes.h"
+#include "base/integer.h"
 #include "base/text.h"
 
 const char *const tw_ascend_types[TW_DTYPE_COUNT] = {
@@ -22,6 +23,14 @@ static const char *const pipes[TW_ENGINE_COUNT] = {
     [TW_VECTOR_S] = "PIPE_S",       [TW_VECTOR_MTE2] = "PIPE_MTE2", [TW_VECTOR_V] = "PIPE_V",
     [TW_VECTOR_MTE3] = "PIPE_MTE3",
 };
+
+void tw_call_flag(tw_calls *calls, tw_op op, tw_engine from, tw_engine to, tw_expr *id) {
+    tw_ir *ir = calls->ir;
+    id = id->op == TW_INT ? tw_symbol(ir, TW_I32, tw_format(ir->context, "EVENT_ID%d", (int)id->integer))
+                          : tw_primitive(ir, TW_I32, "event_t", 1, &id);
+    TW_CALL(calls, op == TW_SIGNAL ? "asc_sync_notify" : "asc_sync_wait", tw_symbol(ir, TW_I32, pipes[from]),
+            tw_symbol(ir, TW_I32, pipes[to]), id);
+}
 
 void tw_call_barrier(tw_calls *calls, const char *pipe) {
     TW_CALL(calls, "asc_sync_pipe", tw_symbol(calls->ir, TW_I32, pipe));
@@ -68,9 +77,7 @@ static void select_event(tw_calls *calls, const tw_chip *chip, const tw_stmt *ev
     tw_expr *id = event->args[0];
     bool signals = event->op == TW_SIGNAL;
     if (chip->engines[event->sync.from].role == chip->engines[event->sync.to].role) {
-        id = id->op == TW_INT ? tw_symbol(ir, TW_I32, tw_format(ir->context, "EVENT_ID%d", (int)id->integer))
-                              : tw_primitive(ir, TW_I32, "event_t", 1, &id);
-        TW_CALL(calls, signals ? "asc_sync_notify" : "asc_sync_wait", from, to, id);
+        tw_call_flag(calls, event->op, (tw_engine)event->sync.from, (tw_engine)event->sync.to, id);
     } else if (signals) {
         /* The scalar pipe may not arrive, but its work is done by the time that it issues anything. */
         if (chip->engines[event->sync.from].is_synchronous)
@@ -84,7 +91,19 @@ static void select_event(tw_calls *calls, const tw_chip *chip, const tw_stmt *ev
 typedef struct {
     const tw_chip *chip;
     const tw_mode *modes;
+    int spare_flag;
 } selector;
+
+static bool skip_used_flags(tw_stmt *stmt, void *data) {
+    selector *s = data;
+    bool is_between = stmt->op == TW_SIGNAL &&
+                      (1u << stmt->sync.from | 1u << stmt->sync.to) == (1u << TW_VECTOR_V | 1u << TW_VECTOR_MTE2);
+    if (is_between && s->spare_flag >= 0) {
+        int64_t last = tw_larger(tw_bounds(stmt->args[0]).max, s->spare_flag - 1);
+        s->spare_flag = last < s->chip->within_stream.ids - 1 ? (int)last + 1 : -1;
+    }
+    return true;
+}
 
 /* The scalar cache does not see what transfers write. */
 static tw_expr *read_past_cache(tw_ir *ir, tw_expr *expr, void *data) {
@@ -97,7 +116,7 @@ static tw_expr *read_past_cache(tw_ir *ir, tw_expr *expr, void *data) {
 
 static tw_stmt *select_stmt(tw_ir *ir, tw_stmt *stmt, void *data) {
     selector *s = data;
-    tw_calls calls = {ir};
+    tw_calls calls = {ir, s->spare_flag};
     switch (stmt->op) {
     case TW_SIGNAL:
     case TW_WAIT: select_event(&calls, s->chip, stmt); break;
@@ -128,5 +147,7 @@ static tw_stmt *select_stmt(tw_ir *ir, tw_stmt *stmt, void *data) {
 
 void tw_select_ascend_calls(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
-    tw_expand_all(ir, &ir->body, select_stmt, &(selector){compilation->chip, tw_buffer_modes(ir)});
+    selector s = {compilation->chip, tw_buffer_modes(ir)};
+    tw_walk(ir->body, skip_used_flags, &s);
+    tw_expand_all(ir, &ir->body, select_stmt, &s);
 }

@@ -7,6 +7,7 @@
 
 typedef struct {
     tw_ir *ir;
+    int spare_flag; /* an id between V and MTE2 that no signal uses; -1 if there is none */
     tw_block out;
 } tw_calls;
 
@@ -14,6 +15,8 @@ extern const char *const tw_ascend_types[TW_DTYPE_COUNT];
 extern const char *const tw_ascend_qualifiers[TW_SPACE_COUNT];
 
 #define TW_CALL(calls, name, ...) tw_emit(&(calls)->out, tw_call((calls)->ir, name, TW_ARGS(__VA_ARGS__)))
+/* A signal or a wait within a core. */
+void tw_call_flag(tw_calls *calls, tw_op op, tw_engine from, tw_engine to, tw_expr *id);
 void tw_call_barrier(tw_calls *calls, const char *pipe);
 /* The address of an element, as a pointer to `dtype`. */
 tw_expr *tw_pointer(tw_ir *ir, tw_dtype dtype, tw_buffer *buffer, tw_expr *const *indices);

@@ -107,6 +107,16 @@ static tw_expr *pointer(const mover *m, const tw_region *region, tw_dtype dtype)
 
 /* ---- UB ---- */
 
+/* Makes one pipe wait for the other, on the spot. */
+static void hand_over(mover *m, tw_engine from, tw_engine to) {
+    if (m->calls->spare_flag < 0) {
+        tw_call_barrier(m->calls, "PIPE_ALL");
+        return;
+    }
+    tw_call_flag(m->calls, TW_SIGNAL, from, to, tw_index(m->ir, m->calls->spare_flag));
+    tw_call_flag(m->calls, TW_WAIT, from, to, tw_index(m->ir, m->calls->spare_flag));
+}
+
 /* Clearing is Vector work inside a task of MTE2, which has waited for all earlier users of the tile. */
 static void clear_ub(mover *m) {
     tw_ir *ir = m->ir;
@@ -116,7 +126,7 @@ static void clear_ub(mover *m) {
     const span *rows = &m->spans[m->rank - 2];
     tw_region at = tw_clone_region(ir, &m->near);
     tw_nest scopes[TW_MAX_RANK];
-    tw_call_barrier(m->calls, "PIPE_ALL");
+    hand_over(m, TW_VECTOR_MTE2, TW_VECTOR_V);
     for (int i = 0; i < m->rank - 2; i++) {
         int axis = m->spans[i].near_axis;
         scopes[i] = tw_nest_loop(m->calls, "plane", tw_index(ir, at.extent[axis]));
@@ -132,7 +142,7 @@ static void clear_ub(mover *m) {
     tw_select_vector(m->calls, fill);
     for (int i = m->rank - 3; i >= 0; i--)
         tw_close_nest(m->calls, scopes[i]);
-    tw_call_barrier(m->calls, "PIPE_ALL");
+    hand_over(m, TW_VECTOR_V, TW_VECTOR_MTE2);
 }
 
 static void move_ub_rows(mover *m, bool loads) {
@@ -212,8 +222,8 @@ static void store_l0c_rows(mover *m) {
     tw_expr *count, *pitch, *zero = tw_index(ir, 0);
     tw_nest scope = open_rows(m, MAX_BURSTS, MAX_PITCH_BYTES, &count, &pitch);
     TW_CALL(m->calls, "asc_copy_l0c2gm", pointer(m, &m->far, to->dtype), pointer(m, &m->near, sums->dtype),
-            m->spans[m->rank - 1].count, count, pitch, sums->shape[sums->rank - 2], zero, tw_symbol(ir, TW_U64, mode), tw_index(ir, m->rectifies),
-            tw_bool(ir, false), tw_bool(ir, true));
+            m->spans[m->rank - 1].count, count, pitch, sums->shape[sums->rank - 2], zero, tw_symbol(ir, TW_U64, mode),
+            tw_index(ir, m->rectifies), tw_bool(ir, false), tw_bool(ir, true));
     tw_close_nest(m->calls, scope);
 }
 
@@ -226,7 +236,7 @@ void tw_select_transfer(tw_calls *calls, const tw_stmt *copy) {
                ir,
                tw_clone_region(ir, loads ? &move.to : &move.from),
                tw_clone_region(ir, loads ? &move.from : &move.to),
- .rectifies = move.rectifies,
+               .rectifies = move.rectifies,
                .exists = tw_bool(ir, true),
                .is_partial = tw_bool(ir, false)};
     tw_space space = m.near.buffer->space;

@@ -11,7 +11,7 @@
 /* 248 repeats are the most that keep every kind of operand aligned for the next call. */
 enum { MAX_REPEATS = 255, REPEATS_PER_CALL = 248, MAX_STRIDE = 255, MAX_OPERANDS = 5, BROADCAST_ROWS = 8 };
 
-typedef enum { ELEMENTWISE, COMPARE, REDUCE, GATHER, BROADCAST } form;
+typedef enum { ELEMENTWISE, COMPARE, REDUCE, REDUCE_BLOCKS, GATHER, BROADCAST } form;
 enum { ROWS, CHUNKS };
 
 static const struct {
@@ -20,6 +20,7 @@ static const struct {
     bool takes_16_bits;
 } forms[] = {
     {"asc_repeat_reduce", REDUCE},
+    {"asc_datablock_reduce", REDUCE_BLOCKS},
     {"asc_gather", GATHER},
     {"asc_brcb", BROADCAST},
     {"asc_lt", COMPARE},
@@ -184,6 +185,19 @@ static void issue_broadcast(const plan *p) {
     tw_close_nest(p->calls, scope);
 }
 
+/* A repeat reads one row of eight blocks, or eight neighbouring rows of one, and writes the next block of results. */
+static void issue_block_reduction(const plan *p) {
+    tw_ir *ir = p->ir;
+    int64_t rows_per_repeat = TW_REPEAT_BYTES / tw_bytes(TW_F32) / p->lanes;
+    tw_expr *first, *repeats, *zero = tw_index(ir, 0), *one = tw_index(ir, 1);
+    tw_nest scope = open_calls(p, p->rows / rows_per_repeat, REPEATS_PER_CALL, &first, &repeats);
+    tw_expr *row = tw_times(ir, first, rows_per_repeat);
+    TW_CALL(p->calls, p->instruction->name, pointer(p, &p->operands[0], row, zero),
+            pointer(p, &p->operands[1], row, zero), repeats, one, one,
+            tw_index(ir, p->operands[1].row * rows_per_repeat / TW_BLOCK_BYTES));
+    tw_close_nest(p->calls, scope);
+}
+
 /* Rows that follow each other with no gap, in every operand, are one long row. Layouts put no bound on a lane index. */
 static void join_rows(plan *p) {
     for (int i = 0; i < p->count; i++)
@@ -213,8 +227,8 @@ void tw_select_vector(tw_calls *calls, const tw_stmt *task) {
         else
             p.scalar = arg;
     }
-    if (p.form == BROADCAST) {
-        issue_broadcast(&p);
+    if (p.form == BROADCAST || p.form == REDUCE_BLOCKS) {
+        (p.form == BROADCAST ? issue_broadcast : issue_block_reduction)(&p);
         return;
     }
     int64_t widest = 1;

@@ -46,7 +46,7 @@ const tw_chip tw_chip_a2 = {
     .route_count = TW_COUNT(a2_routes),
     .routes = a2_routes,
     /* Ids 6 and 7, and 11 and up between cores, belong to the vendor's framework. */
-    .within_stream = {TW_EVENT_BIT, .ids = 6},
+    .within_stream = {TW_EVENT_BIT, .ids = 6, .queue_depth = 32},
     .between_streams = {TW_EVENT_COUNTER, .ids = 11, .depth = 15, .blocks_stream = true},
     .pair_count = TW_COUNT(a2_unlinked),
     .unlinked_pairs = a2_unlinked,

@@ -5,7 +5,7 @@
 
 /* Estimates are capped, so that sums of them cannot overflow. */
 #define MOST_CYCLES (INT64_C(1) << 40)
-enum { GUESSED_TRIPS = 8, MOST_TRIPS = 1024 };
+enum { GUESSED_TRIPS = 8, MOST_TRIPS = 1024, INSTRUCTIONS_PER_TASK = 5 };
 
 static int64_t capped_product(int64_t a, int64_t b) { return tw_smaller(tw_saturating_multiply(a, b), MOST_CYCLES); }
 
@@ -41,6 +41,7 @@ tw_task_cost tw_estimate_cost(tw_ir *ir, const tw_chip *chip, tw_stmt *stmt) {
     if (stmt->engine != TW_CONTROL) {
         cost.duration = cost.busy[stmt->engine] = cycles_of_task(ir, chip, stmt);
         cost.latency = chip->engines[stmt->engine].latency;
+        cost.instructions = INSTRUCTIONS_PER_TASK;
         return cost;
     }
     /* Inside a loop the engines overlap, and only one pass of latency shows. */
@@ -48,6 +49,7 @@ tw_task_cost tw_estimate_cost(tw_ir *ir, const tw_chip *chip, tw_stmt *stmt) {
     TW_EACH_STMT (inner, stmt->body) {
         tw_task_cost part = tw_estimate_cost(ir, chip, inner);
         cost.latency += part.latency;
+        cost.instructions = tw_smaller(cost.instructions + capped_product(part.instructions, trips), MOST_CYCLES);
         for (int e = 0; e < TW_ENGINE_COUNT; e++) {
             cost.busy[e] = tw_smaller(cost.busy[e] + capped_product(part.busy[e], trips), MOST_CYCLES);
             cost.duration = tw_larger(cost.duration, cost.busy[e]);

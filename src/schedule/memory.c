@@ -86,6 +86,11 @@ static int64_t assign_addresses(lifetimes lives, int least_alignment, sharing le
     return top;
 }
 
+/* The plan does not limit small buffers. */
+static int versions_to_give(const tw_compilation *compilation, const tw_buffer *buffer) {
+    return (int)tw_smaller(buffer->versions, compilation->plan.max_versions[buffer->space]);
+}
+
 _Noreturn static void report_overflow(tw_compilation *compilation, tw_space space, lifetimes lives, int64_t needed,
                                       int64_t capacity) {
     tw_text list = {compilation->ir->context};
@@ -94,7 +99,8 @@ _Noreturn static void report_overflow(tw_compilation *compilation, tw_space spac
         tw_appendf(&list, "\n  %s (line %d): %lld bytes", buffer->name, buffer->position.line, (long long)life->bytes);
         if (buffer->versions > 1)
             tw_appendf(&list, " in %d versions", buffer->versions);
-        compilation->most_versions_used = (int)tw_larger(compilation->most_versions_used, buffer->versions);
+        compilation->most_versions_used =
+            (int)tw_larger(compilation->most_versions_used, versions_to_give(compilation, buffer));
     }
     compilation->overflowed = space;
     tw_fail(compilation->ir->context, lives.items[0].buffer->position,
@@ -111,7 +117,7 @@ static sharing dearest_sharing(const tw_compilation *compilation, tw_space space
     if (memory->limits_occupancy)
         return compilation->plan.persistent && compilation->ir->block_count ? NONE : ANY;
     TW_EACH (life, lives)
-        if (life->buffer->versions > 1)
+        if (versions_to_give(compilation, life->buffer) > 1)
             return tw_has_tiles_to_spare(compilation, space) ? OF_ONE_ENGINE : OF_DIFFERENT_LOOPS;
     return ANY;
 }

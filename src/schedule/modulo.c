@@ -38,6 +38,13 @@ static bool make_legal(const tw_loop_problem *problem, int *stages) {
     return true;
 }
 
+/* For how long after it starts a task keeps its stream from issuing the next. */
+static int64_t overflow_cycles(const tw_loop_problem *problem, int task) {
+    const tw_task_cost *cost = &problem->costs[task];
+    int64_t depth = problem->chip->within_stream.queue_depth;
+    return depth && cost->instructions > depth ? cost->duration - cost->duration / cost->instructions * depth : 0;
+}
+
 /* The interval, times MEASURED_STEPS, by running the schedule. */
 static int64_t measure(const solver *s, const int *stages) {
     const tw_loop_problem *problem = s->problem;
@@ -61,6 +68,9 @@ static int64_t measure(const solver *s, const int *stages) {
             for (int e = 0; e < TW_ENGINE_COUNT; e++)
                 if (cost->busy[e])
                     *(engines[e].is_synchronous ? &issue[engines[e].role] : &idle[e]) = start + cost->busy[e];
+            for (int e = 0; e < TW_ENGINE_COUNT && overflow_cycles(problem, task); e++)
+                if (cost->busy[e])
+                    issue[engines[e].role] = tw_larger(issue[engines[e].role], start + overflow_cycles(problem, task));
             s->finish[step * count + task] = start + cost->duration + cost->latency;
             latest = tw_larger(latest, s->finish[step * count + task]);
         }
@@ -97,7 +107,7 @@ static solver new_solver(tw_context *context, const tw_loop_problem *problem) {
 
 static bool is_waited_for(const solver *s, int task) {
     for (int i = s->first_into[task]; i < s->first_into[task + 1]; i++)
-        if (s->sorted[i].blocked != TW_CONTROL && s->sorted[i].distance == 0)
+        if ((s->sorted[i].blocked != TW_CONTROL || overflow_cycles(s->problem, task)) && s->sorted[i].distance == 0)
             return true;
     return false;
 }
@@ -119,6 +129,11 @@ static void sink(const solver *s, int *stages, int *trial, int64_t interval) {
         if (stage > stages[task] && try_stage(problem, stages, task, stage, trial) && measure(s, trial) <= interval)
             memcpy(stages, trial, (size_t)problem->task_count * sizeof(int));
     }
+}
+
+int64_t tw_measure_schedule(tw_context *context, const tw_loop_problem *problem, const int *stages) {
+    solver s = new_solver(context, problem);
+    return measure(&s, stages);
 }
 
 int *tw_modulo_schedule(tw_context *context, const tw_loop_problem *problem) {

@@ -6,6 +6,8 @@
 #include "schedule/cost.h"
 #include "schedule/passes.h"
 
+enum { SMALL_SHARE = 128, TOLERANCE_PERCENT = 2 };
+
 typedef struct {
     tw_compilation *compilation;
     tw_ir *ir;
@@ -28,9 +30,14 @@ static void find_limits(pipeliner *p) {
     p->limits = TW_NEW_ARRAY(p->ir->context, int, p->buffer_count);
     for (int id = 0; id < p->buffer_count; id++) {
         const tw_buffer *buffer = p->ir->buffers.items[id];
-        int limit = (int)tw_smaller(p->loop->loop.stages, p->compilation->plan.max_versions[buffer->space]);
-        bool is_private = counts[id] && counts[id] == p->all_counts[id] && buffer->versions == 1 && limit > 1 && !buffer->hand_ordered;
-        bool is_mailbox = p->compilation->chip->memories[buffer->space].is_mailbox;
+        const tw_memory *memory = &p->compilation->chip->memories[buffer->space];
+        /* Taking versions from a buffer this small would free no memory to speak of. */
+        bool is_small = memory->ample_tiles && tw_version_bytes(buffer) * SMALL_SHARE <= memory->capacity;
+        int limit = (int)tw_smaller(p->loop->loop.stages,
+                                    is_small ? memory->max_versions : p->compilation->plan.max_versions[buffer->space]);
+        bool is_private = counts[id] && counts[id] == p->all_counts[id] && buffer->versions == 1 && limit > 1 &&
+                          !buffer->hand_ordered;
+        bool is_mailbox = memory->is_mailbox;
         p->limits[id] = is_private && (is_mailbox || !tw_reads_old_value(p->ir, p->loop->body, buffer)) ? limit : 1;
     }
 }
@@ -97,7 +104,7 @@ static tw_loop_problem state_problem(pipeliner *p, const tw_scope *scope) {
         int distance = d->distance ? (int)tw_larger(d->distance, p->limits[d->buffer->id]) : 0;
         if (d->from != d->to && d->depth == scope->depth)
             TW_PUSH(context, problem.precedences,
-                    (tw_precedence){d->from, d->to, distance, blocked_by(chip, d), in_registers});
+                    (tw_precedence){d->from, d->to, distance, blocked_by(chip, d), in_registers, d->buffer});
     }
     return problem;
 }
@@ -123,6 +130,38 @@ static int versions_for(pipeliner *p, const tw_accesses *accesses, const tw_buff
                 needed = apart > 0 ? (int)tw_larger(needed, apart + 1) : p->limits[buffer->id];
         }
     return (int)tw_smaller(needed, p->limits[buffer->id]);
+}
+
+/* Takes a buffer's versions away, unless the stages need them or the loop would be slower than `slowest`. */
+static void try_one_version(pipeliner *p, tw_loop_problem *problem, const tw_buffer *buffer, int64_t slowest) {
+    tw_loop_problem trial = {problem->chip, problem->task_count, problem->stage_limit, problem->costs};
+    TW_EACH (each, problem->precedences) {
+        tw_precedence precedence = *each;
+        if (precedence.buffer == buffer && p->stages[precedence.from] != p->stages[precedence.to])
+            return;
+        if (precedence.buffer == buffer && precedence.distance)
+            precedence.distance = 1;
+        TW_PUSH(p->ir->context, trial.precedences, precedence);
+    }
+    if (tw_measure_schedule(p->ir->context, &trial, p->stages) > slowest)
+        return;
+    *problem = trial;
+    p->limits[buffer->id] = 1;
+}
+
+/* Where memory that is saved buys larger tiles, a buffer that can be refilled during other work needs no versions. */
+static void trim_versions(pipeliner *p, const tw_accesses *accesses, tw_loop_problem *problem) {
+    int64_t slowest = 0;
+    for (int id = 0; id < p->buffer_count; id++) {
+        const tw_buffer *buffer = p->ir->buffers.items[id];
+        const tw_memory *memory = &problem->chip->memories[buffer->space];
+        if (p->limits[id] == 1 || !memory->ample_tiles || tw_version_bytes(buffer) * SMALL_SHARE <= memory->capacity ||
+            versions_for(p, accesses, buffer) == 1)
+            continue;
+        if (!slowest)
+            slowest = tw_measure_schedule(p->ir->context, problem, p->stages) * (100 + TOLERANCE_PERCENT) / 100;
+        try_one_version(p, problem, buffer, slowest);
+    }
 }
 
 typedef struct {
@@ -266,6 +305,7 @@ static void pipeline(pipeliner *p, const tw_scope *scope, tw_block *lifted) {
     tw_accesses *accesses = TW_NEW_ARRAY(ir->context, tw_accesses, p->tasks.count);
     for (int task = 0; task < p->tasks.count; task++)
         accesses[task] = tw_accesses_of(ir, p->tasks.items[task]);
+    trim_versions(p, accesses, &problem);
     tw_emit(&body, give_versions(p, accesses));
     if (last_stage) {
         /* A value that passes from stage to stage now outlives the step. */
