@@ -34,6 +34,10 @@ tw_scope tw_inner_scope(const tw_scope *outer, const tw_stmt *owner) {
         outer, owner, outer->depth + 1, outer->repeats || may_repeat(owner), outer->binding_depths, outer->var_count};
 }
 
+bool tw_carries_value(tw_ir *ir, const tw_stmt *loop, const tw_buffer *buffer) {
+    return !(loop->op == TW_FOR && loop->loop.independent) && tw_reads_old_value(ir, loop->body, buffer);
+}
+
 tw_expr *tw_version_at(tw_ir *ir, tw_var *clock, int lag, int versions) {
     return tw_modulo(ir, tw_plus(ir, tw_use(ir, clock), tw_floor_remainder(-lag, versions)), versions);
 }

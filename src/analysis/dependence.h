@@ -40,6 +40,9 @@ typedef TW_LIST(tw_dependence) tw_dependences;
  */
 tw_dependences tw_find_dependences(tw_ir *ir, const tw_scope *scope, tw_stmt *const *nodes, int count);
 
+/* Whether an iteration may read what an earlier one left in a buffer that only this loop touches. */
+bool tw_carries_value(tw_ir *ir, const tw_stmt *loop, const tw_buffer *buffer);
+
 /* The version that a task uses when it runs `lag` steps behind the clock. The analysis recognises this form. */
 tw_expr *tw_version_at(tw_ir *ir, tw_var *clock, int lag, int versions);
 

@@ -10,7 +10,7 @@ static bool stays_in_its_row(tw_ir *ir, const tw_stmt *loop, tw_accesses accesse
         tw_expr *row = written->start[axis];
         int64_t factor;
         bool agrees = !row->reads_memory && tw_linear_in(ir, row, loop->vars[0], &factor) && factor &&
- !tw_varies_in(loop, tw_substitute(ir, row, loop->vars[0], loop->args[0]));
+                      !tw_varies_in(loop, tw_substitute(ir, row, loop->vars[0], loop->args[0]));
         TW_EACH (access, accesses) {
             const tw_region *region = &access->region;
             if (agrees && region->buffer == written->buffer)
@@ -29,9 +29,14 @@ static bool is_written(tw_accesses accesses, const tw_buffer *buffer) {
     return false;
 }
 
+static bool is_counted(const tw_stmt *loop) {
+    return loop->op == TW_FOR && loop->args[0]->op == TW_INT && loop->args[1]->op == TW_INT &&
+           loop->args[1]->integer - loop->args[0]->integer >= 2 && loop->vars[0]->dtype == TW_I32 &&
+           !loop->loop.independent;
+}
+
 static bool can_fuse(tw_ir *ir, tw_stmt *loop) {
-    if (loop->op != TW_FOR || loop->args[0]->op != TW_INT || loop->args[1]->op != TW_INT ||
-        loop->args[1]->integer - loop->args[0]->integer < 2 || loop->vars[0]->dtype != TW_I32)
+    if (!is_counted(loop))
         return false;
     TW_EACH_STMT (stmt, loop->body) {
         bool is_work = stmt->op == TW_PARALLEL || stmt->op == TW_STORE || stmt->op == TW_COPY || stmt->op == TW_FILL;
@@ -67,10 +72,44 @@ static tw_stmt *with_rows(tw_ir *ir, const tw_stmt *loop, tw_stmt *stmt) {
     return all;
 }
 
+/* The axis before all long ones along which a region moves by one with the index; -1 if it moves in any other way. */
+static int stepping_axis(tw_ir *ir, const tw_region *region, const tw_var *index) {
+    int found = -1;
+    for (int axis = 0; axis < region->buffer->rank; axis++) {
+        int64_t factor;
+        if (!tw_linear_in(ir, region->start[axis], index, &factor) || (factor && (factor != 1 || found >= 0)))
+            return -1;
+        found = factor ? axis : found;
+        if (region->extent[axis] > 1 && (found < 0 || found == axis))
+            return -1;
+    }
+    return region->valid ? -1 : found;
+}
+
+/* A loop that only copies neighbouring rows to or from a tensor is one copy. */
+static tw_stmt *join_copies(tw_ir *ir, tw_stmt *loop) {
+    tw_stmt *copy = loop->body;
+    if (!is_counted(loop) || loop->loop.stages > 1 || !copy || copy->next || copy->op != TW_COPY ||
+        copy->engine != TW_CONTROL || tw_may_alias(copy->regions[0].buffer, copy->regions[1].buffer))
+        return loop;
+    int axes[2] = {stepping_axis(ir, &copy->regions[0], loop->vars[0]),
+                   stepping_axis(ir, &copy->regions[1], loop->vars[0])};
+    if (axes[0] < 0 || axes[1] < 0)
+        return loop;
+    for (int i = 0; i < 2; i++) {
+        tw_region *region = &copy->regions[i];
+        tw_expr *rewind = tw_sub(ir, loop->args[0], tw_use(ir, loop->vars[0]));
+        tw_slice_region(ir, region, axes[i], rewind, loop->args[1]->integer - loop->args[0]->integer);
+        for (int axis = 0; axis < region->buffer->rank; axis++)
+            region->start[axis] = tw_simplify(ir, region->start[axis]);
+    }
+    return copy;
+}
+
 static tw_stmt *fuse(tw_ir *ir, tw_stmt *loop, void *unused) {
     (void)unused;
     if (!can_fuse(ir, loop))
-        return loop;
+        return join_copies(ir, loop);
     tw_block block = {0};
     for (tw_stmt *stmt = loop->body, *next; stmt; stmt = next) {
         next = stmt->next;

@@ -82,6 +82,7 @@ typedef struct {
 #define GIVE_UP(v, ...) tw_fail((v)->ir->context, (v)->ir->here, __VA_ARGS__)
 
 static tw_expr *evaluate(vectoriser *v, tw_expr *expr);
+static tw_expr *apply(vectoriser *v, tw_operator op, tw_expr *a, tw_expr *b);
 
 static bool is_scalar(const vectoriser *v, const tw_expr *expr) { return !tw_axes_of(&v->steps, expr); }
 
@@ -93,6 +94,17 @@ static tw_expr *convert(vectoriser *v, tw_dtype dtype, tw_expr *value) {
         return tw_cast(ir, dtype, value);
     if (tw_is_integer(value->dtype) && tw_is_integer(dtype) && tw_bytes(dtype) == tw_bytes(value->dtype))
         return tw_bitcast(ir, dtype, value);
+    if (value->dtype == TW_U16)
+        return convert(v, dtype,
+                       apply(v, TW_AND, convert(v, TW_I32, tw_bitcast(ir, TW_I16, value)), tw_index(ir, 0xffff)));
+    if (tw_is_integer(value->dtype) && tw_is_integer(dtype) && tw_bytes(dtype) < tw_bytes(value->dtype)) {
+        /* Wrapped first, the value passes through f32 exactly. */
+        tw_expr *shift = tw_index(ir, 32 - 8 * (int64_t)tw_bytes(dtype));
+        value = apply(v, TW_SHIFT_RIGHT, apply(v, TW_SHIFT_LEFT, convert(v, TW_I32, value), shift), shift);
+        return tw_bitcast(ir, dtype, convert(v, tw_bytes(dtype) == 1 ? TW_I8 : TW_I16, convert(v, TW_F32, value)));
+    }
+    if (dtype == TW_U32 && tw_is_integer(value->dtype))
+        return tw_bitcast(ir, dtype, convert(v, TW_I32, value));
     if (value->dtype == TW_F32 && tw_bytes(dtype) == 1)
         return convert(v, dtype, convert(v, TW_F16, convert(v, TW_I16, value)));
     for (int i = 0; i < TW_COUNT(conversions); i++)

@@ -22,7 +22,7 @@ const tw_chip tw_chip_a2 = {
     .memories =
         {
             [TW_WORKSPACE] = {"the workspace", KIB *KIB *KIB, 512, 4, .is_mailbox = true},
-            [TW_UB] = {"UB", 192 * KIB - 256, 32, 3, .ample_tiles = 20 * KIB},
+            [TW_UB] = {"UB", 192 * KIB - 256, 32, 3, .bank_bytes = 256, .ample_tiles = 20 * KIB},
             [TW_L1] = {"L1", 512 * KIB - 256, 512, 4},
             [TW_L0A] = {"L0A", 64 * KIB, 512, 2},
             [TW_L0B] = {"L0B", 64 * KIB, 512, 2},

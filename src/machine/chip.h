@@ -11,6 +11,7 @@ typedef struct {
     int max_versions;
     bool limits_occupancy; /* using less lets more blocks run at once */
     bool is_mailbox;       /* its buffers only hand values on within an iteration, and must not share bytes */
+    int bank_bytes;        /* above 0, operands of one task are faster an odd multiple of this apart */
     int64_t ample_tiles;   /* above 0, cutting work down to tiles of this many bytes costs less than losing overlap */
 } tw_memory;
 

@@ -1,18 +1,21 @@
 /* See passes.h. A buffer is live from its first access to its last in program order, and through the whole of any loop
  * that its value enters, leaves or goes round. Whether an engine is still reading it does not matter here: sharing
  * bytes makes a dependence like any other. That costs overlap, so bytes are shared only where something is gained. */
-#include "analysis/access.h"
+#include "analysis/dependence.h"
 #include "base/integer.h"
 #include "base/text.h"
 #include "lower/passes.h"
 #include "schedule/passes.h"
 
+enum { LEAST_BANK_ROWS = 16 };
+
 typedef struct {
     tw_buffer *buffer;
     int first, last; /* statement numbers; 0 if never accessed */
     int64_t bytes;
-    unsigned engines;    /* a bit for each that touches it */
-    const tw_stmt *loop; /* the innermost that holds all its accesses */
+    unsigned engines;                    /* a bit for each that touches it */
+    const tw_stmt *loop;                 /* the innermost that holds all its accesses */
+    TW_LIST(const tw_buffer *) partners; /* the other operands of its tasks, once for each */
 } lifetime;
 
 /* Which buffers may share bytes, from the cheapest to the dearest. */
@@ -38,6 +41,9 @@ static void find_lifetimes(planner *p, tw_stmt *block) {
         TW_EACH (access, accesses) {
             touch(&p->lives[access->region.buffer->id], first, first);
             p->lives[access->region.buffer->id].engines |= 1u << access->engine;
+            if (stmt->op == TW_PARALLEL && p->compilation->chip->memories[access->region.buffer->space].bank_bytes)
+                TW_EACH (other, accesses)
+                    TW_PUSH(ir->context, p->lives[access->region.buffer->id].partners, other->region.buffer);
         }
         if (tw_is_task(stmt))
             continue;
@@ -51,7 +57,7 @@ static void find_lifetimes(planner *p, tw_stmt *block) {
             if (counts[id] == p->all_counts[id] && !p->lives[id].loop)
                 p->lives[id].loop = stmt;
             if (counts[id] && p->compilation->chip->memories[buffer->space].name &&
-                (counts[id] != p->all_counts[id] || tw_reads_old_value(ir, stmt->body, buffer)))
+                (counts[id] != p->all_counts[id] || tw_carries_value(ir, stmt, buffer)))
                 touch(&p->lives[id], first, p->now);
         }
     }
@@ -66,15 +72,27 @@ static bool may_share(const lifetime *a, const lifetime *b, sharing level) {
                                                                                         : ANY);
 }
 
+/* 0, or `bank_bytes`: whichever parts a buffer from more of the partners that have their places. */
+static int64_t choose_bank(lifetimes lives, const lifetime *life, int64_t bank_bytes) {
+    int votes = 0;
+    TW_EACH (partner, life->partners)
+        for (const lifetime *other = lives.items; other < life; other++)
+            if (other->buffer == *partner && other->bytes >= LEAST_BANK_ROWS * bank_bytes)
+                votes += other->buffer->address / bank_bytes % 2 ? -1 : 1;
+    return votes > 0 ? bank_bytes : 0;
+}
+
 /* First fit, in the order given. Returns the bytes used. */
-static int64_t assign_addresses(lifetimes lives, int least_alignment, sharing level) {
+static int64_t assign_addresses(lifetimes lives, int least_alignment, int64_t bank_bytes, sharing level) {
     int64_t top = 0;
     TW_EACH (life, lives) {
-        int64_t alignment = tw_larger(least_alignment, life->buffer->alignment), address = 0;
+        bool minds_banks = bank_bytes && life->bytes >= LEAST_BANK_ROWS * bank_bytes;
+        int64_t alignment = tw_larger(minds_banks ? 2 * bank_bytes : least_alignment, life->buffer->alignment);
+        int64_t bank = minds_banks ? choose_bank(lives, life, bank_bytes) : 0, address = bank;
         for (const lifetime *other = lives.items; other < life;) {
             int64_t end = other->buffer->address + other->bytes;
             if (!may_share(life, other, level) && address < end && other->buffer->address < address + life->bytes) {
-                address = tw_round_up(end, alignment);
+                address = tw_round_up(end - bank, alignment) + bank;
                 other = lives.items;
             } else {
                 other++;
@@ -143,12 +161,14 @@ static int64_t plan_space(planner *p, tw_space space) {
     const tw_event_info *events = &compilation->chip->between_streams;
     int64_t capacity = memory->capacity - (space == TW_SHARED ? events->ids * events->bytes : 0);
     sharing dearest = dearest_sharing(compilation, space, lives), level = NONE;
-    int64_t used = assign_addresses(lives, memory->alignment, level);
+    int64_t used = assign_addresses(lives, memory->alignment, memory->bank_bytes, level);
     /* Sharing costs a barrier, which a few bytes of occupancy do not repay. */
     if (memory->limits_occupancy && used > capacity / 16)
-        used = assign_addresses(lives, memory->alignment, level = dearest);
+        used = assign_addresses(lives, memory->alignment, memory->bank_bytes, level = dearest);
     while (used > capacity && level < dearest)
-        used = assign_addresses(lives, memory->alignment, ++level);
+        used = assign_addresses(lives, memory->alignment, memory->bank_bytes, ++level);
+    if (used > capacity && memory->bank_bytes)
+        used = assign_addresses(lives, memory->alignment, 0, level);
     if (used > capacity)
         report_overflow(compilation, space, lives, used, capacity);
     TW_EACH (life, lives)

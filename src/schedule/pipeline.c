@@ -38,7 +38,7 @@ static void find_limits(pipeliner *p) {
         bool is_private = counts[id] && counts[id] == p->all_counts[id] && buffer->versions == 1 && limit > 1 &&
                           !buffer->hand_ordered;
         bool is_mailbox = memory->is_mailbox;
-        p->limits[id] = is_private && (is_mailbox || !tw_reads_old_value(p->ir, p->loop->body, buffer)) ? limit : 1;
+        p->limits[id] = is_private && (is_mailbox || !tw_carries_value(p->ir, p->loop, buffer)) ? limit : 1;
     }
 }
 
