@@ -3,6 +3,7 @@
 #include "analysis/access.h"
 #include "ascend/passes.h"
 #include "ascend/vector.h"
+#include "base/integer.h"
 #include "lower/passes.h"
 
 static bool stays_in_its_row(tw_ir *ir, const tw_stmt *loop, tw_accesses accesses, const tw_region *written) {
@@ -106,8 +107,45 @@ static tw_stmt *join_copies(tw_ir *ir, tw_stmt *loop) {
     return copy;
 }
 
+/* The longest row, of a block or more, whose element an index picks by its remainder; 0 if there is none. */
+static int64_t row_width(tw_ir *ir, tw_stmt *loop, const tw_var *index) {
+    int64_t width = 0;
+    tw_accesses accesses = tw_accesses_of(ir, loop);
+    TW_EACH (access, accesses) {
+        const tw_buffer *buffer = access->region.buffer;
+        tw_digit_view digit = buffer->rank ? tw_as_digit(access->region.start[buffer->rank - 1]) : (tw_digit_view){0};
+        if (digit.radix >= tw_per_block(buffer->dtype) && digit.weight == 1 && tw_is_var(digit.of, index))
+            width = tw_larger(width, digit.radix);
+    }
+    return width;
+}
+
+/* A loop that counts through rows with one index, as x[i // 64, i % 64], gets an index for the rows. */
+static void unflatten(tw_ir *ir, tw_stmt *loop) {
+    int last = loop->var_count - 1;
+    tw_var *flat = loop->vars[last];
+    int64_t extent = loop->args[last]->integer, width = row_width(ir, loop, flat), extents[TW_MAX_RANK];
+    if (!width || extent % width || extent == width || loop->var_count == TW_MAX_RANK)
+        return;
+    for (int axis = 0; axis <= last + 1; axis++)
+        extents[axis] = axis < last ? loop->args[axis]->integer : axis == last ? extent / width : width;
+    tw_stmt *rows = tw_parallel(ir, last + 2, extents);
+    for (int axis = 0; axis < last; axis++) {
+        rows->vars[axis] = loop->vars[axis];
+        rows->args[axis] = loop->args[axis];
+    }
+    tw_expr *index = tw_add(ir, tw_times(ir, tw_use(ir, rows->vars[last]), width), tw_use(ir, rows->vars[last + 1]));
+    index = tw_cast(ir, flat->dtype, index);
+    tw_rewrite_block(ir, loop->body, tw_substitution_rule, &(tw_substitution){1, &flat, &index});
+    loop->vars = rows->vars;
+    loop->args = rows->args;
+    loop->var_count = loop->arg_count = last + 2;
+}
+
 static tw_stmt *fuse(tw_ir *ir, tw_stmt *loop, void *unused) {
     (void)unused;
+    if (loop->op == TW_PARALLEL && loop->engine == TW_CONTROL)
+        unflatten(ir, loop);
     if (!can_fuse(ir, loop))
         return join_copies(ir, loop);
     tw_block block = {0};

@@ -7,7 +7,8 @@
 
 tw_stmt *tw_bind_core(tw_ir *ir, tw_var *var) {
     /* The remainder tells index arithmetic the range. */
-    tw_stmt *let = tw_let(ir, var, tw_modulo(ir, tw_primitive(ir, TW_I32, "(int32_t)asc_get_sub_block_id", 0, NULL), 2));
+    tw_stmt *let =
+        tw_let(ir, var, tw_modulo(ir, tw_primitive(ir, TW_I32, "(int32_t)asc_get_sub_block_id", 0, NULL), 2));
     tw_learn(ir, let);
     return let;
 }
@@ -17,7 +18,8 @@ tw_stmt *tw_bind_core(tw_ir *ir, tw_var *var) {
 #define REQUIRE(ir, condition, ...) ((condition) ? (void)0 : tw_fail((ir)->context, (ir)->here, __VA_ARGS__))
 
 static void require_squares(tw_ir *ir, const tw_region *region) {
-    REQUIRE(ir, tw_is_on_squares(region), "this part of '%s' cuts through the Cube's fractals"
+    REQUIRE(ir, tw_is_on_squares(region),
+            "this part of '%s' cuts through the Cube's fractals"
             "\tStart and end it at multiples of %d, on the last two axes.",
             region->buffer->name, (int)tw_square(region->buffer->dtype));
 }
@@ -55,8 +57,10 @@ static tw_stmt *adopt_move(tw_ir *ir, const tw_chip *chip, tw_stmt *stmt, const 
                                              : to->dtype == from->dtype && !move->rectifies && !move->atomic;
     if (to->space == TW_L1)
         is_possible &= tw_is_plain_matrix(ir, &move->from, &move->to) && !move->transposes;
-    REQUIRE(ir, is_possible, "no transfer of the Cube core does this copy from '%s' to '%s'"
-            "\tCopy a matrix with contiguous rows, and convert it only on its way out of L0C.", from->name, to->name);
+    REQUIRE(ir, is_possible,
+            "no transfer of the Cube core does this copy from '%s' to '%s'"
+            "\tCopy a matrix with contiguous rows, and convert it only on its way out of L0C.",
+            from->name, to->name);
     if (to->space != TW_GLOBAL)
         require_squares(ir, &move->to);
     if (from->space != TW_GLOBAL)
@@ -104,6 +108,13 @@ static void adopt(tw_compilation *compilation, tw_stmt *stream) {
     stream->var_count = 0;
     if (stream->stream.role == TW_CUBE)
         tw_expand(ir, &stream->body, adopt_cube_work, compilation);
+    /* The author's flags end with the block, and the next block on this core reuses its buffers. */
+    if (s.has_own_flags) {
+        tw_block body = {0};
+        ir->here = stream->position;
+        tw_emit(&body, stream->body);
+        tw_emit(&body, tw_on(s.scalar, tw_new_stmt(ir, TW_BARRIER, 0, 0, 0)));
+    }
     tw_accesses accesses = tw_accesses_of(ir, stream);
     TW_EACH (access, accesses)
         access->region.buffer->hand_ordered |= s.has_own_flags || access->region.buffer->space == TW_GLOBAL;

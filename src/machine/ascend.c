@@ -31,13 +31,13 @@ const tw_chip tw_chip_a2 = {
     .engines =
         {
             [TW_CUBE_S] = {true, TW_CUBE, .is_synchronous = true, .is_ordered = true, .work_per_cycle = 1},
-            [TW_CUBE_MTE2] = {true, TW_CUBE, .work_per_cycle = 78, .latency = 500},
+            [TW_CUBE_MTE2] = {true, TW_CUBE, .work_per_cycle = 78, .latency = 420},
             [TW_CUBE_MTE1] = {true, TW_CUBE, .work_per_cycle = 192, .latency = 55},
             [TW_CUBE_M] = {true, TW_CUBE, .latency = 10, .ordered_bytes = 10 * KIB},
-            [TW_CUBE_FIX] = {true, TW_CUBE, .work_per_cycle = 64, .latency = 300},
+            [TW_CUBE_FIX] = {true, TW_CUBE, .work_per_cycle = 41, .latency = 220},
             [TW_VECTOR_S] = {true, TW_VECTOR, .is_synchronous = true, .is_ordered = true, .work_per_cycle = 1},
-            [TW_VECTOR_MTE2] = {true, TW_VECTOR, .work_per_cycle = 59, .latency = 500},
-            [TW_VECTOR_V] = {true, TW_VECTOR, .work_per_cycle = 64, .latency = 25},
+            [TW_VECTOR_MTE2] = {true, TW_VECTOR, .work_per_cycle = 59, .latency = 420},
+            [TW_VECTOR_V] = {true, TW_VECTOR, .work_per_cycle = 40, .latency = 25},
             [TW_VECTOR_MTE3] = {true, TW_VECTOR, .work_per_cycle = 109, .latency = 220},
         },
     .multiply_adds_per_cycle = 4096,
@@ -47,7 +47,7 @@ const tw_chip tw_chip_a2 = {
     .routes = a2_routes,
     /* Ids 6 and 7, and 11 and up between cores, belong to the vendor's framework. */
     .within_stream = {TW_EVENT_BIT, .ids = 6, .queue_depth = 32},
-    .between_streams = {TW_EVENT_COUNTER, .ids = 11, .depth = 15, .blocks_stream = true},
+    .between_streams = {TW_EVENT_COUNTER, .ids = 11, .depth = 15, .blocks_stream = true, .latency = 500},
     .pair_count = TW_COUNT(a2_unlinked),
     .unlinked_pairs = a2_unlinked,
 };

@@ -51,6 +51,7 @@ typedef struct {
     int depth;
     bool blocks_stream; /* a wait stops the whole stream, not just one engine */
     int bytes;          /* of shared memory that each id takes */
+    int latency;        /* for choosing a schedule: the cycles from a signal to the end of its wait */
     int queue_depth;    /* above 0, a wait stops the stream as well once this many instructions are queued behind it */
 } tw_event_info;
 

@@ -58,7 +58,7 @@ static int64_t measure(const solver *s, const int *stages) {
             for (const tw_precedence *p = &s->sorted[s->first_into[task]]; p < &s->sorted[s->first_into[task + 1]];
                  p++) {
                 int then = step - (p->distance + stages[task] - stages[p->from]);
-                int64_t ready = then >= 0 ? s->finish[then * count + p->from] : 0;
+                int64_t ready = then >= 0 ? s->finish[then * count + p->from] + p->latency : 0;
                 int64_t *held = p->blocked != TW_CONTROL ? &issue[engines[p->blocked].role] : &start;
                 *held = tw_larger(*held, ready);
             }

@@ -20,6 +20,7 @@ typedef struct {
     tw_engine blocked; /* an engine of the stream that stops for it; TW_CONTROL if only `to` is held back */
     bool same_stage;   /* the value passes in registers, which have no versions */
     const tw_buffer *buffer;
+    int latency;
 } tw_precedence;
 
 typedef struct {

@@ -33,12 +33,13 @@ static void find_limits(pipeliner *p) {
         const tw_memory *memory = &p->compilation->chip->memories[buffer->space];
         /* Taking versions from a buffer this small would free no memory to speak of. */
         bool is_small = memory->ample_tiles && tw_version_bytes(buffer) * SMALL_SHARE <= memory->capacity;
-        int limit = (int)tw_smaller(p->loop->loop.stages,
-                                    is_small ? memory->max_versions : p->compilation->plan.max_versions[buffer->space]);
+        /* Nor need the author's cap apply to it, or to the workspace. */
+        int limit = is_small || memory->is_mailbox
+                        ? memory->max_versions
+                        : (int)tw_smaller(p->loop->loop.stages, p->compilation->plan.max_versions[buffer->space]);
         bool is_private = counts[id] && counts[id] == p->all_counts[id] && buffer->versions == 1 && limit > 1 &&
                           !buffer->hand_ordered;
-        bool is_mailbox = memory->is_mailbox;
-        p->limits[id] = is_private && (is_mailbox || !tw_carries_value(p->ir, p->loop, buffer)) ? limit : 1;
+        p->limits[id] = is_private && (memory->is_mailbox || !tw_carries_value(p->ir, p->loop, buffer)) ? limit : 1;
     }
 }
 
@@ -101,10 +102,15 @@ static tw_loop_problem state_problem(pipeliner *p, const tw_scope *scope) {
     tw_dependences dependences = tw_find_dependences(p->ir, scope, p->tasks.items, p->tasks.count);
     TW_EACH (d, dependences) {
         bool in_registers = d->buffer->space == TW_FRAGMENT || d->buffer->space == TW_LOCAL;
+        /* A round trip through a mailbox is long, and its stages hold no memory on the chip. */
+        if (chip->memories[d->buffer->space].is_mailbox)
+            problem.stage_limit = (int)tw_larger(problem.stage_limit, p->limits[d->buffer->id]);
         int distance = d->distance ? (int)tw_larger(d->distance, p->limits[d->buffer->id]) : 0;
+        bool crosses = chip->engines[d->from_engine].role != chip->engines[d->to_engine].role;
         if (d->from != d->to && d->depth == scope->depth)
             TW_PUSH(context, problem.precedences,
-                    (tw_precedence){d->from, d->to, distance, blocked_by(chip, d), in_registers, d->buffer});
+                    (tw_precedence){d->from, d->to, distance, blocked_by(chip, d), in_registers, d->buffer,
+                                    crosses ? chip->between_streams.latency : 0});
     }
     return problem;
 }
