@@ -18,8 +18,14 @@ static int64_t trips_of(tw_ir *ir, const tw_stmt *stmt) {
     return tw_is_loop(stmt) && trips > MOST_TRIPS ? GUESSED_TRIPS : trips;
 }
 
+static int64_t operations_for(const tw_expr *value) {
+    return value->op == TW_BITCAST     ? operations_for(value->args[0])
+           : value->op == TW_PRIMITIVE ? 1
+                                       : tw_larger(value->depth, 1);
+}
+
 static int64_t operations_in(tw_ir *ir, const tw_stmt *stmt) {
-    int64_t count = stmt->op == TW_STORE || stmt->op == TW_LET ? tw_larger(stmt->args[0]->depth, 1) : 0;
+    int64_t count = stmt->op == TW_STORE || stmt->op == TW_LET ? operations_for(stmt->args[0]) : 0;
     TW_EACH_STMT (inner, stmt->body)
         count += operations_in(ir, inner);
     for (int r = 0; r < stmt->region_count; r++)
