@@ -115,13 +115,7 @@ static void adopt(tw_compilation *compilation, tw_stmt *stream) {
         tw_emit(&body, stream->body);
         tw_emit(&body, tw_on(s.scalar, tw_new_stmt(ir, TW_BARRIER, 0, 0, 0)));
     }
-    tw_accesses accesses = tw_accesses_of(ir, stream);
-    TW_EACH (access, accesses)
-        access->region.buffer->hand_ordered |= s.has_own_flags || access->region.buffer->space == TW_GLOBAL;
-    /* A product from L1 promises to order itself against the transfers around it. */
-    TW_EACH (access, accesses)
-        if (access->stmt->op == TW_GEMM && access->stmt->regions[1].buffer->space == TW_L1)
-            access->region.buffer->hand_ordered = false;
+    REQUIRE(ir, !tw_contains(stream->body, TW_WAIT), "the Ascend A2 back end does not take hand-written flags");
 }
 
 void tw_adopt_streams(tw_compilation *compilation) {

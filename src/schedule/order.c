@@ -215,17 +215,8 @@ static void meet(tw_order *order, demand d) {
 
 typedef TW_LIST(demand) demands;
 
-static bool is_left_to_author(const tw_order *order, const tw_dependence *d) {
-    if (d->buffer->space == TW_GLOBAL)
-        return !same_stream(order, d->from_engine, d->to_engine);
-    return d->buffer == d->to_buffer && d->from_engine != d->to_engine &&
-           !engine_info(order, d->from_engine)->is_synchronous && !engine_info(order, d->to_engine)->is_synchronous;
-}
-
 static bool needs_sync(const tw_order *order, const tw_dependence *d) {
     if (d->buffer->space == TW_LOCAL || d->from_engine == TW_CONTROL || d->to_engine == TW_CONTROL)
-        return false;
-    if (d->buffer->hand_ordered && is_left_to_author(order, d))
         return false;
     int ordered_bytes = d->from_engine == d->to_engine ? engine_info(order, d->to_engine)->ordered_bytes : 0;
     if (ordered_bytes && tw_version_bytes(d->buffer) >= ordered_bytes)

@@ -37,8 +37,7 @@ static void find_limits(pipeliner *p) {
         int limit = is_small || memory->is_mailbox
                         ? memory->max_versions
                         : (int)tw_smaller(p->loop->loop.stages, p->compilation->plan.max_versions[buffer->space]);
-        bool is_private = counts[id] && counts[id] == p->all_counts[id] && buffer->versions == 1 && limit > 1 &&
-                          !buffer->hand_ordered;
+        bool is_private = counts[id] && counts[id] == p->all_counts[id] && buffer->versions == 1 && limit > 1;
         p->limits[id] = is_private && (memory->is_mailbox || !tw_carries_value(p->ir, p->loop, buffer)) ? limit : 1;
     }
 }
@@ -117,10 +116,12 @@ static tw_loop_problem state_problem(pipeliner *p, const tw_scope *scope) {
 
 /* ---- Versions ---- */
 
-/* All that it may have if an engine can fill it while another still reads it; else what the stages need. */
+/* What the author asked for if an engine can fill it while another still reads it; else what the stages need. */
 static int versions_for(pipeliner *p, const tw_accesses *accesses, const tw_buffer *buffer) {
     tw_engine writer = TW_CONTROL;
     int first_stage = -1, needed = 1;
+    int wanted =
+        p->compilation->chip->memories[buffer->space].is_mailbox ? p->limits[buffer->id] : p->loop->loop.stages;
     for (int task = 0; task < p->tasks.count; task++)
         TW_EACH (access, accesses[task]) {
             if (access->region.buffer != buffer)
@@ -130,7 +131,7 @@ static int versions_for(pipeliner *p, const tw_accesses *accesses, const tw_buff
                 first_stage = p->stages[task];
             }
             if (access->engine != writer && !p->compilation->chip->engines[writer].is_synchronous)
-                return p->limits[buffer->id];
+                needed = (int)tw_larger(needed, wanted);
             int apart = p->stages[task] - first_stage;
             if (apart)
                 needed = apart > 0 ? (int)tw_larger(needed, apart + 1) : p->limits[buffer->id];

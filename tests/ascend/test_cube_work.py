@@ -125,14 +125,14 @@ def test_operands_and_results_are_double_buffered():
         for line in text.get_ir("plan-memory").splitlines()
         if "versions=" in line
     }
-    assert versions == {"l1": "3", "l0a": "2", "l0b": "2", "l0c": "2", "workspace": "2"}
+    assert versions == {"l1": "3", "l0a": "2", "l0b": "2", "l0c": "2", "workspace": "4"}
 
 
 def test_overflow_lists_each_buffer():
     with pytest.raises(tilewright.TilewrightError) as caught:
         tilewright.lower(matmul(128, 128, 4096, (128, 128, 2048)), "ascend-a2")
     message = str(caught.value)
-    assert "test_products.py" in message
+    assert "test_cube_work.py" in message
     assert "1048576 bytes of L1" in message
     for name in "ab":
         assert f"\n  {name} (line " in message
