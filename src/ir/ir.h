@@ -64,8 +64,9 @@ typedef struct {
     int alignment;                 /* of the first element, in bytes: promised if global, else required. 0: none */
     bool may_overlap;              /* global only: may share bytes with the other parameters so marked */
     bool unchecked;                /* global only: accesses are known to lie inside */
-    int versions;                  /* above 1, every access has one more index, last, that picks the version */
-    int64_t address;               /* in bytes within its space; -1 until planned */
+    bool hand_ordered; /* the author's signals order its accesses: between streams if global, else between pipes */
+    int versions;      /* above 1, every access has one more index, last, that picks the version */
+    int64_t address;   /* in bytes within its space; -1 until planned */
 } tw_buffer;
 
 /* A box within a buffer, or one element if `extent` is NULL. It takes its strides from the buffer. */

@@ -134,6 +134,8 @@ static bool parse_buffer_attribute(tw_parser *p, tw_buffer *buffer) {
         buffer->layout = parse_layout(p);
     } else if (tw_accept(p, "may_overlap")) {
         buffer->may_overlap = true;
+    } else if (tw_accept(p, "hand_ordered")) {
+        buffer->hand_ordered = true;
     } else if (tw_accept(p, "unchecked")) {
         buffer->unchecked = true;
     } else {
@@ -216,7 +218,10 @@ static void parse_operands(tw_parser *p, tw_stmt *stmt) {
 
 /* Returns how many there are. */
 static int parse_declarations(tw_parser *p, const tw_op_info *info, declaration declared[TW_MAX_RANK]) {
-    if (!info->vars.least && !(info->vars.most && at_declaration(p)))
+    bool is_bare =
+        !info->regions.most && !info->args.most; /* then no `=` follows, and one that does is an attribute's */
+    if (!info->vars.least &&
+        !(info->vars.most && (is_bare ? tw_token_is_name(p->token) && !at_declaration(p) : at_declaration(p))))
         return 0;
     int count = 0;
     do

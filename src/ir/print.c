@@ -297,6 +297,7 @@ static void declare_buffer(printer *p, const tw_buffer *buffer) {
         tw_appendf(&p->text, " address=%" PRId64, buffer->address);
     put(p, buffer->may_overlap ? " may_overlap" : "");
     put(p, buffer->unchecked ? " unchecked" : "");
+    put(p, buffer->hand_ordered ? " hand_ordered" : "");
     print_layout(p, buffer->layout);
 }
 
