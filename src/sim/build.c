@@ -1,22 +1,18 @@
 /* Compiles a program's text into a shared library in a private folder, loads it and removes the folder. */
-#define _GNU_SOURCE
+#define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for dl_iterate_phdr
 #include "sim/build.h"
 
-#include "base/text.h"
+#include "base/command.h"
 #include "sim/numbers.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <link.h>
-#include <spawn.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define SOURCE_NAME "tilewright-kernel"
@@ -75,7 +71,7 @@ typedef TW_LIST(const char *) command;
 typedef struct {
     tw_context context;
     tw_sim_kernel *kernel;
-    char *folder;
+    const char *folder;
     const char *includes; /* may be NULL */
 } build;
 
@@ -90,30 +86,9 @@ static void add_words(tw_context *context, command *words, const char *text) {
         TW_PUSH(context, *words, word);
 }
 
-/* Returns errno if the command did not start, -1 if it failed and 0 if it succeeded. */
 static int run(tw_context *context, command words, int input, tw_text *output) {
     TW_PUSH(context, words, NULL);
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC))
-        return errno;
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    if (input >= 0)
-        posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
-    pid_t child;
-    int result = posix_spawnp(&child, words.items[0], &actions, NULL, (char *const *)words.items, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    close(ends[1]);
-    char bytes[4096];
-    for (ssize_t count; (count = TEMP_FAILURE_RETRY(read(ends[0], bytes, sizeof bytes))) > 0;)
-        tw_append_bytes(output, bytes, (size_t)count);
-    close(ends[0]);
-    int status = 0;
-    if (!result)
-        TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
-    return status ? -1 : result;
+    return tw_run_command(words.items, input, output);
 }
 
 tw_position tw_position_of_line(const tw_program *program, int line) {
@@ -143,18 +118,11 @@ void tw_find_lines(tw_context *context, const tw_sim_kernel *kernel, const uint3
 
 static const char *path_of(build *b, const char *name) { return tw_format(&b->context, "%s/%s", b->folder, name); }
 
-static void write_bytes(build *b, const char *name, const char *bytes, size_t size) {
+static void write_file(build *b, const char *name, const char *text) {
     for (const char *slash = name; (slash = strchr(slash + 1, '/'));)
         mkdir(path_of(b, tw_format(&b->context, "%.*s", (int)(slash - name), name)), S_IRWXU);
-    FILE *file = fopen(path_of(b, name), "we");
-    bool is_written = file && fwrite(bytes, 1, size, file) == size;
-    if ((file && fclose(file)) || !is_written)
-        tw_fail_as(&b->context, TW_ERROR_ENVIRONMENT, (tw_position){0},
-                   "the simulator cannot write in %s: %s\tSet TMPDIR to a folder with free space.", b->folder,
-                   strerror(errno));
+    tw_write_file(&b->context, path_of(b, name), text);
 }
-
-static void write_file(build *b, const char *name, const char *text) { write_bytes(b, name, text, strlen(text)); }
 
 static _Noreturn void reject_source(build *b, const char *output) {
     const char *place = strstr(output, SOURCE_NAME ":");
@@ -211,14 +179,14 @@ static void compile(build *b, const char *flags, const char *input, const char *
 static void make_hooks(build *b) {
     static _Atomic(const object_file *) kept;
     const object_file *known = kept;
-    if (known) {
-        write_bytes(b, "hooks.o", known->bytes, known->size);
+    FILE *file = known ? fopen(path_of(b, "hooks.o"), "we") : NULL;
+    bool is_written = file && fwrite(known->bytes, 1, known->size, file) == known->size;
+    if (file && !fclose(file) && is_written)
         return;
-    }
     const char *flags = tw_format(&b->context, "-c -DTW_NARROW=%#jx -DTW_WIDEN=%#jx",
                                   (uintmax_t)(uintptr_t)tw_narrow_float, (uintmax_t)(uintptr_t)tw_widen_float);
     compile(b, flags, "hooks.cpp", "hooks.o", NULL);
-    FILE *file = fopen(path_of(b, "hooks.o"), "re");
+    file = known ? NULL : fopen(path_of(b, "hooks.o"), "re");
     object_file *made = file ? malloc(sizeof *made) : NULL;
     if (made)
         made->size = fread(made->bytes, 1, sizeof made->bytes, file);
@@ -266,13 +234,7 @@ static void build_in_folder(void *data) {
     build *b = data;
     tw_context *context = &b->context;
     const tw_program *program = b->kernel->program;
-    const char *temporary = getenv("TMPDIR");
-    temporary = temporary && *temporary ? temporary : "/tmp";
-    b->folder = mkdtemp((char *)tw_format(context, "%s/tilewright-XXXXXX", temporary));
-    if (!b->folder)
-        tw_fail_as(context, TW_ERROR_ENVIRONMENT, (tw_position){0},
-                   "the simulator cannot make a folder in %s: %s\tSet TMPDIR to a folder that you may write in.",
-                   temporary, strerror(errno));
+    b->folder = tw_make_folder(context);
     for (int i = 0; i < TW_COUNT(files); i++)
         write_file(b, files[i].name, files[i].text);
     bool is_ascend = program->chip->family == TW_FAMILY_ASCEND;
@@ -288,11 +250,6 @@ static void build_in_folder(void *data) {
     make_hooks(b);
     compile(b, kernel_flags, "kernel.cpp", "kernel.so", "hooks.o");
     load(b, path_of(b, "kernel.so"));
-}
-
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
-    (void)status, (void)kind, (void)walk;
-    return remove(path);
 }
 
 tw_sim_kernel *tw_sim_build(const tw_program *program, tw_diagnostic *error) {
@@ -312,7 +269,7 @@ tw_sim_kernel *tw_sim_build_beside(const tw_program *program, const char *folder
         b.kernel = NULL;
     }
     if (b.folder)
-        nftw(b.folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+        tw_remove_folder(b.folder);
     tw_context_free(&b.context);
     return b.kernel;
 }

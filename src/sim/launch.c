@@ -1,4 +1,4 @@
-#define _GNU_SOURCE
+#define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for MADV_NOHUGEPAGE
 #include "sim/launch.h"
 
 #include "base/dtype.h"

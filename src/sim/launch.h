@@ -20,9 +20,7 @@
     } name;                                                                                                            \
     memcpy(&name, operands, sizeof name)
 
-static inline void *tw_host_pointer(int64_t operand) {
-    return (void *)(uintptr_t)operand; // NOLINT(performance-no-int-to-ptr): the kernel passes addresses as operands
-}
+static inline void *tw_host_pointer(int64_t operand) { return (void *)(uintptr_t)operand; }
 
 /* A memory of one core or block, a workspace, or tensors that overlap. */
 typedef struct {

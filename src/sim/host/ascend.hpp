@@ -84,6 +84,10 @@ struct tw_asc {
                     config.padding_bottom_size);
     }
 };
+namespace __asc_aicore {
+using ::printf;
+using ::tw_asc;
+} // namespace __asc_aicore
 #include "calls.hpp"
 
 // Variables of the vendor's compiler, which a kernel may shadow.
