@@ -61,6 +61,7 @@ typedef struct {
     const char *arch; /* CUDA: "sm_80", "sm_86" or "sm_90" (the default). On a GPU, that GPU's is used instead */
     bool fast_math, no_warp_specialization, no_tma;
     const char *library_path; /* folders, parted by ':', in which to look for NVRTC first */
+    const char *z3_library;   /* the path of libz3, to schedule loops exactly */
 } tw_options;
 
 /* Parses, verifies and compiles, assuming aligned tensors that do not overlap. Touches no device. */

@@ -22,11 +22,12 @@ static const char usage[] = "usage: twc [options] FILE\n"
                             "  --list            print the names of the chip's passes\n"
                             "  --positions       print source positions with the IR\n"
                             "  --time            print the time of each pass to standard error\n"
+                            "  --z3 PATH         schedule loops exactly, with this libz3\n"
                             "  --fast-math, --no-tma, --no-warp-specialization\n";
 
 typedef struct {
     tw_context context;
-    const char *path, *chip, *after, *passes;
+    const char *path, *chip, *after, *passes, *z3;
     int each, list, positions, time, fast_math, no_tma, no_warp_specialization;
     tw_ir *latest_ir;
     double since;
@@ -108,7 +109,8 @@ static void compile(void *data) {
             puts(pass->name);
         return;
     }
-    tw_job job = {chip, choose_passes(s, table), {s->fast_math, s->no_warp_specialization, s->no_tma}, observe, s};
+    tw_job job = {
+        chip, choose_passes(s, table), {s->fast_math, s->no_warp_specialization, s->no_tma, s->z3}, observe, s};
     tw_text text = read_input(s);
     s->since = milliseconds();
     tw_ir *ir = tw_parse_ir(&s->context, s->path, tw_string(&text), text.length);
@@ -123,6 +125,7 @@ static bool read_options(session *s, int count, char **words) {
     const struct option options[] = {{"chip", required_argument, NULL, 'c'},
                                      {"after", required_argument, NULL, 'a'},
                                      {"passes", required_argument, NULL, 'p'},
+                                     {"z3", required_argument, NULL, 'z'},
                                      {"each", no_argument, &s->each, 1},
                                      {"list", no_argument, &s->list, 1},
                                      {"positions", no_argument, &s->positions, 1},
@@ -135,7 +138,7 @@ static bool read_options(session *s, int count, char **words) {
         if (option == '?')
             return false;
         if (option)
-            *(option == 'c' ? &s->chip : option == 'a' ? &s->after : &s->passes) = optarg;
+            *(option == 'c' ? &s->chip : option == 'a' ? &s->after : option == 'z' ? &s->z3 : &s->passes) = optarg;
     }
     s->path = words[optind];
     return count - optind == !s->list && !(s->after && s->passes);

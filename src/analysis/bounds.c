@@ -191,6 +191,8 @@ void tw_learn(tw_ir *ir, const tw_stmt *stmt) {
             learn_range(var, stmt->args[0], stmt->args[1]);
         else if (stmt->op == TW_PARALLEL)
             learn_range(var, tw_index(ir, 0), stmt->args[i]);
+        else if (stmt->op == TW_STREAM)
+            learn_range(var, tw_index(ir, 0), tw_index(ir, TW_VECTOR_CORES));
         else if (stmt->op == TW_CLOCK)
             learn_range(var, tw_index(ir, 0), tw_index(ir, stmt->clock.period));
     }

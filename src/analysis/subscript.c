@@ -5,12 +5,6 @@
 /* Lets can share subtrees exponentially often, so only small values are closed. */
 enum { LARGEST_CLOSED = 96 };
 
-static bool fits(const tw_expr *expr, int *room) {
-    for (int i = 0; i<expr->count && * room> 0; i++)
-        fits(expr->args[i], room);
-    return --*room >= 0;
-}
-
 bool tw_loop_writes(const tw_loop_view *view, const tw_buffer *buffer) {
     TW_EACH (access, view->accesses) {
         const tw_buffer *written = access->mode & TW_WRITES ? access->region.buffer : NULL;
@@ -48,7 +42,7 @@ static bool learn_binding(tw_stmt *stmt, void *data) {
         return true;
     int id = stmt->vars[0]->id;
     tw_expr *value = stmt->op == TW_LET ? tw_close_over(view, stmt->args[0]) : NULL;
-    if (value && has_stable_parts(view, value, true) && fits(value, &(int){LARGEST_CLOSED}))
+    if (value && value->size <= LARGEST_CLOSED && has_stable_parts(view, value, true))
         view->closed[id] = value;
     else if (stmt->op == TW_FOR && stmt->args[0]->op == TW_INT && stmt->args[1]->op == TW_INT)
         view->is_inner[id] = true;

@@ -60,8 +60,8 @@ static const char *whole_source(tw_ascend_module *m) {
 static void run_bisheng(tw_ascend_module *m, const char *source, const char *library) {
     const char *home = getenv("ASCEND_HOME_PATH");
     const char *include = tw_format(&m->context, "-I%s/include", home ? home : "/usr/local/Ascend/cann");
-    const char *words[] = {"bisheng", "-shared", source, "-o", library, "-fPIC", "--npu-arch=dav-2201",
-                           "-O2",     include,   NULL};
+    const char *arch = m->program->chip == &tw_chip_a2 ? "--npu-arch=dav-2201" : "--npu-arch=dav-3510";
+    const char *words[] = {"bisheng", "-shared", source, "-o", library, "-fPIC", arch, "-O2", include, NULL};
     tw_text output = {.context = &m->context};
     int result = tw_run_command(words, -1, &output);
     if (result > 0)

@@ -1,5 +1,6 @@
-/* Loads a program on one GPU, and launches it. A launch only encodes descriptors and queues the kernel: it neither
- * allocates nor waits, so it can be captured in a CUDA graph. */
+/* Loads a program on one GPU, and launches it. A launch only encodes descriptors and queues work: it never waits,
+ * so it can be captured in a CUDA graph. A workspace is allocated and freed in stream order, so no two launches share
+ * one, and a graph owns its own. */
 #include "base/integer.h"
 #include "cuda/driver_api.h"
 
@@ -149,7 +150,7 @@ static bool encode_map(const tw_cuda_api *api, slot *s, const tw_entry_argument 
     return true;
 }
 
-static bool fill_slots(tw_cuda_module *module, const tw_argument *arguments, tw_diagnostic *error) {
+static bool fill_slots(tw_cuda_module *module, const tw_argument *arguments, uint64_t workspace, tw_diagnostic *error) {
     for (int i = 0; i < module->program->arguments.count; i++) {
         const tw_entry_argument *entry = &module->program->arguments.items[i];
         const tw_argument *argument = &arguments[entry->parameter];
@@ -157,6 +158,8 @@ static bool fill_slots(tw_cuda_module *module, const tw_argument *arguments, tw_
         if (entry->kind == TW_PASS_PARAMETER)
             s->value[0] =
                 argument->given == TW_GIVEN_TENSOR ? (uintptr_t)argument->tensor.data : (uint64_t)argument->integer;
+        else if (entry->kind == TW_PASS_WORKSPACE)
+            s->value[0] = workspace;
         else if (entry->kind != TW_PASS_TENSOR_MAP)
             return tw_diagnose(error, TW_ERROR_INTERNAL, (tw_position){0}, "a CUDA program takes an Ascend argument");
         else if (!is_described(s, &argument->tensor) &&
@@ -178,12 +181,17 @@ bool tw_cuda_launch(tw_cuda_module *module, const int64_t grid[3], const tw_argu
     bool was_pushed = false;
     if (!tw_enter_gpu(gpu, &was_pushed, error))
         return false;
+    uint64_t workspace = 0;
+    size_t bytes = (size_t)(program->workspace_bytes * blocks);
     pthread_mutex_lock(&module->lock);
-    bool succeeded = fill_slots(module, arguments, error) &&
+    bool succeeded = (!bytes || TW_CUDA(gpu->api, error, cuMemAllocAsync, &workspace, bytes, stream)) &&
+                     fill_slots(module, arguments, workspace, error) &&
                      TW_CUDA(gpu->api, error, cuLaunchKernel, module->function, (unsigned)blocks, (unsigned)grid[1],
                              (unsigned)grid[2], (unsigned)program->threads, 1, 1, (unsigned)program->shared_bytes,
                              stream, program->arguments.count ? module->pointers : NULL, NULL);
     pthread_mutex_unlock(&module->lock);
+    if (workspace)
+        gpu->api->cuMemFreeAsync(workspace, stream);
     tw_leave_gpu(gpu, was_pushed);
     return succeeded;
 }

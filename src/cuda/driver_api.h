@@ -28,6 +28,8 @@
       (void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y,          \
        unsigned block_z, unsigned shared_bytes, void *stream, void **arguments, void **extra))                         \
     X(cuMemAlloc_v2, (uint64_t * address, size_t bytes))                                                               \
+    X(cuMemAllocAsync, (uint64_t * address, size_t bytes, void *stream))                                               \
+    X(cuMemFreeAsync, (uint64_t address, void *stream))                                                                \
     X(cuMemFree_v2, (uint64_t address))                                                                                \
     X(cuMemcpy, (uint64_t to, uint64_t from, size_t bytes))
 

@@ -30,6 +30,7 @@ typedef struct {
     frame frames[2 * TW_MAX_NESTING + 1]; /* a branch takes two */
     int64_t steps;
     bool has_jumpers;
+    int core, vector_cores; /* its place among the vector streams that run together, and how many those are */
     group threads;
     struct stream *neighbours; /* kept for the next streams that this one starts */
 } machine;
@@ -192,13 +193,71 @@ static void run_in_thread(tw_evaluator *e, tw_thread *thread, const tw_stmt *stm
 
 /* ---- Streams ---- */
 
-static tw_event *event_of(tw_evaluator *e, const tw_thread *thread, const tw_stmt *stmt) {
-    tw_event wanted = {stmt->sync.from, stmt->sync.to, tw_value_of(e, thread, stmt->args[0])};
+/* TW_MAIN for an engine that is not Ascend's. */
+static tw_role core_of(int engine) {
+    return engine >= TW_VECTOR_S ? TW_VECTOR : engine >= TW_CUBE_S ? TW_CUBE : TW_MAIN;
+}
+
+static tw_event *find_event(tw_evaluator *e, tw_event wanted) {
     TW_EACH (event, e->events)
-        if (event->from == wanted.from && event->to == wanted.to && event->id == wanted.id)
+        if (event->from == wanted.from && event->to == wanted.to && event->id == wanted.id &&
+            event->core == wanted.core)
             return event;
     TW_PUSH(e->ir->context, e->events, wanted);
     return &e->events.items[e->events.count - 1];
+}
+
+/* A flag within an Ascend core only restores program order. One between cores is matched by direction and id, and the
+ * Cube has one with each Vector core. Returns false if it has to wait. */
+static bool signal_or_wait(const machine *m, const tw_thread *thread, const tw_stmt *stmt) {
+    tw_role from = core_of(stmt->sync.from), to = core_of(stmt->sync.to);
+    if (from == to && from != TW_MAIN)
+        return true;
+    tw_event key = {stmt->sync.from, stmt->sync.to, tw_value_of(m->e, thread, stmt->args[0])};
+    int first = 0, end = 1;
+    if (from != TW_MAIN && to != TW_MAIN) {
+        key.from = from == TW_CUBE ? TW_CUBE_S : TW_VECTOR_S;
+        key.to = to == TW_CUBE ? TW_CUBE_S : TW_VECTOR_S;
+        bool on_cube = (stmt->op == TW_SIGNAL ? from : to) == TW_CUBE;
+        first = on_cube ? 0 : m->core;
+        end = on_cube ? (int)tw_larger(m->vector_cores, 1) : first + 1;
+    }
+    for (key.core = first; key.core < end && stmt->op == TW_WAIT; key.core++)
+        if (!find_event(m->e, key)->count)
+            return false;
+    for (key.core = first; key.core < end; key.core++)
+        find_event(m->e, key)->count += stmt->op == TW_WAIT ? -1 : 1;
+    return true;
+}
+
+static tw_stmt *own_buffer(tw_ir *ir, tw_stmt *stmt, void *buffers) {
+    if (stmt->op == TW_ALLOC) {
+        tw_buffer *buffer = stmt->regions[0].buffer, **own = (tw_buffer **)buffers + buffer->id;
+        *own = tw_new_buffer(ir, buffer->name, buffer->space, buffer->dtype, buffer->rank, stmt->regions[0].extent);
+        (*own)->versions = buffer->versions;
+    }
+    return stmt;
+}
+
+/* A stream that binds its core's number becomes one for each core, with buffers of its own. */
+static tw_stmt *one_for_each_core(tw_ir *ir, tw_stmt *stmt, void *unused) {
+    (void)unused;
+    if (stmt->op != TW_STREAM || !stmt->var_count)
+        return stmt;
+    tw_block streams = {0};
+    for (int core = 0; core < TW_VECTOR_CORES; core++) {
+        tw_stmt *twin = tw_clone_stmt(ir, stmt);
+        int count = ir->buffers.count;
+        tw_buffer **own = TW_NEW_ARRAY(ir->context, tw_buffer *, count);
+        tw_expand_all(ir, &twin->body, own_buffer, own);
+        for (int id = 0; id < count; id++)
+            if (own[id])
+                tw_retarget(ir, twin, ir->buffers.items[id], own[id]);
+        tw_insert(&twin->body, tw_let(ir, twin->vars[0], tw_integer(ir, twin->vars[0]->dtype, core)));
+        twin->var_count = 0;
+        tw_emit(&streams, twin);
+    }
+    return streams.first;
 }
 
 static group new_threads(tw_evaluator *e) {
@@ -240,6 +299,7 @@ static tw_stmt *start_streams(machine *m, group g, tw_stmt *first) {
     tw_evaluator *e = m->e;
     stream **link = &m->neighbours;
     tw_stmt *stmt = first;
+    int vector_cores = 0;
     for (; stmt && stmt->op == TW_STREAM; stmt = stmt->next, link = &(*link)->next) {
         if (!*link) {
             *link = TW_NEW(e->ir->context, stream);
@@ -250,7 +310,10 @@ static tw_stmt *start_streams(machine *m, group g, tw_stmt *first) {
         for (int i = 0; i < g.count && stmt != first; i++)
             copy_thread(e, own.threads[i], g.threads[i]);
         push(&(*link)->machine, (frame){stmt->body, stmt->guard ? those_with(e, own, stmt->guard) : own});
+        (*link)->machine.core = stmt->stream.role == TW_VECTOR ? vector_cores++ : 0;
     }
+    for (stream *s = m->neighbours; s; s = s->next)
+        s->machine.vector_cores = vector_cores;
     return stmt;
 }
 
@@ -288,14 +351,8 @@ static bool run_stmt(machine *m, group g, tw_stmt *stmt) {
         push(m, (frame){stmt->body, chosen});
         break;
     }
-    case TW_SIGNAL: event_of(e, g.threads[0], stmt)->count++; break;
-    case TW_WAIT: {
-        tw_event *event = event_of(e, g.threads[0], stmt);
-        if (!event->count)
-            return false;
-        event->count--;
-        break;
-    }
+    case TW_SIGNAL:
+    case TW_WAIT: return signal_or_wait(m, g.threads[0], stmt);
     default:
         if (tw_ops[stmt->op].is_tile_op)
             tw_run_tile_op(e, g.threads, count_performers(e, g, stmt), stmt);
@@ -378,6 +435,7 @@ static int64_t find_extents(tw_evaluator *e, const tw_axis axes[3], const tw_val
 static void run_grid(void *data) {
     launch *l = data;
     tw_ir *ir = tw_clone_ir(&l->context, l->ir);
+    tw_expand(ir, &ir->body, one_for_each_core, NULL);
     tw_evaluator e = {ir, l->options, ir->position, .varying = tw_find_varying(ir)};
     tw_prepare_storage(&e, l->scalars, l->tensors);
     int64_t grid[3], shape[3];

@@ -27,6 +27,7 @@ typedef struct {
 typedef struct {
     int from, to;
     tw_value id;
+    int core; /* the Vector core at one end, if it runs between the Cube and those */
     int64_t count;
 } tw_event;
 

@@ -31,10 +31,12 @@ static tw_expr *node(tw_ir *ir, tw_operator op, tw_dtype dtype, uint64_t identit
     expr->hash = mix(mix(op, dtype), identity);
     expr->reads_memory = op == TW_LOAD;
     expr->count = count;
+    expr->size = 1;
     for (int i = 0; i < count; i++) {
         expr->args[i] = args[i];
         expr->hash = mix(expr->hash, args[i]->hash);
         expr->reads_memory |= args[i]->reads_memory;
+        expr->size = (int)tw_smaller((int64_t)expr->size + args[i]->size, INT32_MAX);
         expr->depth = (int)tw_larger(expr->depth, args[i]->depth + 1);
     }
     if (expr->depth > TW_MAX_EXPR_DEPTH)

@@ -146,6 +146,7 @@ struct tw_expr {
     tw_position position;
     uint32_t hash;
     int depth;         /* of the tree */
+    int size;          /* its nodes, counting a shared one each time; stops at INT32_MAX */
     bool reads_memory; /* a load appears in the tree */
     int64_t integer;
     union {
@@ -196,6 +197,8 @@ typedef enum {
 /* An instruction stream: a group of warps, or a kind of core. */
 typedef enum { TW_MAIN, TW_PRODUCER, TW_CUBE, TW_VECTOR, TW_ROLE_COUNT } tw_role;
 
+enum { TW_VECTOR_CORES = 2 };
+
 typedef enum { TW_SUM, TW_MAXIMUM, TW_MINIMUM, TW_BIT_AND, TW_BIT_OR, TW_BIT_XOR, TW_COMBINE_COUNT } tw_combine;
 
 /* Beside each: its regions; its args; its vars. */
@@ -210,20 +213,21 @@ typedef enum {
     TW_CONTINUE,
     TW_IF,       /* ; condition */
     TW_PARALLEL, /* ; extents; indices. Iterations are unordered; the body holds no tile operation */
-    TW_STREAM,   /* Neighbouring streams run at the same time, ordered only by signals and waits */
-    TW_COPY,     /* to, from. Equal extents once those of 1 are dropped. Converts the type */
-    TW_FILL,     /* to; value */
-    TW_GEMM,     /* c, a, b; clear. c = (clear ? 0 : c) + a b, over the two axes that tw_matrix_axes names */
-    TW_REDUCE,   /* to, from, optional scratch. Combines in the type of `to`, which drops the axis or keeps it as 1 */
-    TW_SCAN,     /* to, from, optional scratch. Inclusive; may be in place */
-    TW_ASSERT,   /* ; condition. `text` is the message */
-    TW_CLOCK,    /* ; ; count. How often this statement has run before, modulo the period */
-    TW_BARRIER,  /* Later work on `engine` waits for its earlier work. With no engine: for all of the stream's */
-    TW_SIGNAL,   /* ; id. Sent once the earlier work of `from` is done */
-    TW_WAIT,     /* ; id, phase. Holds back `to`. The phase is how often this id has been signalled before, modulo 2 */
-    TW_COMMIT,   /* Closes a group of work on the engine `group.of` */
-    TW_AWAIT,    /* Waits until at most `pending` closed groups are unfinished */
-    TW_CALL,     /* ; arguments; optionally the result. `text` names a target's primitive */
+    TW_STREAM, /* ; ; optionally the Vector core. Neighbouring streams run at the same time, ordered only by signals and
+                  waits */
+    TW_COPY,   /* to, from. Equal extents once those of 1 are dropped. Converts the type */
+    TW_FILL,   /* to; value */
+    TW_GEMM,   /* c, a, b; clear. c = (clear ? 0 : c) + a b, over the two axes that tw_matrix_axes names */
+    TW_REDUCE, /* to, from, optional scratch. Combines in the type of `to`, which drops the axis or keeps it as 1 */
+    TW_SCAN,   /* to, from, optional scratch. Inclusive; may be in place */
+    TW_ASSERT, /* ; condition. `text` is the message */
+    TW_CLOCK,  /* ; ; count. How often this statement has run before, modulo the period */
+    TW_BARRIER, /* Later work on `engine` waits for its earlier work. With no engine: for all of the stream's */
+    TW_SIGNAL,  /* ; id. Sent once the earlier work of `from` is done */
+    TW_WAIT,    /* ; id, phase. Holds back `to`. The phase is how often this id has been signalled before, modulo 2 */
+    TW_COMMIT,  /* Closes a group of work on the engine `group.of` */
+    TW_AWAIT,   /* Waits until at most `pending` closed groups are unfinished */
+    TW_CALL,    /* ; arguments; optionally the result. `text` names a target's primitive */
     TW_OP_COUNT
 } tw_op;
 

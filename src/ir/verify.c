@@ -244,6 +244,11 @@ static void check_clock(verifier *v, const tw_stmt *stmt) {
     check_indices(v, stmt);
 }
 
+static void check_stream(verifier *v, const tw_stmt *stmt) {
+    REQUIRE(v, !stmt->var_count || stmt->stream.role == TW_VECTOR, "only a vector stream runs on several cores");
+    check_indices(v, stmt);
+}
+
 static void check_condition(verifier *v, const tw_stmt *stmt) {
     require_type(v, "a condition", stmt->args[0]->dtype, TW_BOOL);
 }
@@ -285,6 +290,7 @@ static void (*const rules[TW_OP_COUNT])(verifier *v, const tw_stmt *stmt) = {
     [TW_WHILE] = check_condition,  [TW_IF] = check_condition, [TW_PARALLEL] = check_parallel, [TW_COPY] = check_copy,
     [TW_FILL] = check_value,       [TW_GEMM] = check_gemm,    [TW_REDUCE] = check_fold,       [TW_SCAN] = check_fold,
     [TW_ASSERT] = check_condition, [TW_CLOCK] = check_clock,  [TW_SIGNAL] = check_indices,    [TW_WAIT] = check_indices,
+    [TW_STREAM] = check_stream,
 };
 
 /* ---- Statements ---- */

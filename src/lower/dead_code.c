@@ -77,6 +77,8 @@ static tw_stmt *decide(tw_ir *ir, tw_stmt *stmt, void *unused) {
         if (stmt->args[0]->op == TW_INT && !stmt->guard && stmt->engine == TW_CONTROL)
             return holds ? stmt->body : stmt->otherwise;
     }
+    for (int i = 0; i < stmt->arg_count && stmt->op == TW_FOR; i++)
+        stmt->args[i] = tw_simplify(ir, stmt->args[i]);
     if (stmt->op != TW_FOR || stmt->args[0]->op != TW_INT || stmt->args[1]->op != TW_INT)
         return stmt;
     if (stmt->args[0]->integer >= stmt->args[1]->integer)

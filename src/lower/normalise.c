@@ -199,10 +199,12 @@ static tw_stmt *shape_tile_op(tw_ir *ir, tw_stmt *stmt, void *unused) {
     return stmt;
 }
 
-/* ---- Copies within a buffer ---- */
+/* ---- Copies that overlap ---- */
 
 /* Whether a copy may write an element that it reads for another. */
 static bool may_shift(tw_ir *ir, const tw_region *to, const tw_region *from) {
+    if (to->buffer != from->buffer)
+        return to->buffer->may_overlap && from->buffer->may_overlap;
     bool is_aligned = true;
     for (int axis = 0; axis < to->buffer->rank; axis++) {
         tw_expr *a = to->start[axis], *b = from->start[axis];
@@ -217,10 +219,10 @@ static bool may_shift(tw_ir *ir, const tw_region *to, const tw_region *from) {
 static tw_stmt *read_before_writing(tw_ir *ir, tw_stmt *stmt, void *unused) {
     (void)unused;
     tw_region *to = &stmt->regions[0], *from = &stmt->regions[1];
-    if (stmt->op != TW_COPY || to->buffer != from->buffer || !may_shift(ir, to, from))
+    if (stmt->op != TW_COPY || !may_shift(ir, to, from))
         return stmt;
     tw_buffer *moved = tw_new_buffer(ir, "moved", to->buffer->space == TW_LOCAL ? TW_LOCAL : TW_FRAGMENT,
-                                     to->buffer->dtype, to->buffer->rank, from->extent);
+                                     from->buffer->dtype, from->buffer->rank, from->extent);
     tw_block out = {0};
     tw_emit(&out, tw_alloc(ir, moved));
     tw_emit(&out, tw_copy(ir, tw_whole(ir, moved), *from));

@@ -8,7 +8,7 @@
 /* Leaves a form that later passes rely on:
  *   - no guard, break or continue, and no parallel loop directly or deeply inside another;
  *   - every parallel loop has constant extents;
- *   - no copy within a buffer overwrites an element that it has yet to read;
+ *   - no copy overwrites an element that it has yet to read;
  *   - outside parallel loops, the operands of loops, branches and tile operations read no memory (a let before
  *     them does), and a while tests only a local scalar;
  *   - every buffer but a local one is allocated at the start of the kernel. */

@@ -73,8 +73,8 @@ static void take_device(binder *b, const char *name, tw_device device) {
         FAIL_ARGUMENT(b, name, "is on %s, but %s is on %s\tmove them to one device", device_name(b, device),
                       b->placed_by, device_name(b, *chosen));
     tw_target target = b->kernel->options.target;
-    if (device.kind != TW_DEVICE_HOST &&
-        target != (device.kind == TW_DEVICE_CUDA ? TW_TARGET_CUDA : TW_TARGET_ASCEND_A2))
+    tw_device_kind own = target == TW_TARGET_CUDA ? TW_DEVICE_CUDA : TW_DEVICE_NPU;
+    if (device.kind != TW_DEVICE_HOST && (target == TW_TARGET_REFERENCE || device.kind != own))
         FAIL_ARGUMENT(b, name, "is on %s, where a kernel for the %s target cannot run\t%s", device_name(b, device),
                       tw_target_names[target], "move the tensors to the host, or compile for that device");
     *chosen = device;

@@ -30,7 +30,8 @@ static tw_job job_for(const tw_kernel *kernel, const tw_chip *chip) {
                     tw_passes_for(chip),
                     {.fast_math = options->fast_math,
                      .no_warp_specialization = options->no_warp_specialization,
-                     .no_tma = options->no_tma}};
+                     .no_tma = options->no_tma,
+                     .z3_library = options->z3_library}};
 }
 
 typedef struct {
@@ -85,6 +86,8 @@ static const tw_chip *choose_chip(tw_context *context, const tw_options *options
     case TW_TARGET_REFERENCE: return NULL;
     case TW_TARGET_ASCEND_A2: return &tw_chip_a2;
     case TW_TARGET_ASCEND_950:
+        if ((chip = tw_find_chip("950")))
+            return chip;
         tw_fail_as(context, TW_ERROR_ARGUMENT, (tw_position){0},
                    "the ascend-950 target is not implemented yet\tuse ascend-a2, cuda or reference");
     case TW_TARGET_CUDA:
@@ -131,8 +134,9 @@ static void build_kernel(void *data) {
     tw_context *context = &kernel->context;
     kernel->chip = choose_chip(context, &kernel->options);
     kernel->options.arch = NULL;
-    if (kernel->options.library_path)
-        kernel->options.library_path = tw_format(context, "%s", kernel->options.library_path);
+    const char **paths[] = {&kernel->options.library_path, &kernel->options.z3_library};
+    for (int i = 0; i < TW_COUNT(paths); i++)
+        *paths[i] = *paths[i] ? tw_format(context, "%s", *paths[i]) : NULL;
 
     kernel->ir = tw_parse_ir(context, "<text IR>", request->text, request->length);
     tw_verify(kernel->ir);

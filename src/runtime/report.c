@@ -40,6 +40,8 @@ static void put_real(tw_text *json, const char *key, double value) {
 }
 
 static void put_program(tw_text *json, const tw_program *program) {
+    static const char *const proofs[] = {
+        [TW_UNPROVED] = "unproved", [TW_OPTIMAL] = "optimal", [TW_OUT_OF_BUDGET] = "out of budget"};
     put_integer(json, "workspace_bytes", program->workspace_bytes);
     open_member(json, "fragments", "[");
     TW_EACH (fragment, program->fragments) {
@@ -57,6 +59,17 @@ static void put_program(tw_text *json, const tw_program *program) {
         put_integer(json, "threads", loop->threads);
         put_integer(json, "active_threads", loop->active_threads);
         put_integer(json, "vector_bytes", loop->vector_bytes);
+        tw_append(json, "}");
+    }
+    tw_append(json, "]");
+    open_member(json, "pipelines", "[");
+    TW_EACH (pipeline, program->pipelines) {
+        open_item(json);
+        put_integer(json, "line", pipeline->line);
+        put_integer(json, "stages", pipeline->stages);
+        put_integer(json, "interval", pipeline->interval);
+        put_integer(json, "lower_bound", pipeline->lower_bound);
+        put_string(json, "proof", proofs[pipeline->proof]);
         tw_append(json, "}");
     }
     tw_append(json, "]");

@@ -81,6 +81,49 @@ static void test_launches(void) {
     tw_cuda_free(module);
 }
 
+static void test_workspace(void) {
+    tw_program program = small_program(&tw_chip_sm90);
+    program.arguments.items = &(tw_entry_argument){TW_PASS_WORKSPACE};
+    program.arguments.count = stand_in.argument_count = 1;
+    program.is_persistent = true;
+    program.workspace_bytes = 512;
+    stand_in_set_device(0);
+    tw_cuda_module *module = tw_cuda_load(&program, 0, &defaults, &last_error);
+    if (!CHECK(module))
+        return;
+    stand_in_take_calls();
+    for (int refuses = 0; refuses < 2; stand_in.refuses_launches = ++refuses == 1) {
+        CHECK(tw_cuda_launch(module, (int64_t[]){99, 1, 1}, &INTEGER(0), (void *)0xa, &last_error) == !refuses);
+        CHECK_CALLS(refuses ? "take 5120 in 0xa\nreturn 0x1000 in 0xa\n"
+                            : "take 5120 in 0xa\nlaunch 10x1x1 of 384x1x1 with 200000 on 0\nreturn 0x1000 in 0xa\n");
+    }
+    CHECK(stand_in.arguments[0] == 0x1000);
+    stand_in = (stand_in_state){0};
+    stand_in_set_device(-1);
+    tw_cuda_free(module);
+}
+
+/* From text to the driver. The stand-in refuses any tensor map that cuda.h rules out. */
+static void test_whole_path(void) {
+    tw_kernel *kernel =
+        create((tw_options){TW_TARGET_CUDA, "sm_80"},
+               KERNEL("tensor A: f16[m, 64]; tensor C: f32[m, 64]; size m\n"
+                      "grid b = (m + 63) // 64; threads t = 128\n"
+                      "alloc a: shared f16[64, 64]; alloc c: fragment f32[64, 64]\n"
+                      "copy a, A[b * 64 +: 64, 0 +: 64]; gemm c, a, a, true; copy C[b * 64 +: 64, 0 +: 64], c"));
+    static _Alignas(16) char tensors[2][100 * 64 * 4];
+    tw_argument a = TENSOR(tensors[0], TW_F16, 100, 64), c = TENSOR(tensors[1], TW_F32, 100, 64);
+    a.tensor.device.kind = c.tensor.device.kind = TW_DEVICE_CUDA;
+    CHECK(LAUNCH(kernel, a, c));
+    const char *first = stand_in_take_calls();
+    CHECK_HAS(first, "load sm_90a on 0");
+    CHECK_HAS(first, "encode f16 swizzle 128, 64 of 64 step 2, 64 of 100 step 128");
+    CHECK(LAUNCH(kernel, a, c) && strncmp(stand_in_take_calls(), "push\nlaunch 2x1x1", 17) == 0);
+    a.tensor.data = tensors[0] + 2;
+    CHECK(LAUNCH(kernel, a, c) && !strstr(stand_in_take_calls(), "encode f16"));
+    tw_kernel_destroy(kernel);
+}
+
 static void test_loading(void) {
     tw_program program = small_program(&tw_chip_sm86);
     program.threads = 2048;
@@ -120,6 +163,8 @@ static void test_memory(void) {
 int main(void) {
     test_chips();
     test_launches();
+    test_workspace();
+    test_whole_path();
     test_loading();
     test_memory();
     return failures != 0;

@@ -93,8 +93,7 @@ static void test_sizes(void) {
 
 static void test_creation(void) {
     const char *text = KERNEL("");
-    CHECK_FAILS(tw_kernel_create(text, strlen(text), &(tw_options){TW_TARGET_ASCEND_950}, &last_error),
-                "not implemented yet");
+    CHECK_FAILS(tw_kernel_create(text, strlen(text), &(tw_options){(tw_target)9}, &last_error), "unknown target 9");
     CHECK_FAILS(tw_kernel_create(text, strlen(text), &(tw_options){TW_TARGET_CUDA, "a2"}, &last_error),
                 "unknown CUDA architecture 'a2'");
     CHECK_FAILS(tw_kernel_create(text, 20, NULL, &last_error), "expected");
@@ -102,7 +101,7 @@ static void test_creation(void) {
     tw_kernel *kernel = create((tw_options){0}, text);
     char *report = tw_kernel_report(kernel, &last_error), *ir = tw_kernel_ir(kernel, NULL, &last_error);
     CHECK_HAS(report, "{\"name\": \"k\", \"target\": \"reference\", \"variants\": 0, \"workspace_bytes\": 0, "
-                      "\"fragments\": [], \"loops\": [], \"fallbacks\": [], \"launches\": []}");
+                      "\"fragments\": [], \"loops\": [], \"pipelines\": [], \"fallbacks\": [], \"launches\": []}");
     CHECK(strcmp(ir, "tilewright 1\nkernel k {\n}\n") == 0 && strcmp(ir, tw_kernel_source(kernel)) == 0);
     CHECK_FAILS(tw_kernel_ir(kernel, "flatten", &last_error), "runs no passes");
     CHECK_FAILS(tw_kernel_cubin(kernel, &(size_t){0}, &last_error), "only a kernel for the cuda target");

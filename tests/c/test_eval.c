@@ -150,6 +150,23 @@ static void test_streams(void) {
     CHECK_FAILS(RUN(OUT "wait 0, 0", TENSOR(out, TW_I32, 4)), "deadlock");
 }
 
+/* Each Vector core has its own tile, the Cube's signal reaches both, and its wait needs both. */
+static void test_cores(void) {
+    int out[4] = {0};
+    CHECK(RUN(OUT
+              "stream role=cube { B[2] = 7; signal 3 from=cube_fix to=vector_s\n"
+              "    wait 3, 0 from=vector_s to=cube_s; B[3] = B[0] * 100 + B[1]; signal 4 from=cube_m to=vector_s }\n"
+              "stream core role=vector { alloc u: ub i32[1]; u[0] = core + 1; wait 0, 0 from=vector_v to=vector_mte3\n"
+              "    wait 3, 0 from=cube_s to=vector_s; B[core] = B[2] * u[0]; signal 3 from=vector_mte3 to=cube_s\n"
+              "    wait 4, 0 from=cube_s to=vector_s; atomic B[2], u[0] }",
+              TENSOR(out, TW_I32, 4)));
+    CHECK_ARRAY(out, 7, 14, 10, 714);
+    CHECK_FAILS(RUN(OUT "stream role=cube { wait 0, 0 from=vector_s to=cube_s }\n"
+                        "stream core role=vector { signal 0 from=vector_v to=cube_s if core == 0 }",
+                    TENSOR(out, TW_I32, 4)),
+                "deadlock");
+}
+
 static bool third_time(void *count) { return ++*(int *)count == 3; }
 
 static void test_interrupt(void) {
@@ -169,6 +186,7 @@ int main(void) {
     test_control();
     test_lockstep();
     test_streams();
+    test_cores();
     test_interrupt();
     return failures != 0;
 }

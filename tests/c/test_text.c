@@ -158,6 +158,7 @@ static const struct {
     {KERNEL("for k = 0, 2 { parallel i = 4 { continue } }"), "continue is not inside a serial loop"},
     {KERNEL("stream { stream {} }"), "a stream cannot be inside another"},
     {KERNEL("parallel i, j = 4 {}"), "2 indices but 1 extents"},
+    {KERNEL("stream core role=cube {}"), "only a vector stream"},
     {KERNEL("clock t"), "needs a period"},
     {KERNEL("barrier layout=()"), "takes no layout"},
     {KERNEL("parallel i = 4 layout=(1:4*1 -> thread*1) {}"), "digit for axis 1"},

@@ -142,6 +142,15 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                   shared, stand_in_current_device());
 }
 
+CUresult cuMemAllocAsync(CUdeviceptr *address, size_t bytes, CUstream stream) {
+    *address = 0x1000;
+    return record("take %zu in %p\n", bytes, (void *)stream);
+}
+
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
+    return record("return %#llx in %p\n", address, (void *)stream);
+}
+
 // NOLINTBEGIN(performance-no-int-to-ptr)
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
     if (!bytes || bytes > 1 << 20)
