@@ -14,9 +14,10 @@ static const char host_text[] = {
 #include "ascend/driver_host.hpp.inc"
 };
 
-/* Launches on one stream run in turn, so they can share one; launches on two cannot. */
+/* Launches on one stream run in turn, so they can share one; launches on two cannot. A captured graph may be
+ * replayed on any stream, and after the kernel is gone, so it has its own, which is never freed. */
 typedef struct {
-    void *stream, *address;
+    void *stream, *graph, *address;
 } workspace;
 
 struct tw_ascend_module {
@@ -27,6 +28,7 @@ struct tw_ascend_module {
     struct {
         const char *(*count_cores)(int32_t device, int64_t *cubes, int64_t *vectors);
         const char *(*sync_address)(int32_t device, void **address);
+        const char *(*capturing_graph)(int32_t device, void *stream, void **graph);
         const char *(*allocate)(int32_t device, size_t bytes, void **address);
         const char *(*free)(int32_t device, void *address);
         const char *(*launch)(int32_t device, uint32_t blocks, void *stream, const uint64_t *words);
@@ -91,6 +93,7 @@ static void build(void *data) {
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     *(void **)&m->host.count_cores = find_function(m, library, "tw_host_count_cores");
     *(void **)&m->host.sync_address = find_function(m, library, "tw_host_sync_address");
+    *(void **)&m->host.capturing_graph = find_function(m, library, "tw_host_capturing_graph");
     *(void **)&m->host.allocate = find_function(m, library, "tw_host_allocate");
     *(void **)&m->host.free = find_function(m, library, "tw_host_free");
     *(void **)&m->host.launch = find_function(m, library, "tw_host_launch");
@@ -122,7 +125,8 @@ tw_ascend_module *tw_ascend_load(const tw_program *program, int device, tw_diagn
 
 void tw_ascend_free(tw_ascend_module *module) {
     TW_EACH (used, module->workspaces)
-        module->host.free(module->device, used->address);
+        if (!used->graph)
+            module->host.free(module->device, used->address);
     pthread_mutex_destroy(&module->lock);
     tw_context_free(&module->context);
     free(module);
@@ -138,10 +142,11 @@ typedef struct {
 } launch;
 
 static void *workspace_for(tw_ascend_module *m, void *stream) {
-    TW_EACH (known, m->workspaces)
-        if (known->stream == stream)
-            return known->address;
     workspace made = {stream};
+    check(m, m->host.capturing_graph(m->device, stream, &made.graph));
+    TW_EACH (known, m->workspaces)
+        if (known->stream == stream && known->graph == made.graph)
+            return known->address;
     check(m, m->host.allocate(m->device, (size_t)(m->program->workspace_bytes * m->cores), &made.address));
     TW_PUSH(&m->context, m->workspaces, made);
     return made.address;

@@ -63,8 +63,26 @@ extern "C" const char *tw_host_sync_address(int32_t device, void **address) {
     return nullptr;
 }
 
+// Null unless the stream is being captured.
+extern "C" const char *tw_host_capturing_graph(int32_t device, aclrtStream stream, aclmdlRI *graph) {
+    TW_ON(device);
+    aclmdlRICaptureStatus status = ACL_MODEL_RI_CAPTURE_STATUS_NONE;
+    TW_ACL(aclmdlRICaptureGetInfo, stream, &status, graph);
+    if (status != ACL_MODEL_RI_CAPTURE_STATUS_ACTIVE)
+        *graph = nullptr;
+    return nullptr;
+}
+
+// For a scope, allows the calls that would spoil a capture.
+struct tw_relaxed_scope {
+    aclmdlRICaptureMode mode = ACL_MODEL_RI_CAPTURE_MODE_RELAXED;
+    tw_relaxed_scope() { aclmdlRICaptureThreadExchangeMode(&mode); }
+    ~tw_relaxed_scope() { aclmdlRICaptureThreadExchangeMode(&mode); }
+};
+
 extern "C" const char *tw_host_allocate(int32_t device, size_t bytes, void **address) {
     TW_ON(device);
+    tw_relaxed_scope relaxed;
     TW_ACL(aclrtMalloc, address, bytes, ACL_MEM_MALLOC_HUGE_FIRST);
     return nullptr;
 }

@@ -250,10 +250,25 @@ static const char *c_string(tw_printer *p, const char *text) {
     tw_text out = {p->context};
     tw_append(&out, "\"");
     for (; *text; text++)
-        tw_appendf(&out, tw_is_identifier_byte(*text) || strchr(" .,:;<=>!+-()[]'", *text) ? "%c" : "\\%03o",
+        tw_appendf(&out, tw_is_identifier_byte(*text) || strchr(" .,:;<=>!+-()[]'%", *text) ? "%c" : "\\%03o",
                    (unsigned char)*text);
     tw_append(&out, "\"");
     return tw_string(&out);
+}
+
+/* In the few conversions that every chip's printf has. */
+static void print_printf(tw_printer *p, const tw_stmt *stmt) {
+    tw_text format = {p->context}, values = {p->context};
+    tw_expr *const *next = stmt->args;
+    for (const char *at = stmt->text; *at; at++) {
+        tw_append_bytes(&format, at, 1);
+        if (*at != '%')
+            continue;
+        at++;
+        tw_appendf(&format, *at == '%' ? "s" : *at == 'f' ? "f" : "ll%c", *at);
+        tw_appendf(&values, ", %s", *at == '%' ? "\"%\"" : tw_c_expr(p, *next++));
+    }
+    tw_print_line(p, "printf(%s%s);", c_string(p, tw_string(&format)), tw_string(&values));
 }
 
 static bool declare_counter(tw_stmt *stmt, void *data) {
@@ -335,6 +350,7 @@ static void print_simple(tw_printer *p, tw_stmt *stmt) {
         else
             tw_print_line(p, "tw_assert(%s, %s);", tw_c_expr(p, stmt->args[0]), c_string(p, stmt->text));
         break;
+    case TW_PRINT: print_printf(p, stmt); break;
     case TW_CLOCK: {
         const char *counter = p->counter_names[stmt->vars[0]->id];
         print_binding(p, stmt->vars[0], counter);

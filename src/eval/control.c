@@ -9,6 +9,7 @@
 #include "ir/text.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 typedef struct {
     tw_thread **threads;
@@ -174,6 +175,21 @@ static void run_atomic(tw_evaluator *e, group g, tw_stmt *stmt) {
     run_store(e, (group){g.threads, performers}, stmt);
     for (int i = performers; i < g.count && stmt->var_count; i++)
         g.threads[i]->vars[stmt->vars[0]->id] = g.threads[0]->vars[stmt->vars[0]->id];
+}
+
+static void run_print(tw_evaluator *e, const tw_thread *thread, const tw_stmt *stmt) {
+    tw_expr *const *next = stmt->args;
+    for (const char *at = stmt->text; *at; at++) {
+        if (*at != '%' || *++at == '%') {
+            putchar(*at);
+            continue;
+        }
+        tw_value value = tw_value_of(e, thread, *next++);
+        if (*at == 'f')
+            printf("%f", tw_value_as_real(TW_F32, value));
+        else
+            printf(*at == 'd' ? "%" PRId64 : *at == 'u' ? "%" PRIu64 : "%" PRIx64, value);
+    }
 }
 
 static void run_in_thread(tw_evaluator *e, tw_thread *thread, const tw_stmt *stmt) {
@@ -342,6 +358,10 @@ static bool run_stmt(machine *m, group g, tw_stmt *stmt) {
     switch (stmt->op) {
     case TW_STORE: run_store(e, g, stmt); break;
     case TW_ATOMIC: run_atomic(e, g, stmt); break;
+    case TW_PRINT:
+        for (int i = 0; i < count_performers(e, g, stmt); i++)
+            run_print(e, g.threads[i], stmt);
+        break;
     case TW_FOR:
     case TW_WHILE:
     case TW_PARALLEL: start_loop(m, g, stmt); break;

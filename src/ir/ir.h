@@ -221,6 +221,7 @@ typedef enum {
     TW_REDUCE, /* to, from, optional scratch. Combines in the type of `to`, which drops the axis or keeps it as 1 */
     TW_SCAN,   /* to, from, optional scratch. Inclusive; may be in place */
     TW_ASSERT, /* ; condition. `text` is the message */
+    TW_PRINT,  /* ; values. In `text`, %d stands for an i64, %u and %x for a u64, %f for an f32, and %% for itself */
     TW_CLOCK,  /* ; ; count. How often this statement has run before, modulo the period */
     TW_BARRIER, /* Later work on `engine` waits for its earlier work. With no engine: for all of the stream's */
     TW_SIGNAL,  /* ; id. Sent once the earlier work of `from` is done */

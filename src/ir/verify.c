@@ -253,6 +253,19 @@ static void check_condition(verifier *v, const tw_stmt *stmt) {
     require_type(v, "a condition", stmt->args[0]->dtype, TW_BOOL);
 }
 
+static void check_print(verifier *v, const tw_stmt *stmt) {
+    int count = 0;
+    for (const char *at = stmt->text; (at = strchr(at, '%')); at += 2) {
+        REQUIRE(v, at[1] && strchr("duxf%", at[1]), "print knows only %%d, %%u, %%x, %%f and %%%%");
+        if (at[1] != '%' && count++ < stmt->arg_count)
+            require_type(v, tw_format(v->ir->context, "the value for %%%c", at[1]), stmt->args[count - 1]->dtype,
+                         at[1] == 'd'   ? TW_I64
+                         : at[1] == 'f' ? TW_F32
+                                        : TW_U64);
+    }
+    REQUIRE(v, count == stmt->arg_count, "print has %d values for %d places", stmt->arg_count, count);
+}
+
 static void check_copy(verifier *v, const tw_stmt *stmt) { require_same_shape(v, stmt, -1); }
 
 static void check_fold(verifier *v, const tw_stmt *stmt) {
@@ -290,7 +303,7 @@ static void (*const rules[TW_OP_COUNT])(verifier *v, const tw_stmt *stmt) = {
     [TW_WHILE] = check_condition,  [TW_IF] = check_condition, [TW_PARALLEL] = check_parallel, [TW_COPY] = check_copy,
     [TW_FILL] = check_value,       [TW_GEMM] = check_gemm,    [TW_REDUCE] = check_fold,       [TW_SCAN] = check_fold,
     [TW_ASSERT] = check_condition, [TW_CLOCK] = check_clock,  [TW_SIGNAL] = check_indices,    [TW_WAIT] = check_indices,
-    [TW_STREAM] = check_stream,
+    [TW_STREAM] = check_stream,    [TW_PRINT] = check_print,
 };
 
 /* ---- Statements ---- */

@@ -34,6 +34,10 @@ void tw_order_grid(tw_compilation *compilation, bool persistent, int stages);
  * disagree becomes a single task. */
 void tw_assign_scalars(tw_compilation *compilation, tw_engine engine);
 
+/* Makes every place where threads pass data to each other one that all of them reach, so that a barrier can stand
+ * there. Fails if a tile operation is under a condition that differs between them. */
+void tw_converge_threads(tw_ir *ir);
+
 /* Gives a let to each load in the operands of a loop or branch outside tasks, as one has them again once a parallel
  * loop is made serial. Only a task's reads are ordered. Those of local buffers need no order, and stay. */
 void tw_hoist_control_operands(tw_ir *ir);

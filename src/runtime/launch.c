@@ -2,6 +2,7 @@
 #include "base/integer.h"
 #include "runtime/kernel.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -48,7 +49,7 @@ static const tw_module *module_for(const tw_kernel *kernel, tw_variant *variant,
 
 /* ---- On the host ---- */
 
-static bool evaluate(const tw_kernel *kernel, const tw_bound_call *call, const tw_launch_options *options,
+static bool evaluate(tw_kernel *kernel, const tw_bound_call *call, const tw_launch_options *options,
                      tw_diagnostic *error) {
     void *tensors[TW_MAX_PARAMETERS];
     for (int i = 0; i < kernel->ir->parameters.count; i++)
@@ -159,5 +160,8 @@ bool tw_kernel_launch(tw_kernel *kernel, const tw_argument *arguments, int count
     if (tw_smaller(grid[0], tw_smaller(grid[1], grid[2])) < 1)
         return true;
     options = options ? options : &defaults;
-    return kernel->chip ? launch_compiled(kernel, &call, options, error) : evaluate(kernel, &call, options, error);
+    bool succeeded = (kernel->chip ? launch_compiled : evaluate)(kernel, &call, options, error);
+    if (call.device.kind == TW_DEVICE_HOST)
+        fflush(stdout); /* what the kernel printed comes before what the caller prints next, in any language */
+    return succeeded;
 }

@@ -51,6 +51,10 @@ static void test_launches(void) {
     CHECK(tw_ascend_launch(module, 3, arguments, (void *)0xa, &last_error));
     check_calls(__LINE__, "allocate 10240 on 5\nlaunch 3 in 0xb on 5\nrun with 0x2000 and 0xff75 on 5\n"
                           "launch 3 in 0xa on 5\nrun with 0x1000 and 0xff75 on 5\n");
+    setenv("ACL_CAPTURING", "", true);
+    CHECK(tw_ascend_launch(module, 3, arguments, (void *)0xa, &last_error));
+    unsetenv("ACL_CAPTURING");
+    check_calls(__LINE__, "allocate 10240 on 5\nlaunch 3 in 0xa on 5\nrun with 0x3000 and 0xff75 on 5\n");
     arguments[0].integer = 0;
     CHECK_FAILS(tw_ascend_launch(module, 1, arguments, (void *)0xa, &last_error),
                 "on npu:5, ACL's aclrtGetLastError returned 507. The stand-in refused.");

@@ -57,3 +57,14 @@ def test_overlap_keeps_the_order_of_a_pipelined_loop(run):
     kernel(memory[:1024], memory[256:1280])
     assert variants(kernel) == 2
     assert_array_equal(memory[:1280].reshape(5, 256), np.arange(256) + np.arange(5)[:, None])
+
+
+def test_copy_between_tensors_that_overlap(run):
+    @T.prim_func
+    def move(X: T.Tensor(1024), Y: T.Tensor(1024)):
+        with T.Kernel(1):
+            T.copy(X, Y)
+
+    memory = aligned(1028)
+    tilewright.compile(move, target=run.target)(memory[:1024], memory[4:])
+    assert_array_equal(memory[4:], np.arange(1024))
