@@ -60,11 +60,12 @@ typedef enum {
     TW_BUILD_SHOW,    /* value -> text for a message */
     /* Buffers */
     TW_BUILD_ALLOCATE, /* space, dtype, shape -> tile */
-    TW_BUILD_VIEW,    /* buffer, shape, dtype of the same width or none, a buffer to become that view or none -> tile */
-    TW_BUILD_INDEX,   /* tile, indices and slices -> element or tile */
-    TW_BUILD_STORE,   /* element, value */
-    TW_BUILD_ATOMIC,  /* combine, element or tile, value or tile, whether to return the old value, lanes -> scalar or
-                         none */
+    TW_BUILD_VIEW,   /* buffer, shape, dtype or none, whether it may be smaller, a buffer to become that view or none ->
+                        tile */
+    TW_BUILD_INDEX,  /* tile, indices and slices -> element or tile */
+    TW_BUILD_STORE,  /* element, value */
+    TW_BUILD_ATOMIC, /* combine, element or tile, value or tile, whether to return the old value, lanes -> scalar or
+                        none */
     TW_BUILD_OUTSIDE, /* tensor, what a read outside its shape gives */
     /* Tile operations */
     TW_BUILD_COPY,      /* from, to, thread layout or none, elements per access or none -> remark */
@@ -74,8 +75,8 @@ typedef enum {
     TW_BUILD_REDUCE,    /* combine, from, to, axis, clear, whether of magnitudes, whether a NaN wins */
     TW_BUILD_SCAN,      /* combine, from, to, axis, reverse */
     /* Blocks. Each of these opens one, which lasts until TW_BUILD_END. */
-    TW_BUILD_KERNEL,   /* grid, threads, whether in the A2 dialect -> [block indices, thread indices]. There, no threads
-                          ask for the Vector core's index instead */
+    TW_BUILD_KERNEL,   /* grid, threads, "gpu", "a2" or "950" -> [block indices, thread indices]. In the last two, no
+                          threads   ask for the Vector core's index instead */
     TW_BUILD_FOR,      /* start, stop, step, stages, unroll -> index */
     TW_BUILD_PARALLEL, /* extents, thread layout or none, elements per access or none -> [indices, remark] */
     TW_BUILD_WHILE,    /* followed by the making of its condition, and TW_BUILD_TEST */
@@ -98,16 +99,20 @@ typedef enum {
     TW_BUILD_COORDINATE,  /* extent -> scalar */
     TW_BUILD_LAY_OUT,     /* buffer, layout -> remark */
     TW_BUILD_BLOCK_ORDER, /* panel, whether by columns */
-    /* The A2 dialect. Pipes go by the vendor's names, in lower case. */
-    TW_BUILD_MOVE, /* from, to, relu, transpose, padding */
-    TW_BUILD_FLAT, /* tile, position in row-major order -> element */
+    /* The Ascend dialects. Pipes go by the vendor's names, in lower case. */
+    TW_BUILD_MOVE,       /* from, to, relu, transpose, padding or none, whether each Vector core has half */
+    TW_BUILD_STORE_MODE, /* the combine with which later moves to tensors are atomic, or none */
+    TW_BUILD_WITHIN,     /* index, limit -> whether 0 <= index < limit; a literal if that is proved */
+    TW_BUILD_THREADS,    /* extents -> thread indices */
+    TW_BUILD_LOCATE, /* tile -> [its buffer, the row-major offset of its start, a number for the buffer, its space] */
+    TW_BUILD_FLAT,   /* tile, position in row-major order -> element */
     /* Opens the blocks of a vector call: destination, count or none, operands, what a small last operand pairs with
      * -> [how many blocks, position, the destination's element, each operand's] */
     TW_BUILD_EACH,
     TW_BUILD_OVERLAPS, /* tile, tile -> whether they are of one buffer */
     TW_BUILD_UNPACK,   /* mask, whether to unpack one that is kept as numbers -> its bits as a tile of bools, or none */
     TW_BUILD_PACK,     /* mask, those bits once they have been changed */
-    TW_BUILD_SCOPE,    /* opens a block: whether for the Vector cores */
+    TW_BUILD_SCOPE,    /* opens a block: "cube", "vector", or "main" for either */
     TW_BUILD_FLAG,     /* whether to wait, from, to, id. None is the other kind of core */
     TW_BUILD_DRAIN,    /* pipe, or none for all */
     TW_BUILD_ACTION_COUNT

@@ -5,7 +5,7 @@
         assert run.kernel.report() ...      # the kernel that ran
 
 Arguments and results are NumPy arrays. On a GPU they are moved there and back, so updates in place show as well.
-`@pytest.mark.targets("sm_90", "gpu")` picks some of the targets, and `-k sm_80` does so from the command line.
+`@pytest.mark.targets("sm_90", "gpu")` picks the targets (the 950 must be asked for), and `-k sm_80` does so from the command line.
 """
 
 import importlib.util
@@ -20,6 +20,7 @@ TARGETS = {
     "sm_90": "cuda -arch=sm_90",
     "sm_80": "cuda -arch=sm_80",
     "a2": "ascend-a2",
+    "950": "ascend-950",
     "gpu": "cuda",
 }
 
@@ -60,7 +61,7 @@ def to_host(result):
 def pytest_generate_tests(metafunc):
     if "run" in metafunc.fixturenames:
         marker = metafunc.definition.get_closest_marker("targets")
-        wanted = marker.args if marker else TARGETS
+        wanted = marker.args if marker else [name for name in TARGETS if name != "950"]
         metafunc.parametrize("run", [name for name in wanted if name != "gpu" or tilewright.gpu_count()], indirect=True)
 
 

@@ -3,7 +3,9 @@
 import linecache
 import os
 import sys
+from collections.abc import Mapping
 from types import FrameType
+from typing import Any
 
 PACKAGE = os.path.dirname(__file__) + os.sep
 
@@ -54,6 +56,13 @@ class LaunchError(TilewrightError, RuntimeError):
 
 class InternalError(TilewrightError):
     """A fault in Tilewright."""
+
+
+def choose(table: Mapping[Any, Any], name: Any, what: str) -> Any:
+    """Looks up a name that a kernel gave."""
+    if name not in table:
+        raise KernelError(f'{what} cannot be "{name}"', f"Choose from {', '.join(map(str, table))}.")
+    return table[name]
 
 
 def from_diagnostic(kind: int, cause: str, remedy: str, file: str, line: int) -> TilewrightError:

@@ -80,7 +80,7 @@ class JITKernel:
         self._described: list[Any] = []
         self._has_run = False
         self._asked = choose_target(target)
-        usual = "ascend-a2" if func.is_npu else "cuda"
+        usual = "cuda" if func.dialect == "gpu" else f"ascend-{func.dialect}"
         self._compile(self._asked._replace(name=usual) if self._asked.name == "auto" else self._asked)
 
     def _compile(self, target: Target) -> None:
@@ -108,7 +108,7 @@ class JITKernel:
             and any(map(is_on_npu, args))
         ):
             self._compile(Target("ascend-a2"))
-        if self.prim_func.is_npu:
+        if self.prim_func.dialect == "a2":
             args = tuple(map(as_declared, args, [parameter.shape for parameter in self.inputs]))
         arguments = self._with_outputs(args) if self._allocated else list(args)
         for kernel in self._kernels:

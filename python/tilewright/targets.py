@@ -10,7 +10,7 @@ from .errors import ArgumentError
 
 OVERRIDE = "TILEWRIGHT_TARGET"
 NAMES = ("reference", "cuda", "ascend-a2", "ascend-950")  # in the order of tw_target
-_SPELLINGS = {"ascend": "ascend-950", "ascendc": "ascend-a2", "pto": "ascend-a2"}
+_SPELLINGS = {"ascend": "ascend-950", "asc": "ascend-950", "ascendc": "ascend-a2", "pto": "ascend-a2"}
 
 
 class Target(NamedTuple):

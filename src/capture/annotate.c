@@ -35,6 +35,7 @@ tw_operand tw_build_coordinate(tw_builder *builder, const tw_operand *in) {
     tw_expr *extent = tw_index_of(builder, in[0], "an extent of a layout");
     tw_var *var = tw_new_index(builder->ir, "coordinate", tw_larger(1, tw_smaller(tw_bounds(extent).max, INT32_MAX)));
     var->limit = extent;
+    TW_PUSH(&builder->context, builder->coordinates, var);
     return tw_give_scalar(builder, tw_use(builder->ir, var));
 }
 

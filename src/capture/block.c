@@ -6,7 +6,7 @@
 #include <inttypes.h>
 
 enum { MAX_THREADS = 1024, MAX_STAGES = 1024 };
-/* What a kernel of the A2 dialect gets on a chip that has threads. */
+/* What a kernel of an Ascend dialect gets on a chip that has threads. */
 enum { THREADS_ELSEWHERE = 256 };
 
 void tw_append_stmts(tw_builder *builder, tw_stmt *stmts) {
@@ -136,7 +136,7 @@ static void end_parallel(tw_builder *builder, const tw_scope *scope) {
 }
 
 static void end_kernel(tw_builder *builder) {
-    if (builder->is_npu)
+    if (builder->dialect)
         tw_divide_among_cores(builder);
     TW_PUSH(&builder->context, builder->kernels, *builder->ir);
     /* A tensor's annotations are the kernel's own affair. */
@@ -178,7 +178,10 @@ tw_operand tw_build_kernel(tw_builder *builder, const tw_operand *in) {
     tw_ir *ir = builder->ir;
     if (builder->scope->parent)
         TW_REFUSE(builder, "a kernel cannot start inside another\tEnd the first `with T.Kernel(...)` before this one.");
-    bool is_npu = builder->is_npu = tw_flag_of(builder, in[2], "`is_npu`");
+    builder->dialect =
+        (tw_dialect)tw_choice_of(builder, in[2], (const char *[]){"gpu", "a2", "950", NULL}, "a dialect");
+    builder->has_own_threads = false;
+    bool is_npu = builder->dialect != TW_DIALECT_GPU;
     const tw_operand *grid = tw_items_of(builder, in[0], 1, is_npu ? 1 : 3, "the grid");
     const tw_operand *threads = tw_items_of(builder, in[1], !is_npu, is_npu ? 1 : 3, "`threads`");
     tw_expr *block_indices[3], *thread_indices[3];
@@ -216,6 +219,23 @@ tw_operand tw_build_kernel(tw_builder *builder, const tw_operand *in) {
     tw_operand indices[] = {tw_give_scalars(builder, in[0].count, block_indices),
                             tw_give_scalars(builder, is_npu ? !in[1].count : in[1].count, thread_indices)};
     return tw_give_list(builder, TW_COUNT(indices), indices);
+}
+
+tw_operand tw_build_threads(tw_builder *builder, const tw_operand *in) {
+    tw_ir *ir = builder->ir;
+    const tw_operand *threads = tw_items_of(builder, in[0], 1, 3, "`threads`");
+    tw_expr *indices[3];
+    for (int axis = 0; axis < 3; axis++) {
+        int64_t extent = axis < in[0].count ? tw_number_of(builder, threads[axis], 1, 2 * MAX_THREADS, "`threads`") : 1;
+        if (!builder->has_own_threads)
+            add_axis(builder, &ir->threads[axis], tw_format(ir->context, "t%c", 'x' + axis), tw_index(ir, extent));
+        else if (ir->threads[axis].extent->integer != extent)
+            TW_REFUSE(builder,
+                      "an earlier T.SimtVF used the thread index with other extents\tGive both the same `threads`.");
+        indices[axis] = tw_use(ir, ir->threads[axis].var);
+    }
+    builder->has_own_threads = true;
+    return tw_give_scalars(builder, 3, indices);
 }
 
 /* How many of start, start + step, ... come before the stop that is `distance` away. */

@@ -112,7 +112,7 @@ tw_tile tw_temporary(tw_builder *builder, const char *name, tw_space space, tw_d
 
 tw_operand tw_build_allocate(tw_builder *builder, const tw_operand *in) {
     tw_space space = (tw_space)tw_choice_of(builder, in[0], tw_space_names, "a memory");
-    if (space == TW_GLOBAL || space == TW_WORKSPACE || (space >= TW_UB && !builder->is_npu))
+    if (space == TW_GLOBAL || space == TW_WORKSPACE || (space >= TW_UB && !builder->dialect))
         TW_REFUSE(builder, "this kernel cannot allocate %s memory\tAn Ascend chip's memories need `is_npu=True`.",
                   tw_space_names[space]);
     if (space != TW_LOCAL && tw_parallel_scope(builder))
@@ -154,18 +154,18 @@ tw_operand tw_build_view(tw_builder *builder, const tw_operand *in) {
     int rank = shape_of(builder, in[1], shape);
     tw_expr *old_size = row_major_strides(ir, base->rank, base->shape, strides);
     tw_expr *size = row_major_strides(ir, rank, shape, strides);
-    tw_view *replaced = in[3].kind == TW_OPERAND_NONE ? NULL : tw_view_of(builder, in[3], "what becomes a view");
+    tw_view *replaced = in[4].kind == TW_OPERAND_NONE ? NULL : tw_view_of(builder, in[4], "what becomes a view");
     tw_dtype dtype = in[2].kind == TW_OPERAND_NONE ? base->dtype : tw_dtype_of(builder, in[2]);
-    if (base->is_unpacked || (dtype != base->dtype &&
-                              (tw_bytes(dtype) != tw_bytes(base->dtype) || dtype == TW_BOOL || base->dtype == TW_BOOL)))
-        TW_REFUSE(builder, "`%s` holds %s, and cannot be seen as %s\tA view keeps the width of the elements.",
-                  base->buffer->name, base->is_unpacked ? "a mask" : tw_dtypes[base->dtype].long_name,
-                  tw_dtypes[dtype].long_name);
-    if (tw_is_constant(old_size, 0) ||
-        !(tw_prove_equal(ir, old_size, size) || (replaced && tw_prove(ir, tw_binary(ir, TW_LE, size, old_size)))))
-        TW_REFUSE(builder, "`%s` has the shape %s, and cannot be seen as %s\tKeep the number of elements.",
-                  base->buffer->name, tw_show_shape(builder, base->rank, base->shape),
-                  tw_show_shape(builder, rank, shape));
+    if ((dtype == TW_BOOL) != (base->dtype == TW_BOOL))
+        TW_REFUSE(builder, "a view cannot turn bools into numbers, or back\tConvert each element.");
+    tw_expr *room = tw_times(ir, tw_cast(ir, TW_I64, old_size), tw_bytes(base->dtype)),
+            *bytes = tw_times(ir, tw_cast(ir, TW_I64, size), tw_bytes(dtype));
+    bool fits = tw_prove_equal(ir, room, bytes) || (tw_flag_of(builder, in[3], "whether it may be smaller") &&
+                                                    tw_prove(ir, tw_binary(ir, TW_LE, bytes, room)));
+    if (tw_is_constant(old_size, 0) || !fits)
+        TW_REFUSE(builder, "`%s` is %s of %s, and cannot be seen as %s of %s\tKeep the number of bytes.",
+                  base->buffer->name, tw_show_shape(builder, base->rank, base->shape), tw_dtypes[base->dtype].long_name,
+                  tw_show_shape(builder, rank, shape), tw_dtypes[dtype].long_name);
     tw_view *view = tw_new_view(builder, base->buffer, rank, shape);
     view->dtype = dtype;
     view->is_named = base->is_used = true;
@@ -173,7 +173,12 @@ tw_operand tw_build_view(tw_builder *builder, const tw_operand *in) {
         view->coordinates[axis] = tw_new_var(ir, "coordinate", TW_I32);
         offset = tw_add(ir, offset, tw_mul(ir, tw_use(ir, view->coordinates[axis]), strides[axis]));
     }
-    tw_map_view(builder, view, base, offset);
+    if (base->base || tw_bytes(dtype) != tw_bytes(base->dtype))
+        tw_recut(view, base);
+    else
+        tw_map_view(builder, view, base, offset);
+    if (replaced == base)
+        TW_REFUSE(builder, "`%s` cannot become a view of itself", base->buffer->name);
     if (replaced)
         *replaced = *view;
     tw_tile tile = tw_whole_tile(builder, view);
@@ -182,7 +187,7 @@ tw_operand tw_build_view(tw_builder *builder, const tw_operand *in) {
 
 /* Outside a mapped tensor's own shape, the mapped indices might name some other element. */
 static tw_expr *guard_of(tw_ir *ir, const tw_view *view, tw_expr *const *indices) {
-    if (!(view->indices || view->outside) || view->buffer->space != TW_GLOBAL)
+    if (!(view->indices || view->outside || view->base) || view->buffer->space != TW_GLOBAL)
         return tw_bool(ir, true);
     tw_buffer seen = {.space = TW_GLOBAL, .rank = view->rank};
     for (int axis = 0; axis < view->rank; axis++)
@@ -190,41 +195,13 @@ static tw_expr *guard_of(tw_ir *ir, const tw_view *view, tw_expr *const *indices
     return tw_in_bounds(ir, &seen, indices);
 }
 
-/* Where one bit of an element of an unpacked view lies. */
-static tw_expr *place_of_bit(tw_ir *ir, const tw_view *view, tw_expr *const *indices, int bit) {
-    tw_expr *offset = tw_index(ir, 0);
-    for (int axis = 0; axis < view->rank; axis++)
-        offset = tw_add(ir, tw_mul(ir, offset, view->shape[axis]), indices[axis]);
-    return tw_plus(ir, tw_times(ir, offset, 8 * tw_bytes(view->dtype)), bit);
-}
-
-static tw_expr *read_bits(tw_ir *ir, const tw_view *view, tw_expr *const *indices) {
-    tw_expr *value = tw_integer(ir, view->dtype, 0);
-    for (int bit = 0; bit < 8 * tw_bytes(view->dtype); bit++) {
-        tw_expr *place = place_of_bit(ir, view, indices, bit),
-                *set = tw_cast(ir, view->dtype, tw_load(ir, view->buffer, &place));
-        value = tw_binary(ir, TW_OR, value, tw_binary(ir, TW_SHIFT_LEFT, set, tw_integer(ir, view->dtype, bit)));
-    }
-    return value;
-}
-
-static void write_bits(tw_builder *builder, const tw_view *view, tw_expr *const *indices, tw_expr *value) {
-    tw_ir *ir = builder->ir;
-    value = tw_hold(builder, tw_cast(ir, view->dtype, value));
-    for (int bit = 0; bit < 8 * tw_bytes(view->dtype); bit++) {
-        tw_expr *place = place_of_bit(ir, view, indices, bit);
-        tw_expr *set = tw_binary(ir, TW_AND, value, tw_integer(ir, view->dtype, (int64_t)(UINT64_C(1) << bit)));
-        tw_append_stmts(builder,
-                        tw_store(ir, view->buffer, &place, tw_binary(ir, TW_NE, set, tw_integer(ir, view->dtype, 0))));
-    }
-}
-
 tw_expr *tw_read(tw_builder *builder, tw_view *view, tw_expr *const *indices) {
     tw_ir *ir = builder->ir;
     tw_expr *located[TW_MAX_RANK];
     view->is_used = true;
-    if (view->is_unpacked)
-        return read_bits(ir, view, indices);
+    if (view->base)
+        return tw_select(ir, guard_of(ir, view, indices), tw_read_recut(builder, view, indices),
+                         tw_constant(ir, view->dtype, 0));
     locate(ir, view, indices, located);
     return tw_select(ir, guard_of(ir, view, indices), tw_bitcast(ir, view->dtype, tw_load(ir, view->buffer, located)),
                      view->outside ? view->outside : tw_constant(ir, view->dtype, 0));
@@ -234,10 +211,14 @@ tw_stmt *tw_write(tw_builder *builder, tw_view *view, tw_expr *const *indices, t
     tw_ir *ir = builder->ir;
     tw_expr *located[TW_MAX_RANK], *guard = guard_of(ir, view, indices);
     view->is_used = true;
-    if (combine >= 0 && view->dtype != view->buffer->dtype)
+    if (combine >= 0 && (view->base || view->dtype != view->buffer->dtype))
         TW_REFUSE(builder, "an atomic needs `%s` in its own type", view->buffer->name);
-    if (view->is_unpacked) {
-        write_bits(builder, view, indices, value);
+    if (view->base) {
+        bool is_guarded = !tw_is_constant(guard, 1);
+        if (is_guarded)
+            tw_open_if(builder, guard);
+        tw_write_recut(builder, view, indices, tw_cast(ir, view->dtype, value));
+        tw_close(builder, is_guarded);
         return NULL;
     }
     locate(ir, view, indices, located);

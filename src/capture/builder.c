@@ -90,7 +90,7 @@ static const struct {
     [TW_BUILD_STRIDES] = {"strides", tw_build_strides, 1},
     [TW_BUILD_SHOW] = {"show", tw_build_show, 1},
     [TW_BUILD_ALLOCATE] = {"allocate", tw_build_allocate, 3, IN_KERNEL},
-    [TW_BUILD_VIEW] = {"view", tw_build_view, 4},
+    [TW_BUILD_VIEW] = {"view", tw_build_view, 5},
     [TW_BUILD_INDEX] = {"index", tw_build_index, 2, IN_KERNEL},
     [TW_BUILD_STORE] = {"store", tw_build_store, 2, IN_KERNEL},
     [TW_BUILD_ATOMIC] = {"atomic", tw_build_atomic, 5, IN_KERNEL},
@@ -120,7 +120,11 @@ static const struct {
     [TW_BUILD_COORDINATE] = {"coordinate", tw_build_coordinate, 1},
     [TW_BUILD_LAY_OUT] = {"lay_out", tw_build_lay_out, 2, IN_KERNEL},
     [TW_BUILD_BLOCK_ORDER] = {"block_order", tw_build_block_order, 2, IN_KERNEL},
-    [TW_BUILD_MOVE] = {"move", tw_build_move, 5, ON_NPU},
+    [TW_BUILD_MOVE] = {"move", tw_build_move, 6, ON_NPU},
+    [TW_BUILD_STORE_MODE] = {"store_mode", tw_build_store_mode, 1, ON_NPU},
+    [TW_BUILD_WITHIN] = {"within", tw_build_within, 2, ON_NPU},
+    [TW_BUILD_THREADS] = {"threads", tw_build_threads, 1, ON_NPU},
+    [TW_BUILD_LOCATE] = {"locate", tw_build_locate, 1, ON_NPU},
     [TW_BUILD_FLAT] = {"flat", tw_build_flat, 2, ON_NPU},
     [TW_BUILD_EACH] = {"each", tw_build_each, 4, ON_NPU},
     [TW_BUILD_OVERLAPS] = {"overlaps", tw_build_overlaps, 2, ON_NPU},
@@ -179,7 +183,7 @@ static void perform(void *data) {
     const char *name = actions[asked->action].name;
     if (actions[asked->action].site != ANYWHERE && !builder->scope->parent)
         TW_REFUSE(builder, "this run-time `%s` is outside any kernel\tMove it into `with T.Kernel(...):`.", name);
-    if (actions[asked->action].site == ON_NPU && !builder->is_npu)
+    if (actions[asked->action].site == ON_NPU && !builder->dialect)
         TW_REFUSE(builder, "this belongs to the Ascend dialect\tOpen the kernel with `is_npu=True`.");
     if (actions[asked->action].site == BY_ALL_THREADS)
         tw_need_all_threads(builder, name);

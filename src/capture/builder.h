@@ -19,16 +19,18 @@ typedef struct tw_scope {
 
 /* A buffer as the user sees it. If `indices` is set, element `coordinates` of the view is that element of the buffer.
  */
-typedef struct {
+typedef struct tw_view {
     tw_buffer *buffer;
     tw_stmt *allocation; /* NULL for a tensor, and for a view of another view */
-    tw_dtype dtype;      /* as wide as the buffer's, unless that is unpacked: a bool for each bit */
+    tw_dtype dtype;
+    struct tw_view *base; /* if set, the view is the bits of that one in row-major order, cut into other elements */
     int rank;
     tw_expr *shape[TW_MAX_RANK];
     tw_var *coordinates[TW_MAX_RANK];
     tw_expr **indices;
     tw_expr *outside; /* NULL, or what a read outside a tensor gives in place of zero */
-    bool is_named, is_used, is_reducer, is_unpacked;
+    bool is_named, is_used, is_reducer;
+    bool is_unpacked;   /* its base is bools, one for each bit */
     tw_combine combine; /* of a reducer */
 } tw_view;
 
@@ -50,6 +52,8 @@ typedef struct {
     int epoch;
 } tw_value;
 
+typedef enum { TW_DIALECT_GPU, TW_DIALECT_A2, TW_DIALECT_950 } tw_dialect;
+
 struct tw_builder {
     tw_context context;
     tw_ir *ir;
@@ -58,13 +62,19 @@ struct tw_builder {
     int depth;
     int epoch; /* advances whenever a load may come to give another value */
     int effects;
-    bool is_npu;  /* the open kernel is in the A2 dialect */
-    tw_var *vid;  /* its Vector core's index, if it asked for one */
-    bool is_wide; /* a tensor has an axis that 32 bits cannot index, so blocks and loops count in 64 */
+    tw_dialect dialect;   /* of the open kernel */
+    bool has_own_threads; /* an Ascend kernel has asked for them */
+    tw_var *vid;          /* its Vector core's index, if it asked for one */
+    /* The 950's stores to tensors, and what makes them atomic: a scalar that holds 1 + a combine, or 0. */
+    TW_LIST(tw_stmt *) stores;
+    tw_buffer *store_mode;
+    unsigned store_combines; /* a bit for each that it may hold */
+    bool is_wide;            /* a tensor has an axis that 32 bits cannot index, so blocks and loops count in 64 */
     TW_LIST(tw_value *) values;
     TW_LIST(tw_view *) views;
     TW_LIST(tw_stmt *) masks; /* the allocations of those that are kept unpacked */
     TW_LIST(tw_var *) sizes;
+    TW_LIST(tw_var *) coordinates; /* of layouts, which no statement binds */
     TW_LIST(tw_var *) unnamed;
     TW_LIST(tw_ir) kernels;
 };
@@ -120,6 +130,10 @@ void tw_close(tw_builder *builder, int count);
 /* ---- Buffers (buffer.c) ---- */
 
 tw_view *tw_new_view(tw_builder *builder, tw_buffer *buffer, int rank, tw_expr *const *shape);
+/* Makes `view` the bits of `base`, and returns it (recut.c). These two then access it. */
+tw_view *tw_recut(tw_view *view, tw_view *base);
+tw_expr *tw_read_recut(tw_builder *builder, const tw_view *view, tw_expr *const *indices);
+void tw_write_recut(tw_builder *builder, const tw_view *view, tw_expr *const *indices, tw_expr *value);
 /* Fixes its start as it is now. */
 void tw_hold_tile(tw_builder *builder, tw_tile *tile);
 tw_tile tw_whole_tile(tw_builder *builder, tw_view *view);
@@ -152,6 +166,8 @@ tw_tile tw_flat_element(tw_builder *builder, tw_tile tile, tw_expr *position);
 tw_expr *tw_tile_size(tw_ir *ir, const tw_tile *tile);
 /* Authors give a mask far more room than its bits need, and each would now take a byte: this keeps those in use. */
 void tw_trim_masks(tw_builder *builder);
+/* Makes each of those stores obey the mode (store_mode.c). */
+void tw_apply_store_mode(tw_builder *builder);
 /* Ends a kernel of the A2 dialect (cores.c). */
 void tw_divide_among_cores(tw_builder *builder);
 
@@ -166,8 +182,8 @@ tw_performer tw_build_kernel, tw_build_for, tw_build_parallel, tw_build_while, t
     tw_build_else, tw_build_end, tw_build_break, tw_build_continue, tw_build_assert, tw_build_barrier;
 tw_performer tw_build_reducer, tw_build_reset, tw_build_contribute;
 tw_performer tw_build_coordinate, tw_build_lay_out, tw_build_block_order;
-tw_performer tw_build_move, tw_build_flat, tw_build_each, tw_build_overlaps, tw_build_unpack, tw_build_pack,
-    tw_build_scope, tw_build_flag, tw_build_drain;
+tw_performer tw_build_move, tw_build_store_mode, tw_build_within, tw_build_threads, tw_build_locate, tw_build_flat,
+    tw_build_each, tw_build_overlaps, tw_build_unpack, tw_build_pack, tw_build_scope, tw_build_flag, tw_build_drain;
 
 static inline bool tw_is_long(const tw_tile *tile, int axis) {
     return tile->length[axis] && !tw_is_constant(tile->length[axis], 1);

@@ -107,7 +107,7 @@ bool tw_region_of(tw_builder *builder, const tw_tile *tile, tw_region *region) {
             return false;
         extent[axis] = tile->length[axis] ? tile->length[axis]->integer : 1;
     }
-    if (tile->view->indices || tile->view->outside || tile->view->is_unpacked)
+    if (tile->view->indices || tile->view->outside || tile->view->base)
         return false;
     tile->view->is_used = true;
     *region = tw_box(builder->ir, tile->view->buffer, tile->start, extent);
@@ -282,8 +282,9 @@ tw_operand tw_build_transpose(tw_builder *builder, const tw_operand *in) {
     return TW_NOTHING;
 }
 
-/* ---- The A2 dialect's copy. Slices are not compared: the tile on chip gives the extents, and a tensor's slice that is
- * shorter is a tail, which a load pads. Tiles of one size and of different ranks are paired in row-major order. ---- */
+/* ---- The Ascend dialects' copy. Slices are not compared: the tile on chip gives the extents, and a tensor's slice
+ * that is shorter is a tail, which a load pads. Tiles of one size and of different ranks are paired in row-major order.
+ * ---- */
 
 static void move_flat(tw_builder *builder, const side *to, side from) {
     tw_ir *ir = builder->ir;
@@ -314,10 +315,60 @@ static void drop_leading_axes(side *of, int count) {
     of->count = count;
 }
 
-tw_operand tw_build_move(tw_builder *builder, const tw_operand *in) {
+/* Narrows the side that is not in UB to this Vector core's half, of the rows or else of the columns. */
+static void take_half(tw_builder *builder, tw_tile *source, tw_tile *target) {
+    tw_ir *ir = builder->ir;
+    tw_tile *own = source->view->buffer->space == TW_UB ? source : target, *whole = own == source ? target : source;
+    if (own->view->buffer->space != TW_UB || whole->view->buffer->space == TW_UB || !builder->vid || is_point(own))
+        TW_REFUSE(builder, "a dual copy is between a tile in the UB of two Vector cores and another memory");
+    bool is_bare = is_point(whole);
+    if (is_bare)
+        widen_point(whole, own);
+    bool has_tail = tw_tile_size(ir, own)->op != TW_INT || tw_tile_size(ir, whole)->op != TW_INT;
+    side half = side_of(*own), both = side_of(*whole);
+    for (int by_allocation = 0; by_allocation <= has_tail; by_allocation++) {
+        for (int back = (int)tw_smaller(2, both.count); back > 0; back--) {
+            int axis = both.axes[both.count - back], own_axis = own->view->rank - (whole->view->rank - axis);
+            if (half.count == both.count)
+                own_axis = half.axes[half.count - back];
+            if (own_axis < 0 || !own->length[own_axis])
+                continue;
+            tw_expr *extent = by_allocation ? own->view->shape[own_axis] : own->length[own_axis];
+            tw_expr *total =
+                by_allocation && whole->view->buffer->space ? whole->view->shape[axis] : whole->length[axis];
+            bool is_tail = by_allocation && total->op != TW_INT;
+            if (!is_bare && !is_tail && !tw_prove_equal(ir, tw_times(ir, extent, 2), total))
+                continue;
+            tw_expr *before = tw_mul(ir, tw_use(ir, builder->vid), extent);
+            whole->start[axis] = tw_add(ir, whole->start[axis], before);
+            whole->length[axis] =
+                by_allocation ? tw_binary(ir, TW_MIN, extent, tw_sub(ir, whole->length[axis], before)) : extent;
+            whole->is_whole = false;
+            return;
+        }
+    }
+    TW_REFUSE(builder, "%s of `%s` is not half of %s of `%s`\tHalve one of the last two axes.",
+              tw_show_shape(builder, own->view->rank, own->length), own->view->buffer->name,
+              tw_show_shape(builder, whole->view->rank, whole->length), whole->view->buffer->name);
+}
+
+/* On the 950, padding takes each row of a load up to a multiple of 32 bytes, and no further. */
+static void pad_rows(tw_builder *builder, const tw_tile *source, tw_tile *target) {
+    int last = target->view->rank - 1, block = 32 / tw_bytes(target->view->dtype);
+    tw_expr *length = source->view->rank ? source->length[source->view->rank - 1] : NULL;
+    if (length && last >= 0)
+        target->length[last] =
+            tw_times(builder->ir, tw_over(builder->ir, tw_plus(builder->ir, length, block - 1), block), block);
+    target->is_whole = false;
+}
+
+static void move(tw_builder *builder, const tw_operand *in) {
     tw_ir *ir = builder->ir;
     tw_tile source = tw_tile_of(builder, in[0], "a copy's source"),
             target = tw_tile_of(builder, in[1], "a copy's destination");
+    if (tw_flag_of(builder, in[5], "whether dual"))
+        take_half(builder, &source, &target);
+    bool is_a2 = builder->dialect == TW_DIALECT_A2, is_padded = in[4].kind != TW_OPERAND_NONE;
     bool transposes = tw_flag_of(builder, in[3], "`transpose`"), had_point = is_point(&source) || is_point(&target);
     tw_tile *point = is_point(&target) ? &target : &source, other = point == &target ? source : target;
     if (had_point && transposes && other.view->rank > 1) {
@@ -329,20 +380,29 @@ tw_operand tw_build_move(tw_builder *builder, const tw_operand *in) {
         widen_point(point, &other);
     source = transposes && source.view->buffer == target.view->buffer ? snapshot(builder, source)
                                                                       : tw_clear_of(builder, source, &target);
+    if (is_padded && !is_a2)
+        pad_rows(builder, &source, &target);
     side to = side_of(target), from = side_of(source);
     from.rectifies = tw_flag_of(builder, in[2], "`enable_relu`");
-    from.rounds = tw_is_float(source.view->dtype) && !tw_is_float(target.view->dtype);
+    from.rounds = is_a2 && tw_is_float(source.view->dtype) && !tw_is_float(target.view->dtype);
     if (transposes && from.count > 1)
         turn(&from);
-    tw_expr *extents[TW_MAX_RANK], *padding = tw_scalar_as(builder, in[4], target.view->dtype);
-    if (to.count != from.count && tw_prove_equal(ir, tw_tile_size(ir, &target), tw_tile_size(ir, &source))) {
+    tw_expr *extents[TW_MAX_RANK], *padding = is_padded ? tw_scalar_as(builder, in[4], target.view->dtype)
+                                                        : tw_constant(ir, target.view->dtype, 0);
+    bool is_flat = to.count != from.count;
+    for (int i = 0; i < to.count && !is_a2 && source.is_whole && target.is_whole && !is_flat; i++)
+        is_flat = !tw_prove_equal(ir, target.length[to.axes[i]], source.length[from.axes[i]]);
+    if (is_flat && tw_prove_equal(ir, tw_tile_size(ir, &target), tw_tile_size(ir, &source))) {
         move_flat(builder, &to, from);
-        return TW_NOTHING;
+        return;
     }
     if (source.is_whole && target.is_whole)
         pair(builder, &to, &from, extents);
+    /* The 950 leaves UB beyond a tail as it was. */
     bool is_load = !locality(&from) && locality(&to),
-         fills_first = is_load && (to.count > from.count || !tw_is_zero(padding));
+         keeps = !is_a2 && !is_padded && target.view->buffer->space == TW_UB;
+    bool fills_first = is_load && !keeps && (to.count > from.count || !tw_is_zero(padding)),
+         clips = fills_first || (is_load && keeps);
     if (fills_first)
         tw_fill_tile(builder, target, padding, -1);
     int count = (int)tw_smaller(to.count, from.count);
@@ -353,13 +413,22 @@ tw_operand tw_build_move(tw_builder *builder, const tw_operand *in) {
         tw_expr *length = is_load ? room : !locality(&to) ? given : tw_simplify(ir, tw_binary(ir, TW_MIN, room, given));
         extents[i] = bounded(ir, length, &to, &from, i);
         limit(ir, &to, i, extents[i], room);
-        limit(ir, is_load && !fills_first ? &from : &to, i, extents[i], given);
-        if (fills_first)
+        limit(ir, is_load && !clips ? &from : &to, i, extents[i], given);
+        if (clips)
             limit(ir, &to, i, extents[i], tw_sub(ir, source.view->shape[from.axes[i]], source.start[from.axes[i]]));
         clip_to_buffer(ir, &to, i, extents[i]);
         clip_to_buffer(ir, &from, i, extents[i]);
     }
     transfer_paired(builder, to, from, extents, -1, TW_NOTHING, TW_NOTHING);
+}
+
+tw_operand tw_build_move(tw_builder *builder, const tw_operand *in) {
+    bool is_store = tw_tile_of(builder, in[1], "a copy's destination").view->buffer->space == TW_GLOBAL;
+    tw_stmt **before = builder->scope->tail;
+    move(builder, in);
+    TW_EACH_STMT (stmt, is_store ? *before : NULL)
+        if (stmt->op != TW_LET)
+            TW_PUSH(&builder->context, builder->stores, stmt);
     return TW_NOTHING;
 }
 
@@ -410,7 +479,7 @@ tw_operand tw_build_atomic(tw_builder *builder, const tw_operand *in) {
     bool wants_old = tw_flag_of(builder, in[3], "`return_prev`");
     int64_t lanes = tw_number_of(builder, in[4], 1, 16, "an atomic's lanes");
     if (wants_old && (lanes > 1 || in[1].kind == TW_OPERAND_TILE || in[2].kind == TW_OPERAND_TILE || to.view->indices ||
-                      to.view->outside))
+                      to.view->outside || to.view->base))
         TW_REFUSE(builder,
                   "`return_prev` needs one element of a plain buffer\tIndex every axis, in a T.Parallel loop.");
     if (lanes > 1 || in[2].kind == TW_OPERAND_TILE) {

@@ -1,8 +1,9 @@
-/* A kernel of the A2 dialect is written as one text for a Cube core and two Vector cores. When it ends, it becomes
+/* A kernel of an Ascend dialect is written as one text for a Cube core and two Vector cores. When it ends, it becomes
  * whichever of two forms says what it means.
  *
  * If it has no flags, and either uses one kind of core or never tells the cores apart, it is an ordinary sequential
- * kernel, which any target can run: its tiles become shared ones and fragments, and `vid` an axis of the grid.
+ * kernel, which any target can run: its tiles become shared ones and fragments, and `vid` an axis of the grid. So
+ * is a 950 kernel without scopes, whose text is in order (halves.c).
  *
  * Otherwise it is a stream for each kind of core. Each is the whole text less the other's work, and less the loops,
  * branches and scalars that only that work needed. */
@@ -65,7 +66,6 @@ typedef struct {
     tw_cores working;
     tw_role previous;
     bool has_flags, has_cross_flags, has_scopes, has_atomics, tells_vectors_apart;
-    tw_stmt *direct; /* work that touches the memories of both */
 } survey;
 
 static tw_engine engine_on(tw_role core, tw_engine engine) {
@@ -128,8 +128,8 @@ static void assign(survey *all, tw_stmt *block, tw_role scope) {
     TW_EACH_STMT (stmt, block) {
         tw_role core = scope;
         if (stmt->op == TW_STREAM) {
-            all->has_scopes = true;
-            assign(all, stmt->body, (tw_role)stmt->stream.role);
+            all->has_scopes |= stmt->stream.role != TW_MAIN;
+            assign(all, stmt->body, stmt->stream.role ? (tw_role)stmt->stream.role : scope);
         } else if (stmt->op == TW_SIGNAL || stmt->op == TW_WAIT || stmt->op == TW_BARRIER) {
             core = assign_sync(all, stmt, scope);
         } else if (!tw_is_work(stmt)) {
@@ -140,8 +140,7 @@ static void assign(survey *all, tw_stmt *block, tw_role scope) {
             continue;
         } else {
             tw_cores cores = tw_cores_touched(ir, stmt);
-            core = scope ? scope : cores == TW_ON(TW_CUBE) ? TW_CUBE : TW_VECTOR;
-            all->direct = cores == TW_BOTH_CORES ? stmt : all->direct;
+            core = scope ? scope : cores == TW_ON(TW_CUBE) || stmt->op == TW_GEMM ? TW_CUBE : TW_VECTOR;
             all->working |= cores | (stmt->op == TW_ASSERT ? 0 : TW_ON(core));
             all->previous = core;
         }
@@ -150,7 +149,10 @@ static void assign(survey *all, tw_stmt *block, tw_role scope) {
 }
 
 /* Two Vector cores that do the very same are as good as one, unless what they do adds up. */
-static bool needs_vid(const survey *all) { return all->builder->vid && (all->tells_vectors_apart || all->has_atomics); }
+static bool needs_vid(const survey *all) {
+    return all->builder->vid &&
+           (all->tells_vectors_apart || (all->has_atomics && all->builder->dialect == TW_DIALECT_A2));
+}
 
 /* ---- The sequential form ---- */
 
@@ -162,12 +164,16 @@ static tw_stmt *as_sequential(tw_ir *ir, tw_stmt *stmt, void *data) {
 
 static void make_sequential(const survey *all) {
     tw_ir *ir = all->builder->ir;
+    bool has_halves = needs_vid(all) && all->working == TW_BOTH_CORES && all->tells_vectors_apart;
+    if (has_halves)
+        tw_loop_over_vector_cores(ir, all->builder->vid);
     tw_expand_all(ir, &ir->body, as_sequential, NULL);
-    tw_order_hand_overs(ir, &ir->body);
+    if (all->builder->dialect == TW_DIALECT_A2)
+        tw_order_hand_overs(ir, &ir->body);
     TW_EACH (buffer, ir->buffers)
         if (core_of_space((*buffer)->space))
             (*buffer)->space = (*buffer)->space == TW_L0C ? TW_FRAGMENT : TW_SHARED;
-    if (needs_vid(all))
+    if (needs_vid(all) && !has_halves)
         ir->grid[1] = (tw_axis){all->builder->vid, tw_index(ir, all->working == TW_ON(TW_VECTOR) ? 2 : 1)};
 }
 
@@ -198,7 +204,7 @@ static void need_operands(slice *of, tw_stmt *stmt) {
         if (core_of_space(buffer->space) == tw_other_core(of->core))
             tw_fail(ir->context, stmt->position,
                     "the %s core needs this line, but `%s` is in the %s core's memory\tPass the data through a tensor, "
-                    "or write the kernel with `threads=2` and no scopes or flags.",
+                    "or write the kernel with no scopes or flags (on the A2, with `threads=2`).",
                     tw_core_name(of->core), buffer->name, tw_core_name(tw_other_core(of->core)));
     }
 }
@@ -208,7 +214,7 @@ static bool mark(slice *of, tw_stmt *block, bool in_kept_loop) {
     bool keeps_any = false;
     TW_EACH_STMT (stmt, block) {
         bool is_kept = stmt->engine == own;
-        if (stmt->op == TW_STREAM && stmt->stream.role != (int)of->core)
+        if (stmt->op == TW_STREAM && stmt->stream.role == (int)tw_other_core(of->core))
             continue;
         if (stmt->op == TW_LET)
             is_kept = of->needs_var[stmt->vars[0]->id];
@@ -294,14 +300,19 @@ void tw_divide_among_cores(tw_builder *builder) {
     tw_ir *ir = builder->ir;
     survey all = {builder, .previous = TW_VECTOR};
     tw_trim_masks(builder);
-    place_tiles(ir);
+    tw_apply_store_mode(builder);
+    bool is_a2 = builder->dialect == TW_DIALECT_A2;
+    if (is_a2)
+        place_tiles(ir);
     tw_walk(ir->body, note_inside, &all);
     assign(&all, ir->body, TW_MAIN);
     bool is_mixed = all.working == TW_BOTH_CORES;
-    if (!all.has_flags && !(is_mixed && (all.has_scopes || all.tells_vectors_apart || tw_reads_ahead(ir)))) {
+    if (!all.has_flags &&
+        !(is_mixed && (all.has_scopes || (is_a2 && (all.tells_vectors_apart || tw_reads_ahead(ir)))))) {
         make_sequential(&all);
         return;
     }
+    place_tiles(ir);
     if (!all.has_cross_flags)
         tw_flag_hand_overs(ir);
     tw_block streams = {0};
@@ -315,7 +326,7 @@ void tw_divide_among_cores(tw_builder *builder) {
 
 tw_operand tw_build_scope(tw_builder *builder, const tw_operand *in) {
     tw_stmt *scope = tw_new_stmt(builder->ir, TW_STREAM, 0, 0, 0);
-    scope->stream.role = tw_flag_of(builder, in[0], "whether for the Vector cores") ? TW_VECTOR : TW_CUBE;
+    scope->stream.role = tw_choice_of(builder, in[0], tw_role_names, "a scope");
     tw_need_all_threads(builder, "scope");
     tw_open_stmt(builder, scope);
     return TW_NOTHING;

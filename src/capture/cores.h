@@ -1,5 +1,5 @@
-/* What cores.c and hand_overs.c share. Until a kernel has been divided, `engine` holds the scalar engine of the core
- * that does each piece of work. */
+/* What the files that divide an Ascend kernel share. Until a kernel has been divided, `engine` holds the scalar engine
+ * of the core that does each piece of work. */
 #ifndef TW_CAPTURE_CORES_H
 #define TW_CAPTURE_CORES_H
 
@@ -31,6 +31,8 @@ static inline tw_stmt *tw_new_flag(tw_ir *ir, bool waits, tw_engine from, tw_eng
 /* The cores whose own memories a statement and its bodies use. */
 tw_cores tw_cores_touched(tw_ir *ir, tw_stmt *stmt);
 
+/* Replaces `vid` by loops of two trips (halves.c). */
+void tw_loop_over_vector_cores(tw_ir *ir, tw_var *vid);
 /* Whether one core reads a tensor that the other writes only later in the text. */
 bool tw_reads_ahead(tw_ir *ir);
 /* Adds the flags between cores for what they pass through tensors. */

@@ -80,6 +80,21 @@ tw_operand tw_build_overlaps(tw_builder *builder, const tw_operand *in) {
     return (tw_operand){.kind = TW_OPERAND_BOOL, .integer = a->buffer == b->buffer};
 }
 
+tw_operand tw_build_locate(tw_builder *builder, const tw_operand *in) {
+    tw_tile tile = tw_tile_of(builder, in[0], "an address"), whole = tw_whole_tile(builder, tile.view);
+    tw_operand result[] = {tw_give_value(builder, NULL, &whole),
+                           tw_give_scalar(builder, offset_of(builder->ir, &tile)),
+                           {.kind = TW_OPERAND_INTEGER, .integer = tile.view->buffer->id},
+                           tw_give_text(tw_space_names[tile.view->buffer->space])};
+    return tw_give_list(builder, TW_COUNT(result), result);
+}
+
+tw_operand tw_build_within(tw_builder *builder, const tw_operand *in) {
+    tw_buffer row = {.rank = 1, .shape = {tw_index_of(builder, in[1], "a limit")}};
+    tw_expr *index = tw_index_of(builder, in[0], "an index");
+    return tw_give_scalar(builder, tw_in_bounds(builder->ir, &row, &index));
+}
+
 /* The loop of one call. */
 typedef struct {
     tw_tile to;
@@ -217,9 +232,8 @@ tw_operand tw_build_each(tw_builder *builder, const tw_operand *in) {
 static tw_view *bits_of(tw_builder *builder, const tw_view *view, tw_buffer *bools) {
     tw_view *bits = TW_NEW(&builder->context, tw_view);
     *bits = *view;
-    bits->buffer = bools;
     bits->is_unpacked = true;
-    return bits;
+    return tw_recut(bits, tw_new_view(builder, bools, 1, bools->shape));
 }
 
 tw_operand tw_build_unpack(tw_builder *builder, const tw_operand *in) {

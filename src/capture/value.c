@@ -13,6 +13,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+enum { LARGE_TREE = 128, HUGE_TREE = 1024 };
+
 static const char *show(tw_builder *builder, tw_operand operand) {
     tw_context *context = &builder->context;
     switch (operand.kind) {
@@ -162,11 +164,32 @@ tw_operand tw_give_value(tw_builder *builder, tw_expr *scalar, const tw_tile *ti
     return (tw_operand){.kind = scalar ? TW_OPERAND_SCALAR : TW_OPERAND_TILE, .integer = builder->values.count - 1};
 }
 
+/* Whether working it out where it is not needed could fail. */
+static bool must_stay(const tw_expr *expr) {
+    bool divides = expr->op >= TW_FLOOR_DIV && expr->op <= TW_TRUNC_MOD && expr->args[1]->op != TW_INT;
+    bool stays = divides || (expr->op == TW_LOAD && expr->buffer->space != TW_GLOBAL && expr->count);
+    for (int i = 0; i < expr->count && !stays; i++)
+        stays = must_stay(expr->args[i]);
+    return stays;
+}
+
+/* A plain function that uses each result twice doubles the tree each time, so a large one is given a name. */
+static tw_expr *kept_small(tw_builder *builder, tw_expr *scalar) {
+    if (scalar->size < LARGE_TREE || !builder->scope->parent || (scalar->size < HUGE_TREE && must_stay(scalar)))
+        return scalar;
+    TW_EACH (coordinate, builder->coordinates)
+        if (tw_mentions(scalar, *coordinate))
+            return scalar;
+    tw_var *var = tw_new_var(builder->ir, "value", scalar->dtype);
+    tw_append_stmts(builder, tw_let(builder->ir, var, scalar));
+    return tw_use(builder->ir, var);
+}
+
 tw_operand tw_give_scalar(tw_builder *builder, tw_expr *scalar) {
     if (scalar->op == TW_INT && (scalar->dtype == TW_I32 || scalar->dtype == TW_BOOL))
         return (tw_operand){.kind = scalar->dtype == TW_I32 ? TW_OPERAND_INTEGER : TW_OPERAND_BOOL,
                             .integer = scalar->integer};
-    return tw_give_value(builder, scalar, NULL);
+    return tw_give_value(builder, kept_small(builder, scalar), NULL);
 }
 
 tw_operand tw_give_list(tw_builder *builder, int count, const tw_operand *items) {

@@ -186,6 +186,19 @@ def test_a_macro_may_recurse_on_python_values():
     assert outcome(body, [1, 2, 3, 4, 5], count=1) == [15]
 
 
+def test_a_plain_function_may_use_each_result_twice():
+    def scramble(x):
+        for _ in range(60):
+            x = (x * x + x + 1) % 1009
+        return x
+
+    assert elementwise(scramble, [3, 500], "int32") == [scramble(3), scramble(500)]
+
+
+def test_a_long_sum():
+    assert elementwise(lambda x: sum(x for _ in range(5000)), [3], "int32") == [15000]
+
+
 def test_indices_out_of_range():
     def body(A, Out):
         Out[0], Out[1], Out[2] = A[-1], A[A[0]], A[A[1]]

@@ -53,9 +53,9 @@ STATEMENTS = {
     "T.alloc_buffer((4,), 'float32', 'ub')": "cannot allocate ub memory",
     "for i in T.Parallel(4): T.alloc_shared((4,), 'float32')": "cannot be allocated inside T.Parallel",
     "T.empty((4,), 'float32')": "cannot be declared inside a kernel",
-    "T.reshape(s, (3, 5))": "cannot be seen as (3, 5)",
+    "T.reshape(s, (3, 5))": "cannot be seen as (3, 5) of float32",
     "T.reshape(s[0, :], (4, 4))": "must be a whole buffer",
-    "T.view(s, dtype='int16')": "holds float32, and cannot be seen as int16",
+    "T.view(s, dtype='int16')": "cannot be seen as (8, 16) of int16",
     "T.annotate_safe_value({s: 1})": "for a tensor in global memory",
     # Loops and launches
     "for i in range(0, 4, 0): pass": "step cannot be zero",
@@ -125,7 +125,7 @@ A2_STATEMENTS = {
     "T.tile.compare(u, u, 0, 'EQ')": "`u` cannot be a mask",
     "T.tile.bilinear_interpolation(u)": "no T.tile.bilinear_interpolation",
     "T.copy(u, a)": "does not fit (16, 16) of `a`",
-    "T.reinterpretcast(a, u, 'half')": "cannot be seen as float16",
+    "T.reinterpretcast(c, u, 'float')": "cannot be seen as (16, 16) of float32",
     "T.copy(c[vid * 8, 0], u)": "is in the Cube core's memory",
     "with T.Scope('C'): T.tile.fill(u, 0)": "is in the Vector core's memory",
     "if u[0, 0] > vid: T.gemm_v0(a, a, c); T.tile.fill(u, 0)": "the Cube core needs this line",
@@ -149,14 +149,46 @@ def main(A: T.Tensor((64, 64), "float16")):
         {}
 """
 
+STATEMENTS_950 = {
+    "T.dual_copy(c, u[0:4, :])": "(4, 16) of `u` is not half of (16, 16) of `c`",
+    "T.dual_copy(A[0:16, 0:16], a)": "between a tile in the UB of two Vector cores and another memory",
+    "T.dual_copy(c, u); T.gemm(a, a, c, clear_accum=u[0, 0] > 0)": "differs between the Vector cores",
+    "T.copy(A[0, 0:5], u[0, 0:5], data_select=True)": "needs a padding that is set on every path",
+    "T.copy(A[0, 0:5], u[0, 0:5], data_select=True, pad_value=0)": "exclude each other",
+    "T.set_atomic('mul')": 'an atomic mode cannot be "mul"',
+    "T.get_thread_binding()": "threads only in a T.SimtVF",
+    "with T.SimdVF(), T.SimtVF(): pass": "cannot be inside another",
+    "T.ascend_cross_core_wait_flag(4, 'PIPE_V', 0)": "`mode` cannot be 4",
+    "T.simd.vld(A[0, 0])": "SIMD code cannot reach `A`",
+    "T.simd.vld(u[0, 0], 'SIDEWAYS')": 'a distribution cannot be "SIDEWAYS"',
+    "T.simd.vadd(1.0, 2.0)": "must be a register",
+    "T.simd.vabs(T.simd.vld(u[0, 0]), True)": "a mask must be a predicate",
+    "T.simd.vabs(T.simd.vdup(1, 'int32', mode='MODE_MERGING'))": "must be assigned to a mutable register",
+    "r = T.simd.vld(u[0, 0]); T.simd.vmula(r, r, r)": "must be mutable",
+    "r = T.simd.alloc_var('int32'); r = T.simd.vld(u[0, 0])": "holds a register of int32",
+    "p = T.simd.make_ubuf_ptr(u[0, 0], 'float32'); p = 1": "a pointer stays within its tile",
+}
 
-@pytest.mark.parametrize("statement", STATEMENTS | A2_STATEMENTS)
-def test_statement(tmp_path, statement):
-    path = tmp_path / "kernel.py"
-    path.write_text((TEMPLATE if statement in STATEMENTS else A2_TEMPLATE).format(statement))
+TEMPLATE_950 = """\
+import tilewright.ascend.language as T
+@T.prim_func
+def main(A: T.Tensor((64, 64), "float16")):
+    with T.Kernel(1):
+        a, c = T.alloc_l1((16, 16), "float16"), T.alloc_l0c((16, 16), "float32")
+        u = T.alloc_shared((8, 16), "float32")
+        {}
+"""
+
+DIALECTS = {"gpu": (TEMPLATE, STATEMENTS), "a2": (A2_TEMPLATE, A2_STATEMENTS), "950": (TEMPLATE_950, STATEMENTS_950)}
+
+
+@pytest.mark.parametrize(("dialect", "statement"), [(name, line) for name in DIALECTS for line in DIALECTS[name][1]])
+def test_statement(tmp_path, dialect, statement):
+    path, (template, causes) = tmp_path / "kernel.py", DIALECTS[dialect]
+    path.write_text(template.format(statement))
     with pytest.raises(tilewright.KernelError) as caught:
         exec(compile(path.read_text(), path, "exec"), {})
-    assert (STATEMENTS | A2_STATEMENTS)[statement] in caught.value.cause
+    assert causes[statement] in caught.value.cause
     assert str(caught.value).startswith(f"{path}:7: ")
     assert statement.splitlines()[0] in str(caught.value)
 
@@ -310,15 +342,6 @@ def test_a_value_rebound_in_a_loop_warns():
     with pytest.warns(SyntaxWarning, match="carries nothing") as caught:
         T.prim_func(main)
     assert caught[0].lineno == main.__code__.co_firstlineno + 4
-
-
-def test_an_expression_that_is_too_deep():
-    def main(A: Vector):
-        with T.Kernel(1):
-            A[0] = sum(A[1] for _ in range(5000))
-
-    with pytest.raises(tilewright.KernelError, match="deep"):
-        T.prim_func(main)
 
 
 def test_blocks_that_are_nested_too_deeply():

@@ -244,6 +244,24 @@ def test_views_of_tensors_and_fragments(run, random):
     assert_array_equal(run(group_sums, x), x.reshape(6, 5, 4).sum(2))
 
 
+def test_views_of_other_widths(run, random):
+    @tilewright.jit
+    def recut(X: T.Tensor((8,), "uint32")):
+        Bytes, Longs = T.empty((32,), "uint8"), T.empty((4,), "uint64")
+        with T.Kernel(1):
+            x = T.alloc_shared((8,), "float32")
+            T.copy(T.view(X, dtype="float32"), x)
+            T.fill(T.view(x, (8, 2), "int16")[:, 1], -2)
+            T.copy(T.view(X, (32,), "uint8"), Bytes)
+            T.copy(T.view(x, (4,), "uint64"), Longs)
+        return Bytes, Longs
+
+    x = random.integers(0, 2**30, 8, np.uint32)
+    as_bytes, as_longs = run(recut, x)
+    assert_array_equal(as_bytes, x.view(np.uint8))
+    assert_array_equal(as_longs, (x & 0xFFFF | 0xFFFE0000).view(np.uint64))
+
+
 @only_meaning
 def test_any_and_all(run):
     @tilewright.jit

@@ -63,7 +63,7 @@ class PrimFunc:
     capture_ms: float
     fallbacks: list[list[dict[str, Any]]]
     pass_configs: dict[str, Any]
-    is_npu: bool
+    dialect: str
 
     def script(self) -> str:
         return "\n".join(self.texts)
@@ -229,7 +229,7 @@ class Capture:
             elapsed,
             self.fallbacks,
             self.pass_configs,
-            self.trace.is_npu,
+            self.trace.dialect,
         )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..errors import KernelError
 from .trace import Block, Trace, Value
-from .values import Buffer, Expr, Scalar, Variable
+from .values import Buffer, Expr, Held, Scalar, Variable
 
 Later = Callable[[], Any]
 _UNBOUND = object()
@@ -96,7 +96,7 @@ class Scope:
     # Names
 
     def look_up(self, name: str, value: Any) -> Any:
-        if self.trace.is_npu and name in self.homes and self.homes[name].closed:
+        if self.trace.dialect == "a2" and name in self.homes and self.homes[name].closed:
             value = self._visible(name, value)
         elif name in self.changed_in and self.changed_in[name].closed:
             raise KernelError(f"`{name}` was changed in a run-time loop or branch, and is used after it", _CARRY)
@@ -105,12 +105,12 @@ class Scope:
 
     def read(self, name: str, value: Any) -> Any:
         value = self.look_up(name, value)
-        return value.read() if type(value) is Variable else value
+        return value.read() if isinstance(value, Variable) else value
 
     def bind(self, name: str, value: Any) -> Any:
         home = self.homes[name] = self.trace.blocks[-1]
         self.changed_in.pop(name, None)
-        buffer = value.place if type(value) is Variable else value
+        buffer = value.place if isinstance(value, (Variable, Held)) else value
         if isinstance(value, Scalar):
             value = self.trace.build("name", value, name)
         elif isinstance(buffer, Buffer):
@@ -124,12 +124,12 @@ class Scope:
 
     def assign(self, name: str, value: Any) -> Any:
         old = sys._getframe(1).f_locals.get(name, _UNBOUND)
-        if self.trace.is_npu:
+        if self.trace.dialect == "a2":
             old = self._visible(name, old)
-        if type(old) is Variable and not old.block.closed and not isinstance(value, (Variable, Buffer)):
+        if isinstance(old, Variable) and not old.block.closed and not isinstance(value, (Variable, Buffer)):
             old.write(value)
             return old
-        if self.trace.is_npu:
+        if self.trace.dialect == "a2":
             return self.bind(name, value)
         block, home = self.trace.blocks[-1], self.homes.get(name, self.trace.blocks[self.depth - 1])
         same = old is value or (type(old) is type(value) and isinstance(old, (int, float, str)) and old == value)

@@ -41,7 +41,8 @@ class Trace:
         self.blocks = [Block("function")]
         self.symbols: dict[Value, Any] = {}
         self.launch: Any = None  # the T.Kernel that is open
-        self.is_npu = False  # whether the last T.Kernel is in the A2 dialect
+        self.dialect = "gpu"  # of the last T.Kernel
+        self.fractals: set[int] = set()  # the buffers that were given that layout
         self.function: Any = None  # the capture.function.Capture that this serves
         self.fallbacks: list[dict[str, Any]] = []
 

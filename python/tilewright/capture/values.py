@@ -254,6 +254,15 @@ class Buffer(_Built):
         return tuple(self._trace.build("strides", self))
 
 
+class Held:
+    """A value of a dialect's own, such as a register. The buffer that holds it, if any, takes its name."""
+
+    place: Any = None
+
+    def reinterpret(self, dtype: Any) -> Any:
+        raise KernelError(f"a {type(self).__name__} cannot be reinterpreted")
+
+
 class Variable(Expr):
     """A mutable number: T.alloc_var's, or the element that a macro's T.Ref parameter stands for."""
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from ..capture.values import DType, apply, power
+from ..capture.values import DType, Held, apply, power
 from ..errors import KernelError
 
 
@@ -52,6 +52,8 @@ IntImm = FloatImm = Cast
 def reinterpret(value: Any, dtype: Any) -> Any:
     if isinstance(value, str):
         value, dtype = dtype, value
+    if isinstance(value, Held):
+        return value.reinterpret(dtype)
     return apply("bitcast", DType(dtype), value)
 
 

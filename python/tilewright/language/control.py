@@ -21,7 +21,7 @@ class Kernel:
     def __init__(
         self, *blocks: Any, threads: Any = None, prelude: str | None = None, is_npu: bool = False, pipeline: Any = None
     ) -> None:
-        self.grid, self.is_npu = list(blocks) or [1], is_npu
+        self.grid, self.dialect = list(blocks) or [1], "a2" if is_npu else "gpu"
         if threads is None:
             threads = [] if is_npu else [128]
         self.threads = list(threads) if isinstance(threads, (tuple, list)) else [threads]
@@ -29,10 +29,10 @@ class Kernel:
     def __enter__(self) -> Any:
         trace = current()
         trace.function.signature_ends()
-        self.block_indices, self.thread_indices = trace.open("kernel", self.grid, self.threads, self.is_npu)
+        self.block_indices, self.thread_indices = trace.open("kernel", self.grid, self.threads, self.dialect)
         trace.launch = self
-        trace.is_npu = self.is_npu
-        return _one_or_all(self.block_indices + self.thread_indices if self.is_npu else self.block_indices)
+        trace.dialect = self.dialect
+        return _one_or_all(self.block_indices + self.thread_indices if self.dialect == "a2" else self.block_indices)
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         if failure is None:
@@ -143,14 +143,14 @@ def grid(*extents: Any) -> Loop:
     return Loop(trace_once)
 
 
-def Persistent(domain: Any, wave_size: Any, index: Any, group_size: Any = 8) -> Loop:
+def Persistent(domain: Any, wave_size: Any, index: Any, group_size: Any = 8, num_stages: int = 0) -> Loop:
     """Every `wave_size`-th tile of the domain, from `index`. Tiles go by groups along the last axis."""
 
     def trace_once(trace: Trace) -> Iterator[Any]:
         *leading, last = domain
         group = arithmetic.max(1, arithmetic.min(group_size, last))
         grouped = [arithmetic.ceildiv(last, group), *leading, group]
-        task = trace.open("for", index, math.prod(grouped), wave_size, 0, False)
+        task = trace.open("for", index, math.prod(grouped), wave_size, num_stages, False)
         outer, *middle, inner = arithmetic.index_to_coordinates(trace.build("name", task, "task"), grouped)
         column = outer * group + inner
         is_ragged = isinstance(last % group, Expr) or last % group != 0

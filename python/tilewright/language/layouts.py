@@ -72,6 +72,10 @@ class AnySwizzle:
         self.buffer = buffer
 
 
+class Fractal(AnySwizzle):
+    """Columns of 32-byte blocks. Only SIMD code, which walks over addresses, can tell."""
+
+
 def layout_operand(layout: Any) -> Any:
     if layout is None:
         return None
@@ -82,13 +86,15 @@ def layout_operand(layout: Any) -> Any:
 
 def annotate_layout(layout_map: dict[Any, Any]) -> None:
     for buffer, layout in layout_map.items():
-        if not isinstance(layout, AnySwizzle):
+        if isinstance(layout, Fractal):
+            current().fractals.add(build("locate", buffer)[2])
+        elif not isinstance(layout, AnySwizzle):
             given = Layout(buffer.shape, layout) if callable(layout) else layout
             current().remark(build("lay_out", buffer, layout_operand(given)))
 
 
 def use_swizzle(*args: Any, **kwargs: Any) -> Any:
-    return (_swizzled_tile if current().is_npu else _order_blocks)(*args, **kwargs)
+    return (_swizzled_tile if current().dialect == "a2" else _order_blocks)(*args, **kwargs)
 
 
 def _swizzled_tile(

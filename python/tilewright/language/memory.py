@@ -18,7 +18,11 @@ class _TensorTypes:
 
     def __call__(self, shape: Any, dtype: Any = "float32", data: Any = None, strides: Any = None, **_: Any) -> Any:
         """Given another buffer's `data`, this is a view of that."""
-        return TensorType(shape, dtype, strides) if data is None else view(data, shape, dtype)
+        return (
+            TensorType(shape, dtype, strides)
+            if data is None
+            else build("view", data, _shape(shape), DType(dtype), True, None)
+        )
 
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, tuple) or not any(isinstance(item, (tuple, list, str)) for item in key):
@@ -117,7 +121,9 @@ def reshape(src: Any, shape: Any) -> Any:
 
 
 def view(src: Any, shape: Any = None, dtype: Any = None) -> Any:
-    return build("view", src, build("shape", src) if shape is None else _shape(shape), dtype and DType(dtype), None)
+    return build(
+        "view", src, build("shape", src) if shape is None else _shape(shape), dtype and DType(dtype), False, None
+    )
 
 
 def access_ptr(base: Any, access_type: Any = "r", *extents: Any, offset: Any = 0, **_: Any) -> Any:

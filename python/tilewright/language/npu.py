@@ -28,7 +28,7 @@ __all__ = [
 
 class Scope(Block):
     def __init__(self, name: str) -> None:
-        super().__init__("scope", name == "V")
+        super().__init__("scope", "vector" if name == "V" else "cube")
 
 
 def gemm_v0(A: Any, B: Any, C: Any, transpose_A: bool = False, transpose_B: bool = False, init: Any = False) -> None:
@@ -41,7 +41,7 @@ def mma(A: Any, B: Any, C: Any, init: Any = False) -> None:
 
 def reinterpretcast(dst: Any, src: Any, casttype: str) -> None:
     """The C type is `dst`'s own."""
-    build("view", src, dst.shape, dst.dtype, dst)
+    build("view", src, dst.shape, dst.dtype, True, dst)
 
 
 def set_flag(src: str, dst: str, eventId: Any) -> None:
@@ -52,9 +52,13 @@ def wait_flag(src: str, dst: str, eventId: Any) -> None:
     build("flag", True, src.lower(), dst.lower(), eventId)
 
 
-def set_cross_flag(pipe: str, flag: Any, mode: int = 2) -> None:
+def check_flag_mode(mode: int) -> None:
     if mode != 2:
         raise KernelError(f"a flag's `mode` cannot be {mode}", "Only mode 2, between Cube and Vector, is supported.")
+
+
+def set_cross_flag(pipe: str, flag: Any, mode: int = 2) -> None:
+    check_flag_mode(mode)
     build("flag", False, pipe.lower(), None, flag)
 
 

@@ -9,10 +9,11 @@ from typing import Any, NoReturn
 from ..capture.function import macro
 from ..capture.trace import build, current
 from ..capture.values import Buffer
-from ..errors import KernelError, UnknownNameError
+from ..errors import UnknownNameError, choose
 from . import arithmetic as scalar
 from . import tiles
 from .control import Parallel, serial
+from .conversions import convert
 from .memory import alloc_ub
 
 _Call = Callable[..., None]
@@ -39,12 +40,6 @@ def _flat(tile: Any, position: Any) -> Any:
 
 def _size(tile: Any) -> Any:
     return math.prod(build("shape", tile))
-
-
-def _choose(table: dict[str, Any], name: str, what: str) -> Any:
-    if name not in table:
-        raise KernelError(f'{what} cannot be "{name}"', f"Choose from {', '.join(table)}.")
-    return table[name]
 
 
 def _unary(function: Callable[[Any], Any]) -> _Call:
@@ -138,57 +133,20 @@ def atomic_add(dst: Any, src: Any) -> None:
     tiles.atomic_add(dst, src)
 
 
-_ROUNDINGS = {
-    "CAST_NONE": scalar.nearbyint,
-    "CAST_RINT": scalar.nearbyint,
-    "CAST_FLOOR": scalar.floor,
-    "CAST_CEIL": scalar.ceil,
-    "CAST_TRUNC": scalar.trunc,
-    "CAST_ROUND": lambda x: scalar.round(x, "ties-away-from-zero"),
-    "CAST_ODD": None,
-}
-
-
-def _narrowed(x: Any, dtype: Any, mode: str) -> Any:
-    """A float in a narrower format: the nearest, or else the neighbour that the mode asks for."""
-    nearest = scalar.cast(x, dtype)
-    if mode in ("CAST_NONE", "CAST_RINT"):
-        return nearest
-    whole = f"int{dtype.bits}"
-    bits = scalar.cast(scalar.reinterpret(nearest, whole), "int32")
-    inward = bits - (scalar.abs(scalar.cast(nearest, x.dtype)) > scalar.abs(x))
-    low, high = (scalar.cast(scalar.reinterpret(scalar.cast(inward + i, whole), dtype), x.dtype) for i in (0, 1))
-    goes_out: dict[str, Callable[[], Any]] = {
-        "CAST_TRUNC": lambda: False,
-        "CAST_FLOOR": lambda: x < low,
-        "CAST_CEIL": lambda: x > low,
-        "CAST_ROUND": lambda: (x != low) & (scalar.abs(x - low) >= scalar.abs(high - x)),
-        "CAST_ODD": lambda: (x == x) & (x != low) & (inward % 2 == 0),
-    }
-    return scalar.cast(scalar.if_then_else(goes_out[mode]() & (scalar.abs(x) > 0), high, low), dtype)
+_MODES = {"CAST_NONE": "R", "CAST_RINT": "R", "CAST_FLOOR": "F", "CAST_CEIL": "C", "CAST_TRUNC": "Z"}
+_MODES |= {"CAST_ROUND": "A", "CAST_ODD": "O"}
 
 
 def cast(dst: Any, src: Any, mode: str, count: Any) -> None:
-    to_integer, to, given = _choose(_ROUNDINGS, mode, "a cast's mode"), dst.dtype, src.dtype
-
-    def convert(_: Any, __: Any, x: Any) -> Any:
-        if "float" in given and "float" in to and to.bits < given.bits:
-            return _narrowed(x, to, mode)
-        if "float" in given and ((to == given and mode != "CAST_NONE") or "float" not in to):
-            x = _choose({mode: to_integer} if to_integer else {}, mode, "the mode of a cast to whole numbers")(x)
-        # The chip saturates.
-        if "float" not in to and to.bits < 32 and to != given:
-            x = scalar.clamp(scalar.cast(x, "int32"), scalar.min_value(to), scalar.max_value(to))
-        return x
-
-    _each(convert, dst, src, count=count)
+    rounding, copies = choose(_MODES, mode, "a cast's mode"), mode == "CAST_NONE" and dst.dtype == src.dtype
+    _each(lambda _, __, x: x if copies else convert(x, dst.dtype, rounding), dst, src, count=count)
 
 
 _COMPARISONS = {name.upper(): getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 
 
 def compare(dst: Any, src0: Any, src1: Any, mode: str) -> None:
-    holds, bits = _choose(_COMPARISONS, mode, "a comparison"), build("unpack", dst, True)
+    holds, bits = choose(_COMPARISONS, mode, "a comparison"), build("unpack", dst, True)
     other = src1 if isinstance(src1, Buffer) else _in_type_of(src0, src1)
     _each(lambda _, __, a, b: holds(a, b), bits, src0, other, count=_size(src0))
     build("pack", dst, bits)
@@ -197,7 +155,7 @@ def compare(dst: Any, src0: Any, src1: Any, mode: str) -> None:
 def select(dst: Any, selMask: Any, src0: Any, src1: Any, selMode: str) -> None:
     """The first mode has the bits of one repeat, 256 bytes of elements, and uses them for each."""
     periods = {"VSEL_CMPMASK_SPR": 256 // dst.dtype.bytes, "VSEL_TENSOR_SCALAR_MODE": 0, "VSEL_TENSOR_TENSOR_MODE": 0}
-    period, bits = _choose(periods, selMode, "a selection's mode"), build("unpack", selMask, True)
+    period, bits = choose(periods, selMode, "a selection's mode"), build("unpack", selMask, True)
     other = src1 if isinstance(src1, Buffer) else _in_type_of(dst, src1)
     _each(lambda i, _, a, b: scalar.if_then_else(_flat(bits, i % period if period else i), a, b), dst, src0, other)
 
@@ -230,7 +188,7 @@ def gather_mask(dst: Any, src: Any, src1Pattern: Any) -> None:
     if isinstance(src1Pattern, Buffer):
         count = scalar.min(_size(dst), _size(src1Pattern))
         return _each(lambda _, __, index: _flat(table, scalar.cast(index, "int32")), dst, src1Pattern, count=count)
-    first, step = _choose(_PATTERNS, src1Pattern, "a pattern")
+    first, step = choose(_PATTERNS, src1Pattern, "a pattern")
     _each(lambda i, _: _flat(table, first + i * step), dst, count=scalar.min(_size(dst), _size(src) // step))
 
 

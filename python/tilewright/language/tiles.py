@@ -34,8 +34,8 @@ def copy(
     annotations: Any = None,
     loop_layout: Any = None,
 ) -> None:
-    if current().is_npu or enable_relu or transpose or pad_value is not None:
-        build("move", src, dst, enable_relu, transpose, 0 if pad_value is None else pad_value)
+    if current().dialect == "a2" or enable_relu or transpose or pad_value is not None:
+        build("move", src, dst, enable_relu, transpose, pad_value, False)
     else:
         current().remark(build("copy", src, dst, layout_operand(loop_layout), coalesced_width))
 

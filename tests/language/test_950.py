@@ -1,0 +1,295 @@
+"""The 950 dialect."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import tilewright
+import tilewright.ascend.language as T
+from tilewright.ascend.language import simd as S
+
+pytestmark = pytest.mark.targets("reference", "a2")
+only_meaning = pytest.mark.targets("reference")
+
+
+def integers(random, *shape, dtype=np.float32):
+    return random.integers(-4, 5, shape).astype(dtype)
+
+
+@pytest.mark.targets("reference", "a2", "sm_90")
+@pytest.mark.parametrize("half", [(16, 64), (32, 32)], ids=["rows", "columns"])
+def test_each_vector_core_gets_half_of_a_product_and_gives_half_of_the_next(run, random, half):
+    @T.prim_func
+    def main(A: T.Tensor((3, 32, 64), "float16"), B: T.Tensor((64, 64), "float16"), Out: T.Tensor((32, 64))):
+        with T.MixedKernel(1) as (_, sid):
+            a, b = T.alloc_l1((32, 64), "float16"), T.alloc_l1((64, 64), "float16")
+            c, second = T.alloc_l0c((32, 64), "float32"), T.alloc_l0c((32, 64), "float32")
+            wide, narrow = T.alloc_shared(half, "float32"), T.alloc_shared(half, "float16")
+            T.copy(B, b)
+            for k in T.Pipelined(3, num_stages=2):
+                T.copy(A[k, 0, 0], a)
+                T.gemm(a, b, c, transpose_B=True, clear_accum=True, unit_flag_ctrl=3)
+                T.dual_copy(c, wide, unit_flag_ctrl=3)
+                corner, bonus = wide[0, 0], 2 * sid
+                T.gemm(a, b, second, transpose_B=True, clear_accum=k == 0)
+                with T.SimtVF(threads=64):
+                    for i, j in T.Parallel(*half):
+                        narrow[i, j] = T.clamp(wide[i, j] - corner, -3, 3) + bonus
+                T.dual_copy(narrow, a)
+                T.gemm(a, b, second, transpose_B=True)
+            T.copy(second, Out)
+
+    a, b, expected = integers(random, 3, 32, 64), integers(random, 64, 64), 0
+    for c in a @ b.T:
+        axis = int(half[0] == 32)
+        parts = [(part - part[0, 0]).clip(-3, 3) + 2 * sid for sid, part in enumerate(np.split(c, 2, axis))]
+        expected += c + np.concatenate(parts, axis) @ b.T
+    assert_array_equal(run(main, a.astype(np.float16), b.astype(np.float16), out_idx=2), expected)
+
+
+def test_a_tail_leaves_ub_as_it_was_and_padding_fills_a_block(run, random):
+    @T.prim_func
+    def main(X: T.Tensor((2, 5)), Y: T.Tensor((2, 4, 16))):
+        with T.Kernel(1):
+            x = T.alloc_shared((2, 4, 16), "float32")
+            T.fill(x, 9)
+            T.copy(X[0, 0], x[0, :, :])
+            T.copy(X, x[1, 0:2, 0:5], pad_value=-1)
+            T.copy(x, Y)
+
+    x, expected = integers(random, 2, 5), np.full((2, 4, 16), 9.0)
+    expected[:, :2, :5], expected[1, :2, 5:8] = x, -1
+    assert_array_equal(run(main, x, out_idx=1), expected)
+
+
+def test_the_atomic_mode_lasts_through_branches_and_round_loops(run, random):
+    @T.prim_func
+    def main(X: T.Tensor((3, 64)), Y: T.Tensor((2, 64))):
+        with T.Kernel(2) as b:
+            x = T.alloc_shared(64, "float32")
+            for k in range(3):
+                T.copy(X[k, :], x)
+                T.copy(x, Y[b, :])
+                if b == 0:
+                    T.set_atomic("add")
+                else:
+                    T.set_atomic("max")
+            T.set_atomic_none()
+
+    x, y = integers(random, 3, 64), np.full((2, 64), 100, np.float32)
+    run(main, x, y)
+    assert_array_equal(y, [x.sum(0), x.max(0)])
+
+
+@pytest.mark.targets("reference", "sm_90")
+def test_threads_of_a_simt_function(run, random):
+    @T.prim_func
+    def main(X: T.Tensor((4, 32)), Y: T.Tensor((4, 32))):
+        with T.Kernel(1):
+            x = T.alloc_shared((4, 32), "float32")
+            T.copy(X, x)
+            with T.SimtVF(threads=(32, 4)):
+                column, row, _ = T.get_thread_bindings()
+                Y[row, column] = x[3 - row, column] * T.get_thread_extent(1)
+
+    x = integers(random, 4, 32)
+    assert_array_equal(run(main, x, out_idx=1), 4 * x[::-1])
+
+
+def test_attention_with_a_softmax_in_registers(run, random):
+    """The weights are packed by hand into fractals, which only the addresses that SIMD code walks can tell."""
+    rows, keys, dim = 16, 128, 32
+
+    @T.prim_func
+    def main(
+        Q: T.Tensor((2 * rows, dim), "bfloat16"),
+        K: T.Tensor((keys, dim), "bfloat16"),
+        V: T.Tensor((keys, dim), "bfloat16"),
+        Out: T.Tensor((2 * rows, dim), "float32"),
+    ):
+        with T.Kernel(1):
+            q, k = T.alloc_l1(Q.shape, "bfloat16"), T.alloc_l1(K.shape, "bfloat16")
+            v, p = T.alloc_l1((dim, keys), "bfloat16"), T.alloc_l1((2 * rows, keys), "bfloat16")
+            s, o = T.alloc_l0c(p.shape, "float32"), T.alloc_l0c(Out.shape, "float32")
+            scores, packed = T.alloc_shared((rows, keys), "float32"), T.alloc_shared((rows + 1, keys), "bfloat16")
+            T.annotate_layout({packed: tilewright.layout.make_ascend_compact_nz_layout(packed)})
+            T.copy(Q, q)
+            T.copy(K, k)
+            T.copy(V, v, transpose=True)
+            T.gemm(q, k, s, transpose_B=True, clear_accum=True)
+            T.dual_copy(s, scores)
+            with T.SimdVF():
+                cursor = S.make_ubuf_ptr(packed[0, 0], "bfloat16")
+                for i in range(rows):
+                    even, odd = S.vld2(scores[i, 0], "DINTLV_B32")
+                    peak = S.vdupv(S.vcmax(S.vmax(even, odd)))
+                    even, odd = S.vexpdif(even, peak), S.vexpdif(odd, peak)
+                    total = S.vdupv(S.vcadd(S.vadd(even, odd)))
+                    low, high = (S.vcvt(S.vdiv(x, total), "bfloat16", part=n) for n, x in enumerate((even, odd)))
+                    cursor = S.vsstb(S.vor(low, high), cursor, (rows + 1) << 16 | 1, update=True)
+            T.dual_copy(packed[0:rows, :], p)
+            T.gemm(p, v, o, transpose_B=True, clear_accum=True)
+            T.copy(o, Out)
+
+    q, k, v = (integers(random, n, dim) / 4 for n in (2 * rows, keys, keys))
+    weights = np.exp(q @ k.T)
+    actual = run(main, *(x.astype(ml_dtypes.bfloat16) for x in (q, k, v)), out_idx=3)
+    assert_allclose(actual, weights / weights.sum(1, keepdims=True) @ v, atol=4e-3)
+
+
+# ---- Lane for lane. Each takes two registers and the tile that they came from, and gives one register. ----
+
+
+def merged(a, b, x):
+    kept = S.alloc_var("int32")
+    kept = b
+    kept = S.vadd(a, a, S.pset(32, "PAT_M3"), "MODE_MERGING")
+    return kept
+
+
+def accumulated(a, b, x):
+    sums = S.alloc_local(2, "int32")
+    sums[1] = a
+    before = sums[1]
+    for _ in range(3):
+        S.vmula(sums[1], a, b)
+    return S.vsub(sums[1], before)
+
+
+def walked(a, b, x):
+    cursor = S.make_ubuf_ptr(x[0], "int32")
+    _, cursor = S.vld(cursor, post_inc=8)
+    return S.vld(cursor)
+
+
+def scattered(a, b, x):
+    S.vscatter(a, x[0], S.vci(63, "uint32", "DEC_ORDER"), S.update_mask(10))
+    return S.vld(x[0])
+
+
+def predicate_through_memory(a, b, x):
+    S.pst(x[0], S.vcmps(a, 0))
+    return S.vsel(a, b, S.pld(x[0]))
+
+
+def packed_store(a, b, x):
+    S.vsts(x[0], a, dist="PK_B32")
+    return S.vld(x[0], "UNPK_B16")
+
+
+def histogram(a, b, x):
+    counts = S.alloc_var("uint16")
+    counts = S.vdup(1, "uint16")
+    S.chistv2(counts, T.reinterpret(a, "uint8x256"))
+    return S.vunpack(counts)
+
+
+def padded(values):
+    return np.pad(values, (0, 64 - len(values)))
+
+
+LANE = np.arange(64)
+LANES = {
+    "zeroing": (lambda a, b, x: S.vsub(a, b, S.pset(32, "PAT_VL8")), lambda a, b: padded((a - b)[:8])),
+    "wider mask": (lambda a, b, x: S.vneg(a, S.pset(16, "PAT_VL8")), lambda a, b: padded(-a[:4])),
+    "merging": (merged, lambda a, b: np.where(LANE % 3, b, 2 * a)),
+    "in place": (accumulated, lambda a, b: 3 * a * b),
+    "pointer": (walked, lambda a, b: np.concatenate([a[8:], b[:8]])),
+    "broadcast": (lambda a, b, x: S.vld(x[5], "BRC_B32"), lambda a, b: a[5] + 0 * a),
+    "blocks": (lambda a, b, x: S.vld(x[0], "E2B_B32"), lambda a, b: a[LANE // 8]),
+    "past the end": (lambda a, b, x: S.vld(x[120]), lambda a, b: padded(b[56:])),
+    "gather": (lambda a, b, x: S.vgather2(x[0], S.vabs(a)), lambda a, b: a[abs(a)]),
+    "gather blocks": (lambda a, b, x: S.vgatherb(x[0], S.vdup(32, "uint32")), lambda a, b: a[8 + LANE % 8]),
+    "scatter": (scattered, lambda a, b: np.concatenate([a[:54], a[9::-1]])),
+    "packed store": (packed_store, lambda a, b: a & 0xFFFF),
+    "predicate in memory": (predicate_through_memory, lambda a, b: np.where(a < 0, a, b)),
+    "predicate logic": (
+        lambda a, b, x: S.vsel(a, b, S.pxor(S.vcmp(a, b, op="gt"), S.pset(32, "PAT_H"), S.pset(32))),
+        lambda a, b: np.where((a > b) ^ (LANE < 32), a, b),
+    ),
+    "predicate shuffle": (
+        lambda a, b, x: S.vabs(a, S.pintlv(S.pset(32), S.pset(32, "PAT_ALLF"))[1]),
+        lambda a, b: abs(a) * (LANE % 2 == 0),
+    ),
+    "shifts": (lambda a, b, x: S.vshl(a, b), lambda a, b: np.where(b < 0, a >> abs(b), a << abs(b))),
+    "carry": (
+        lambda a, b, x: S.vaddcs(a, b, S.vaddc(a, b)[0])[1],
+        lambda a, b: a + b + ((a % 2**32 + b % 2**32) >> 32),
+    ),
+    "borrow": (lambda a, b, x: S.vsel(a, b, S.vsubc(a, b)[0]), lambda a, b: np.where(a % 2**32 >= b % 2**32, a, b)),
+    "high product": (lambda a, b, x: S.vmull(a, b)[1], lambda a, b: a * b >> 32),
+    "sum": (lambda a, b, x: S.vcadd(a, S.pset(32, "PAT_Q")), lambda a, b: padded([a[:16].sum()])),
+    "minimum": (lambda a, b, x: S.vcmin(a), lambda a, b: padded([a.min(), a.argmin()])),
+    "block maxima": (lambda a, b, x: S.vcgmax(a), lambda a, b: padded(a.reshape(8, 8).max(1))),
+    "pairs": (lambda a, b, x: S.vcpadd(a), lambda a, b: padded(a[::2] + a[1::2])),
+    "squeeze": (lambda a, b, x: S.vsqz(a, S.vcmps(b, 0)), lambda a, b: padded(a[b < 0])),
+    "prefix count": (lambda a, b, x: S.vusqz(S.vcmps(b, 0)), lambda a, b: (b < 0).cumsum() - (b < 0)),
+    "histogram": (histogram, lambda a, b: 1 + (a.astype(np.int32).view(np.uint8) <= LANE[:, None]).sum(1)),
+    "interleave": (lambda a, b, x: S.vintlv(a, b)[1], lambda a, b: np.stack([a[32:], b[32:]], 1).ravel()),
+    "deinterleave": (lambda a, b, x: S.vdintlv(a, b)[1], lambda a, b: np.concatenate([a[1::2], b[1::2]])),
+    "pack": (lambda a, b, x: S.vunpack(S.vpack(a, 1), 1), lambda a, b: a & 0xFFFF),
+    "select lanes": (lambda a, b, x: S.vselr(a, S.vabs(b)), lambda a, b: a[abs(b)]),
+    "conversions": (
+        lambda a, b, x: S.vcvt(
+            S.vcvt(S.vcvt(S.vmuls(S.vcvt(a, "float32"), 0.5), "float16", part=1), "float32", part=1),
+            "int32",
+            round="ROUND_F",
+        ),
+        lambda a, b: a // 2,
+    ),
+    "saturation": (
+        lambda a, b, x: S.vcvt(S.vcvt(S.vmuls(a, 50), "int8", part=2), "int32", part=2),
+        lambda a, b: (50 * a).clip(-128, 127),
+    ),
+}
+
+
+@only_meaning
+@pytest.mark.parametrize("name", LANES)
+def test_lanes(run, random, name):
+    function, expected = LANES[name]
+    body = function if function.__name__ == "<lambda>" else T.macro(function)
+
+    @T.prim_func
+    def main(X: T.Tensor((128,), "int32"), Y: T.Tensor((64,), "int32")):
+        with T.Kernel(1):
+            x, y = T.alloc_shared(128, "int32"), T.alloc_shared(64, "int32")
+            T.copy(X, x)
+            with T.SimdVF():
+                S.vsts(y[0], body(S.vld(x[0]), S.vld(x[64]), x))
+            T.copy(y, Y)
+
+    x = integers(random, 128, dtype=np.int64)
+    assert_array_equal(run(main, x.astype(np.int32), out_idx=1), expected(x[:64], x[64:]))
+
+
+# ---- Walks over tiles ----
+
+
+@only_meaning
+@pytest.mark.parametrize(
+    ("scheduler", "tiles"),
+    [
+        (T.AscendBatchedTileScheduler, [(0, 9), (0, 9), (0, 9)]),
+        (T.AscendMGroupedTileScheduler, [(0, 5), (0, 0), (6, 9)]),
+        (T.AscendKGroupedTileScheduler, [(0, 9), (0, 0), (0, 9)]),
+    ],
+)
+def test_a_scheduler_visits_each_tile_of_each_group_once(run, scheduler, tiles):
+    @T.prim_func
+    def main(Ends: T.Tensor((3,), "int32"), Visits: T.Tensor((3, 10, 20), "int32")):
+        with T.Kernel(5) as core:
+            sizes = {"block_m": 32, "block_n": 16, "shape_m": 280, "shape_n": 19 * 16}
+            walk = scheduler(**sizes, num_cores=5, num_groups=3, grouped_layout=Ends, alignment=64)
+            walk.init(core)
+            while walk.valid():
+                top, left, _, _ = walk.tile()
+                Visits[walk.get_group_idx(), top // 32, left // 16] += 1
+                walk.next_block()
+
+    visits, expected = np.zeros((2, 3, 10, 20), np.int32)
+    for group, (first, end) in enumerate(tiles):
+        expected[group, first:end, :19] = 1
+    run(main, np.int32([130, 192, 280]), visits)
+    assert_array_equal(visits, expected)
