@@ -317,6 +317,43 @@ static demand demand_of(const tw_order *order, const tw_dependence *d) {
     return result;
 }
 
+/* How many of a loop's first runs leave a statement out, as they do a later stage of a pipeline. */
+static int idle_runs(tw_ir *ir, const tw_stmt *loop, const tw_stmt *stmt) {
+    int runs = 0;
+    for (; stmt->guard && runs < MOST_SLOTS; runs++) {
+        tw_expr *guard = tw_substitute(ir, stmt->guard, loop->vars[0], tw_plus(ir, loop->args[0], runs));
+        if (!tw_prove(ir, tw_unary(ir, TW_NOT, guard)))
+            break;
+    }
+    return runs;
+}
+
+/* Groups finish in order, so one from before a loop needs no wait if each use follows a wait for one of the loop's. */
+static bool is_awaited_inside(const tw_order *order, const tw_dependence *d) {
+    const tw_stmt *loop = order->nodes.items[d->to];
+    if (engine_info(order, d->from_engine)->completion != TW_BY_GROUP || loop->op != TW_FOR || d->from >= d->to)
+        return false;
+    const tw_order *inner = NULL;
+    TW_EACH (body, order->inner)
+        inner = (*body)->owner == d->to ? *body : inner;
+    int first = 0;
+    while (inner && first < inner->nodes.count && inner->nodes.items[first]->engine != d->from_engine)
+        first++;
+    if (!inner || first == inner->nodes.count)
+        return false;
+    for (int i = 0; i < inner->nodes.count; i++) {
+        if (!touches(inner, i, d->to_engine, d->to_buffer))
+            continue;
+        demand use = demand_of(order, d);
+        use.after = tw_time(first + 1, TW_AT_SIGNAL);
+        use.before = tw_time(i, TW_AT_NODE) + idle_runs(order->ir, loop, inner->nodes.items[i]) * tw_run_length(inner);
+        knowledge k = follow(inner, &use, NULL);
+        if (!is_met(&use, &k))
+            return false;
+    }
+    return true;
+}
+
 /* A transfer signals once, to the first task that needs it. From then on that task's stream speaks for it. */
 static void attach_transfers(tw_order *order, demands all) {
     tw_engine listener = order->chip->roles[0].scalar;
@@ -428,7 +465,7 @@ tw_order *tw_order_block(tw_ir *ir, const tw_chip *chip, const tw_scope *scope, 
     TW_EACH (d, dependences) {
         if (d->depth < order->depth)
             TW_PUSH(ir->context, order->passed_out, *d);
-        else if (needs_sync(order, d))
+        else if (needs_sync(order, d) && !is_awaited_inside(order, d))
             TW_PUSH(ir->context, all, demand_of(order, d));
     }
     attach_transfers(order, all);
