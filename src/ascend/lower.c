@@ -221,6 +221,10 @@ static tw_stmt *lower_stmt(tw_ir *ir, tw_stmt *stmt, void *data) {
         return stmt;
     if (stmt->op == TW_COPY && tw_is_transfer(ir, &stmt->regions[0], &stmt->regions[1]))
         return tw_transfer(ir, stmt->regions[0], stmt->regions[1], NULL);
+    /* The author's flags speak of one transfer, and this will take other pipes too. */
+    for (int i = 0; i < 2 && stmt->op == TW_COPY; i++)
+        if (tw_is_off_chip(stmt->regions[i].buffer) && stmt->regions[!i].buffer->space == TW_UB)
+            stmt->regions[!i].buffer->hand_ordered = false;
     if (stmt->op == TW_COPY || stmt->op == TW_FILL)
         stmt = tw_as_parallel(ir, stmt);
     return stmt->op == TW_PARALLEL ? lower_loop(data, stmt, NULL) : lower_scalar(ir, stmt);

@@ -8,11 +8,18 @@
 /* Refuses what the chip cannot do at all. */
 void tw_check_for_ascend(tw_compilation *compilation);
 
-/* Takes over streams that the author wrote: checks the Cube's work and gives it engines, binds the number of the Vector
- * core, and marks the buffers that the author's own flags order. Later passes neither route nor split such a kernel. */
+/* Takes over streams that the author wrote: binds the number of the Vector core, renumbers flags, and marks the buffers
+ * that those order. Later passes do not split such a kernel. */
 void tw_adopt_streams(tw_compilation *compilation);
+/* What tw_route_cube_data does for such a kernel: checks the Cube's work, and gives it engines. */
+void tw_route_cube_stream(tw_compilation *compilation);
 /* The let that gives `var` the number of the Vector core, 0 or 1. */
 tw_stmt *tw_bind_core(tw_ir *ir, tw_var *var);
+
+/* Lets a product read a tile in place where the author first copied it, as from L1 to L0. That move is made anyway.
+ *
+ *     copy x, a[:, k +: 64]; gemm c, x, b    =>    gemm c, a[:, k +: 64], b */
+void tw_forward_operands(tw_compilation *compilation);
 
 /* Joins neighbouring iterations of a plain loop over K, so that each row that it loads fills a line of memory.
  *
@@ -35,6 +42,10 @@ void tw_route_cube_data(tw_compilation *compilation);
  *
  *     for h { let s = m[h]; parallel j { x[h, j] -= s } }    =>    parallel h, j { x[h, j] -= m[h] } */
 void tw_fuse_rows(tw_compilation *compilation);
+
+/* Moves the allocation of a tile that a loop fills row by row to just before that loop. Later passes then see that no
+ * value reaches it from an earlier iteration, and may share its bytes or give it versions. */
+void tw_scope_tiles(tw_compilation *compilation);
 
 /* Moves work on a tile down to where its result is first needed, if that is past the arrival of a product. The Vector
  * cores can then go on with the next iteration while the Cube works.

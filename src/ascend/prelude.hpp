@@ -76,7 +76,7 @@ __aicore__ inline float tw_log(float x) {
 
 // tw_load_fresh: drops the scalar cache's line first.
 template <typename T> __aicore__ inline T tw_load_fresh(__gm__ T *address) {
-    asc_dcci_single((__gm__ void *)address);
+    __asc_aicore::asc_dcci_single((__gm__ void *)address);
     return *address;
 }
 

@@ -25,7 +25,8 @@ typedef struct nest {
 static bool suits_l1(const router *r, const tw_access *access) {
     tw_stmt *stmt = access->stmt;
     const tw_buffer *buffer = access->region.buffer;
-    if (!tw_is_on_squares(&access->region) || !tw_is_inside(r->ir, &access->region) || tw_has_tainted_operand(&r->bound, stmt))
+    if (!tw_is_on_squares(&access->region) || !tw_is_inside(r->ir, &access->region) ||
+        tw_has_tainted_operand(&r->bound, stmt))
         return false;
     if (stmt->op == TW_GEMM)
         return tw_operand_dtype(r->ir, stmt) == buffer->dtype;
@@ -232,7 +233,9 @@ void tw_route_cube_data(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
     find_locals(ir);
     router r = {ir, compilation, tw_find_stream_bound(ir)};
-    if (!tw_contains(ir->body, TW_STREAM)) {
+    if (tw_contains(ir->body, TW_STREAM)) {
+        tw_route_cube_stream(compilation);
+    } else {
         TW_EACH_STMT (stmt, ir->body) {
             choose_spaces(&r, stmt);
             route_block(&r, &stmt->body, NULL);

@@ -81,6 +81,67 @@ static tw_stmt *adopt_cube_work(tw_ir *ir, tw_stmt *stmt, void *compilation) {
     return stmt;
 }
 
+void tw_route_cube_stream(tw_compilation *compilation) {
+    TW_EACH_STMT (kernel, compilation->ir->body)
+        TW_EACH_STMT (stmt, kernel->body)
+            if (stmt->op == TW_STREAM && stmt->stream.role == TW_CUBE)
+                tw_expand(compilation->ir, &stmt->body, adopt_cube_work, compilation);
+}
+
+/* ---- Flags within a core ---- */
+
+static bool is_own_flag(const tw_chip *chip, const tw_stmt *stmt) {
+    return (stmt->op == TW_SIGNAL || stmt->op == TW_WAIT) &&
+           chip->engines[stmt->sync.from].role == chip->engines[stmt->sync.to].role;
+}
+
+/* A bit for each id that it may have; all of them if those have no bound. */
+static uint64_t ids_of(const tw_stmt *event) {
+    tw_interval ids = tw_bounds(event->args[0]);
+    return ids.min < 0 || ids.max > 62 ? UINT64_MAX : (UINT64_C(2) << ids.max) - (UINT64_C(1) << ids.min);
+}
+
+typedef struct {
+    const tw_chip *chip;
+    tw_ir *ir;
+    uint64_t used[TW_ENGINE_COUNT][TW_ENGINE_COUNT];
+    bool fits;
+} flag_ids;
+
+static bool note_ids(tw_stmt *stmt, void *data) {
+    flag_ids *f = data;
+    if (!is_own_flag(f->chip, stmt))
+        return true;
+    uint64_t *used = &f->used[stmt->sync.from][stmt->sync.to];
+    *used |= ids_of(stmt);
+    f->fits &= __builtin_popcountll(*used) <= f->chip->within_stream.ids;
+    return true;
+}
+
+static bool close_gaps(tw_stmt *stmt, void *data) {
+    const flag_ids *f = data;
+    if (is_own_flag(f->chip, stmt)) {
+        uint64_t below = (UINT64_C(1) << tw_bounds(stmt->args[0]).min) - 1;
+        stmt->args[0] =
+            tw_plus(f->ir, stmt->args[0], -__builtin_popcountll(below & ~f->used[stmt->sync.from][stmt->sync.to]));
+    }
+    return true;
+}
+
+/* Authors tend to number all their flags in one series, while the chip has a few ids for each pair of pipes. */
+static bool renumber_flags(const tw_chip *chip, tw_ir *ir, tw_stmt *stream) {
+    flag_ids f = {chip, ir, .fits = true};
+    tw_walk(stream->body, note_ids, &f);
+    if (f.fits)
+        tw_walk(stream->body, close_gaps, &f);
+    return f.fits;
+}
+
+static tw_stmt *drop_flags(tw_ir *ir, tw_stmt *stmt, void *chip) {
+    (void)ir;
+    return is_own_flag(chip, stmt) ? NULL : stmt;
+}
+
 /* ---- Both ---- */
 
 typedef struct {
@@ -93,8 +154,7 @@ static bool adopt_sync(tw_stmt *stmt, void *data) {
     survey *s = data;
     if (stmt->op == TW_BARRIER && stmt->engine == TW_CONTROL)
         stmt->engine = s->scalar;
-    if (stmt->op == TW_SIGNAL)
-        s->has_own_flags |= s->chip->engines[stmt->sync.from].role == s->chip->engines[stmt->sync.to].role;
+    s->has_own_flags |= is_own_flag(s->chip, stmt);
     return true;
 }
 
@@ -106,8 +166,12 @@ static void adopt(tw_compilation *compilation, tw_stmt *stream) {
     if (stream->var_count)
         tw_insert(&stream->body, tw_bind_core(ir, stream->vars[0]));
     stream->var_count = 0;
-    if (stream->stream.role == TW_CUBE)
-        tw_expand(ir, &stream->body, adopt_cube_work, compilation);
+    if (s.has_own_flags && !renumber_flags(compilation->chip, ir, stream)) {
+        tw_note_fallback(compilation, stream->position,
+                         "the chip has too few flags for these ids, so the compiler's own take their place");
+        tw_expand(ir, &stream->body, drop_flags, (void *)compilation->chip);
+        s.has_own_flags = false;
+    }
     /* The author's flags end with the block, and the next block on this core reuses its buffers. */
     if (s.has_own_flags) {
         tw_block body = {0};
@@ -115,13 +179,63 @@ static void adopt(tw_compilation *compilation, tw_stmt *stream) {
         tw_emit(&body, stream->body);
         tw_emit(&body, tw_on(s.scalar, tw_new_stmt(ir, TW_BARRIER, 0, 0, 0)));
     }
-    REQUIRE(ir, !tw_contains(stream->body, TW_WAIT), "the Ascend A2 back end does not take hand-written flags");
+    tw_accesses accesses = tw_accesses_of(ir, stream);
+    const tw_mode *modes = tw_buffer_modes(ir);
+    TW_EACH (access, accesses) {
+        tw_buffer *buffer = access->region.buffer;
+        buffer->hand_ordered = buffer->space == TW_GLOBAL ? modes[buffer->id] & TW_WRITES : s.has_own_flags;
+    }
+    /* A product from L1 promises to order itself against the transfers around it. */
+    TW_EACH (access, accesses)
+        if (access->stmt->op == TW_GEMM && access->stmt->regions[1].buffer->space == TW_L1)
+            access->region.buffer->hand_ordered = false;
+}
+
+typedef struct {
+    const tw_chip *chip;
+    uint64_t used;
+} cross_ids;
+
+static bool note_cross_ids(tw_stmt *stmt, void *data) {
+    cross_ids *c = data;
+    if (stmt->op == TW_SIGNAL && !is_own_flag(c->chip, stmt))
+        c->used |= ids_of(stmt);
+    return true;
+}
+
+/* The author takes the cores of a block to start together, as they do when it is launched by itself. */
+static void meet_at_the_end(tw_compilation *compilation, tw_stmt *stream, int id) {
+    tw_ir *ir = compilation->ir;
+    bool is_cube = stream->stream.role == TW_CUBE;
+    tw_block body = {0};
+    tw_emit(&body, stream->body);
+    ir->here = stream->position;
+    for (tw_op op = TW_SIGNAL; op <= TW_WAIT; op++) {
+        tw_stmt *event = tw_new_stmt(ir, op, 0, op == TW_WAIT ? 2 : 1, 0);
+        bool from_cube = is_cube == (op == TW_SIGNAL);
+        event->sync.from = from_cube ? TW_CUBE_S : TW_VECTOR_S;
+        event->sync.to = from_cube ? TW_VECTOR_S : TW_CUBE_S;
+        event->args[event->arg_count - 1] = tw_index(ir, 0);
+        event->args[0] = tw_index(ir, id);
+        tw_emit(&body, event);
+    }
 }
 
 void tw_adopt_streams(tw_compilation *compilation) {
-    TW_EACH_STMT (stmt, compilation->ir->body)
-        if (stmt->op == TW_STREAM)
-            adopt(compilation, stmt);
+    tw_ir *ir = compilation->ir;
+    cross_ids c = {compilation->chip};
+    tw_walk(ir->body, note_cross_ids, &c);
+    int id = 0;
+    while (id < c.chip->between_streams.ids && c.used >> id & 1)
+        id++;
+    bool loops = tw_bounds(ir->grid[0].extent).max > 1;
+    TW_EACH_STMT (stmt, ir->body) {
+        if (stmt->op != TW_STREAM)
+            continue;
+        adopt(compilation, stmt);
+        if (c.used && loops && id < c.chip->between_streams.ids)
+            meet_at_the_end(compilation, stmt, id);
+    }
 }
 
 static bool give_to_cube(tw_stmt *stmt, void *unused) {

@@ -215,14 +215,28 @@ static void meet(tw_order *order, demand d) {
 
 typedef TW_LIST(demand) demands;
 
+static bool is_left_to_author(const tw_order *order, const tw_dependence *d) {
+    if (d->buffer->space == TW_GLOBAL)
+        return !same_stream(order, d->from_engine, d->to_engine);
+    return d->buffer == d->to_buffer && d->from_engine != d->to_engine &&
+           !engine_info(order, d->from_engine)->is_synchronous && !engine_info(order, d->to_engine)->is_synchronous;
+}
+
 static bool needs_sync(const tw_order *order, const tw_dependence *d) {
     if (d->buffer->space == TW_LOCAL || d->from_engine == TW_CONTROL || d->to_engine == TW_CONTROL)
+        return false;
+    if (d->buffer->hand_ordered && is_left_to_author(order, d))
         return false;
     int ordered_bytes = d->from_engine == d->to_engine ? engine_info(order, d->to_engine)->ordered_bytes : 0;
     if (ordered_bytes && tw_version_bytes(d->buffer) >= ordered_bytes)
         return false;
     return d->buffer->space != TW_FRAGMENT ||
            (d->from_engine != d->to_engine && !engine_info(order, d->from_engine)->is_synchronous);
+}
+
+static bool is_block(const tw_order *order, int node) {
+    const tw_stmt *stmt = order->nodes.items[node];
+    return tw_ops[stmt->op].bodies && !tw_is_task(stmt);
 }
 
 static bool touches(const tw_order *order, int node, tw_engine engine, const tw_buffer *buffer) {
@@ -234,7 +248,7 @@ static bool touches(const tw_order *order, int node, tw_engine engine, const tw_
 
 /* Who knows, once a node is over, of all that the demand's source did to a buffer inside it. */
 static void look_into_source(const tw_order *order, int node, const tw_buffer *buffer, demand *d) {
-    d->have_done = d->will_wait = tw_is_task(order->nodes.items[node]) ? 0 : ~0u >> 1;
+    d->have_done = d->will_wait = is_block(order, node) ? ~0u >> 1 : 0;
     TW_EACH (body, order->inner) {
         const tw_order *inner = *body;
         for (int i = 0; inner->owner == node && i < inner->nodes.count; i++) {
@@ -251,7 +265,7 @@ static void look_into_source(const tw_order *order, int node, const tw_buffer *b
 
 /* The engines whose earlier work a node itself waits for, before `target` touches a buffer inside it. */
 static unsigned look_into_target(const tw_order *order, int node, const tw_buffer *buffer, tw_engine target) {
-    unsigned engines = tw_is_task(order->nodes.items[node]) ? 0 : ~0u;
+    unsigned engines = is_block(order, node) ? ~0u : 0;
     TW_EACH (body, order->inner) {
         const tw_order *inner = *body;
         for (int i = 0; inner->owner == node && i < inner->nodes.count; i++) {
@@ -429,6 +443,27 @@ static void order_body(tw_order *order, const tw_scope *scope, tw_stmt **body, t
     }
 }
 
+/* To its author, a signal to another stream vouches for all the earlier accesses of its own, not for one engine's. One
+ * that follows loads only frees what they read. */
+static void precede_signal(const tw_order *order, int signal, tw_dependences *dependences) {
+    tw_engine from = (tw_engine)order->nodes.items[signal]->sync.from;
+    if (same_stream(order, from, (tw_engine)order->nodes.items[signal]->sync.to) ||
+        engine_info(order, from)->is_synchronous || from == tw_route_engine(order->chip, TW_GLOBAL, TW_UB) ||
+        from == tw_route_engine(order->chip, TW_GLOBAL, TW_L1))
+        return;
+    for (int node = 0; node < signal; node++)
+        TW_EACH (access, order->accesses[node]) {
+            const tw_buffer *buffer = access->region.buffer;
+            const tw_stmt *copy = access->stmt;
+            if (buffer->space == TW_GLOBAL && buffer->hand_ordered && copy->op == TW_COPY && access->engine != from &&
+                same_stream(order, access->engine, from) &&
+                !copy->regions[access->mode == TW_WRITES].buffer->hand_ordered)
+                TW_PUSH(
+                    order->ir->context, *dependences,
+                    (tw_dependence){node, signal, 0, access->engine, from, access->mode, buffer, buffer, order->depth});
+        }
+}
+
 /* Lists the nodes, orders the blocks inside them, and returns the dependences of this block and those further out. */
 static tw_dependences survey(tw_order *order, const tw_scope *scope) {
     tw_ir *ir = order->ir;
@@ -447,8 +482,11 @@ static tw_dependences survey(tw_order *order, const tw_scope *scope) {
         TW_PUSH(ir->context, order->nodes, stmt);
     }
     order->accesses = TW_NEW_ARRAY(ir->context, tw_accesses, order->nodes.count);
-    for (int node = 0; node < order->nodes.count; node++)
+    for (int node = 0; node < order->nodes.count; node++) {
         order->accesses[node] = tw_accesses_of(ir, order->nodes.items[node]);
+        if (order->nodes.items[node]->op == TW_SIGNAL)
+            precede_signal(order, node, &dependences);
+    }
     TW_EACH (inner, order->inner)
         find_passages(order, *inner);
     tw_dependences own = tw_find_dependences(ir, scope, order->nodes.items, order->nodes.count);
