@@ -290,8 +290,18 @@ void tw_hoist_allocations(tw_ir *ir) {
     tw_insert(&ir->body, allocations.first);
 }
 
+static bool refuse_stream(tw_stmt *stmt, void *ir) {
+    if (stmt->op == TW_STREAM)
+        tw_fail(((tw_ir *)ir)->context, stmt->position,
+                "this kernel orders its cores by hand, which a GPU cannot follow"
+                "\twrite it as one sequential program, or use an Ascend target");
+    return true;
+}
+
 void tw_normalise(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
+    if (compilation->chip->family == TW_FAMILY_CUDA)
+        tw_walk(ir->body, refuse_stream, ir);
     tw_expand_all(ir, &ir->body, remove_guard, NULL);
     tw_walk(ir->body, flatten_nests, ir);
     tw_expand_all(ir, &ir->body, structure_loop, compilation);

@@ -1,168 +1,176 @@
-/* Starts from the program as written. Each round tries delaying, by one stage, every task that its stream waits for,
- * along with whatever must then follow, and keeps the delay that shortens the interval most. It stops at the bound that
- * the busiest engine sets, or when nothing helps. Every candidate is made legal first, so costs cannot make it wrong.
- */
+/* A schedule is one number for each task, its key: the stage times STEP, plus where it stands in the step. It is legal
+ * if each task's key, plus the distance times STEP, is above those of the tasks that it follows. A move gives a new key
+ * to a task of the critical circuit and drags along whatever must follow or precede it, so every candidate is legal
+ * and costs cannot make it wrong. The search takes moves that lose nothing, and now and then one that loses a little.
+ * Its random numbers are its own, so the result is the same each time. */
 #include "schedule/modulo.h"
 
 #include "base/integer.h"
+#include "schedule/interval.h"
 
 #include <string.h>
 
-enum { WARM_STEPS = 12, MEASURED_STEPS = 12, MOST_ROUNDS = 16, MOST_TASKS = 256, LEAST_GAIN_PERCENT = 2 };
+enum { STEP = 1 << 20, MOST_TASKS = 256, MOST_WORK = 120000, MOST_MOVES_PER_TASK = 150, PATIENCE = 40 };
+
+typedef struct {
+    int *keys;
+    int64_t interval;
+} candidate;
 
 typedef struct {
     const tw_loop_problem *problem;
-    int *first_into; /* precedences, sorted by their target: those of task t start here */
-    tw_precedence *sorted;
-    int64_t *finish; /* by step and task */
-} solver;
+    tw_timer *timer;
+    int count, gap; /* between neighbouring keys, once spaced out */
+    int *stages, *order;
+    uint64_t random;
+} searcher;
 
-/* Raises stages until every task follows what it depends on. False if that needs too many. */
-static bool make_legal(const tw_loop_problem *problem, int *stages) {
+tw_precedence tw_precedence_between(const tw_loop_problem *problem, int from, tw_engine from_engine, int to,
+                                    tw_engine to_engine) {
+    tw_precedence result = {from, to, .cycles = problem->costs[from].duration + problem->costs[from].latency};
+    if (from_engine == TW_CONTROL || to_engine == TW_CONTROL || from_engine == to_engine)
+        return result;
+    const tw_event_info *events = tw_events_between(problem->chip, from_engine, to_engine);
+    result.cycles += events ? events->latency : 0;
+    result.blocked = !events || events->blocks_stream ? to_engine : TW_CONTROL;
+    return result;
+}
+
+static int random_below(searcher *s, int limit) {
+    s->random = s->random * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+    return (int)((s->random >> 33) % (uint64_t)limit);
+}
+
+static bool move_to(int *key, int value, bool later) {
+    bool moves = later ? *key < value : *key > value;
+    *key = moves ? value : *key;
+    return moves;
+}
+
+/* Moves the others in the same direction until the schedule is legal. False if that needs too many stages. */
+static bool drag(const searcher *s, int *keys, bool later) {
     for (bool changed = true; changed;) {
         changed = false;
-        TW_EACH (p, problem->precedences) {
-            int least = p->same_stage ? stages[p->from] : stages[p->from] - p->distance + (p->from >= p->to);
-            int *low = stages[p->to] < least ? &stages[p->to] : NULL;
-            if (!low && p->same_stage && stages[p->from] < stages[p->to]) {
-                low = &stages[p->from];
-                least = stages[p->to];
-            }
-            if (low && least >= problem->stage_limit)
+        for (int i = 0; i < s->problem->precedences.count; i++) {
+            const tw_precedence *p = &s->problem->precedences.items[later ? i : s->problem->precedences.count - 1 - i];
+            int slack = (int)tw_smaller(p->distance, s->problem->stage_limit) * STEP - 1, *from = &keys[p->from],
+                *to = &keys[p->to];
+            changed |= later ? move_to(to, *from - slack, true) : move_to(from, *to + slack, false);
+            if (p->same_stage)
+                changed |= later ? move_to(from, *to / STEP * STEP, true)
+                                 : move_to(to, (int)tw_floor_quotient(*from, STEP) * STEP + STEP - 1, false);
+            if (*from < 0 || *to >= s->problem->stage_limit * STEP)
                 return false;
-            if (low)
-                *low = least;
-            changed |= low != NULL;
         }
     }
     return true;
 }
 
-/* For how long after it starts a task keeps its stream from issuing the next. */
-static int64_t overflow_cycles(const tw_loop_problem *problem, int task) {
-    const tw_task_cost *cost = &problem->costs[task];
-    int64_t depth = problem->chip->within_stream.queue_depth;
-    return depth && cost->instructions > depth ? cost->duration - cost->duration / cost->instructions * depth : 0;
+/* Sets s->stages and s->order, and spaces the keys out again. The order is nearly sorted from the last call. */
+static void decode(searcher *s, int *keys) {
+    for (int i = 1; i < s->count; i++) {
+        int task = s->order[i], at = i;
+        for (; at > 0 && keys[s->order[at - 1]] % STEP > keys[task] % STEP; at--)
+            s->order[at] = s->order[at - 1];
+        s->order[at] = task;
+    }
+    for (int i = 0; i < s->count; i++) {
+        int task = s->order[i];
+        s->stages[task] = keys[task] / STEP;
+        keys[task] = s->stages[task] * STEP + (i + 1) * s->gap;
+    }
 }
 
-/* The interval, times MEASURED_STEPS, by running the schedule. */
-static int64_t measure(const solver *s, const int *stages) {
-    const tw_loop_problem *problem = s->problem;
-    const tw_engine_info *engines = problem->chip->engines;
-    int64_t issue[TW_ROLE_COUNT] = {0}, idle[TW_ENGINE_COUNT] = {0}, latest = 0, warm = 0;
-    int count = problem->task_count;
-    for (int step = 0; step < WARM_STEPS + MEASURED_STEPS; step++) {
-        for (int task = 0; task < count; task++) {
-            const tw_task_cost *cost = &problem->costs[task];
-            int64_t start = 0;
-            for (const tw_precedence *p = &s->sorted[s->first_into[task]]; p < &s->sorted[s->first_into[task + 1]];
-                 p++) {
-                int then = step - (p->distance + stages[task] - stages[p->from]);
-                int64_t ready = then >= 0 ? s->finish[then * count + p->from] + p->latency : 0;
-                int64_t *held = p->blocked != TW_CONTROL ? &issue[engines[p->blocked].role] : &start;
-                *held = tw_larger(*held, ready);
+static void assign(const searcher *s, candidate *to, const candidate *from) {
+    memcpy(to->keys, from->keys, (size_t)s->count * sizeof(int));
+    to->interval = from->interval;
+}
+
+/* Whether the move is legal and its interval at most `limit`. */
+static bool try_move(searcher *s, const candidate *from, int task, int key, int64_t limit, candidate *trial) {
+    if (key < 0 || key >= s->problem->stage_limit * STEP)
+        return false;
+    assign(s, trial, from);
+    trial->keys[task] = key;
+    if (!drag(s, trial->keys, key > from->keys[task]))
+        return false;
+    decode(s, trial->keys);
+    trial->interval = tw_interval_of(s->timer, s->stages, s->order, limit);
+    return trial->interval <= limit;
+}
+
+/* Just before or just after another task, within a step of where the task is now. */
+static int random_key(searcher *s, const candidate *now, int task, int other) {
+    int key = now->keys[task] / STEP * STEP + now->keys[other] % STEP + (random_below(s, 2) ? s->gap : -s->gap) / 2;
+    return random_below(s, 2) ? key : key + (key < now->keys[task] ? STEP : -STEP);
+}
+
+static void search(searcher *s, tw_context *context, candidate *best, candidate *now, candidate *trial) {
+    int *critical = TW_NEW_ARRAY(context, int, s->count), critical_count = tw_critical_tasks(s->timer, critical);
+    int moves = (int)tw_smaller(MOST_MOVES_PER_TASK * (int64_t)s->count, MOST_WORK / (s->count + s->problem->precedences.count));
+    assign(s, now, best);
+    for (int move = 0, idle = 0; move < moves && best->interval > tw_lower_bound(s->timer); move++, idle++) {
+        int task = critical_count ? critical[random_below(s, critical_count)] : 0;
+        int other = critical_count && random_below(s, 4) ? critical[random_below(s, critical_count)] : random_below(s, s->count);
+        bool is_stuck = idle > PATIENCE;
+        if (!try_move(s, now, task, random_key(s, now, task, other), is_stuck ? best->interval * 5 / 4 : now->interval, trial))
+            continue;
+        idle = is_stuck || trial->interval < now->interval ? 0 : idle;
+        assign(s, now, trial);
+        critical_count = tw_critical_tasks(s->timer, critical);
+        if (now->interval < best->interval)
+            assign(s, best, now);
+    }
+}
+
+/* Stages cost memory and steps, and a changed order lengthens lives. */
+static int64_t disorder_of(const searcher *s, const int *keys) {
+    int64_t disorder = 0;
+    for (int task = 0; task < s->count; task++) {
+        disorder += (int64_t)(keys[task] / STEP) * s->count;
+        for (int earlier = 0; earlier < task; earlier++)
+            disorder += keys[earlier] % STEP > keys[task] % STEP;
+    }
+    return disorder;
+}
+
+/* Takes back each move that gains nothing: a task returns to the side of a neighbour in the program, or of its step. */
+static void tidy(searcher *s, candidate *best, candidate *trial) {
+    int64_t least = disorder_of(s, best->keys);
+    for (int64_t before = least + 1, round = 0; least < before && least && round < 4; round++) {
+        before = least;
+        for (int task = 0; task < s->count; task++)
+            for (int choice = 0; choice < 6; choice++) {
+                int stage = best->keys[task] / STEP - choice / 3, side = choice % 3 - 1, other = task + side;
+                int place = other < 0 ? s->gap / 2
+                            : other == s->count ? STEP - s->gap / 2
+                                                : best->keys[other] % STEP - side * s->gap / 2;
+                if (try_move(s, best, task, stage * STEP + place, best->interval, trial) &&
+                    disorder_of(s, trial->keys) < least) {
+                    least = disorder_of(s, trial->keys);
+                    assign(s, best, trial);
+                }
             }
-            for (int e = 0; e < TW_ENGINE_COUNT; e++)
-                if (cost->busy[e])
-                    start = tw_larger(start, tw_larger(idle[e], issue[engines[e].role]));
-            for (int e = 0; e < TW_ENGINE_COUNT; e++)
-                if (cost->busy[e])
-                    *(engines[e].is_synchronous ? &issue[engines[e].role] : &idle[e]) = start + cost->busy[e];
-            for (int e = 0; e < TW_ENGINE_COUNT && overflow_cycles(problem, task); e++)
-                if (cost->busy[e])
-                    issue[engines[e].role] = tw_larger(issue[engines[e].role], start + overflow_cycles(problem, task));
-            s->finish[step * count + task] = start + cost->duration + cost->latency;
-            latest = tw_larger(latest, s->finish[step * count + task]);
-        }
-        if (step == WARM_STEPS - 1)
-            warm = latest;
     }
-    return latest - warm;
 }
 
-static int64_t resource_bound(const tw_loop_problem *problem) {
-    int64_t bound = 0;
-    for (int e = 0; e < TW_ENGINE_COUNT; e++) {
-        int64_t busy = 0;
-        for (int task = 0; task < problem->task_count; task++)
-            busy += problem->costs[task].busy[e];
-        bound = tw_larger(bound, busy);
-    }
-    return bound * MEASURED_STEPS;
-}
-
-static solver new_solver(tw_context *context, const tw_loop_problem *problem) {
-    int count = problem->task_count, next = 0;
-    solver s = {problem, TW_NEW_ARRAY(context, int, count + 1),
-                TW_NEW_ARRAY(context, tw_precedence, problem->precedences.count + 1),
-                TW_NEW_ARRAY(context, int64_t, (WARM_STEPS + MEASURED_STEPS) * count)};
+tw_schedule tw_modulo_schedule(tw_context *context, const tw_loop_problem *problem) {
+    int count = problem->task_count;
+    searcher s = {problem, tw_new_timer(context, problem), count, STEP / (count + 1),
+                  TW_NEW_ARRAY(context, int, count), TW_NEW_ARRAY(context, int, count)};
+    candidate best, now, trial, *all[] = {&best, &now, &trial};
+    for (int i = 0; i < TW_COUNT(all); i++)
+        all[i]->keys = TW_NEW_ARRAY(context, int, count);
     for (int task = 0; task < count; task++) {
-        TW_EACH (p, problem->precedences)
-            if (p->to == task)
-                s.sorted[next++] = *p;
-        s.first_into[task + 1] = next;
+        s.order[task] = task;
+        best.keys[task] = (task + 1) * s.gap;
     }
-    return s;
-}
-
-static bool is_waited_for(const solver *s, int task) {
-    for (int i = s->first_into[task]; i < s->first_into[task + 1]; i++)
-        if ((s->sorted[i].blocked != TW_CONTROL || overflow_cycles(s->problem, task)) && s->sorted[i].distance == 0)
-            return true;
-    return false;
-}
-
-static bool try_stage(const tw_loop_problem *problem, const int *stages, int task, int stage, int *trial) {
-    memcpy(trial, stages, (size_t)problem->task_count * sizeof(int));
-    trial[task] = stage;
-    return stage < problem->stage_limit && make_legal(problem, trial);
-}
-
-/* A task that runs a stage before all its users only holds memory for longer, unless a stream waits for it. */
-static void sink(const solver *s, int *stages, int *trial, int64_t interval) {
-    const tw_loop_problem *problem = s->problem;
-    for (int task = problem->task_count - 1; task >= 0; task--) {
-        int stage = problem->stage_limit;
-        TW_EACH (p, problem->precedences)
-            if (p->from == task && p->distance == 0)
-                stage = (int)tw_smaller(stage, p->blocked == TW_CONTROL ? stages[p->to] : 0);
-        if (stage > stages[task] && try_stage(problem, stages, task, stage, trial) && measure(s, trial) <= interval)
-            memcpy(stages, trial, (size_t)problem->task_count * sizeof(int));
+    best.interval = tw_interval_of(s.timer, s.stages, s.order, TW_INFINITE);
+    if (count <= MOST_TASKS) {
+        search(&s, context, &best, &now, &trial);
+        tidy(&s, &best, &trial);
+        decode(&s, best.keys);
     }
-}
-
-int64_t tw_measure_schedule(tw_context *context, const tw_loop_problem *problem, const int *stages) {
-    solver s = new_solver(context, problem);
-    return measure(&s, stages);
-}
-
-int *tw_modulo_schedule(tw_context *context, const tw_loop_problem *problem) {
-    int count = problem->task_count;
-    int *stages = TW_NEW_ARRAY(context, int, count), *trial = TW_NEW_ARRAY(context, int, count);
-    if (count > MOST_TASKS)
-        return stages;
-    solver s = new_solver(context, problem);
-    int64_t interval = measure(&s, stages), bound = resource_bound(problem);
-    int round = 0;
-    for (; round < MOST_ROUNDS && interval > bound; round++) {
-        int best = -1;
-        int64_t to_beat = interval * (100 - LEAST_GAIN_PERCENT) / 100;
-        for (int task = 0; task < count; task++) {
-            if (!is_waited_for(&s, task) || !try_stage(problem, stages, task, stages[task] + 1, trial))
-                continue;
-            int64_t measured = measure(&s, trial);
-            if (measured < to_beat) {
-                to_beat = measured;
-                best = task;
-            }
-        }
-        if (best < 0)
-            break;
-        interval = to_beat;
-        stages[best]++;
-        make_legal(problem, stages);
-    }
-    if (round)
-        sink(&s, stages, trial, interval);
-    return stages;
+    int64_t bound = tw_lower_bound(s.timer);
+    return (tw_schedule){s.stages, s.order, best.interval, bound, best.interval == bound ? TW_OPTIMAL : TW_UNPROVED};
 }

@@ -4,9 +4,10 @@
 #include "analysis/dependence.h"
 #include "base/integer.h"
 #include "schedule/cost.h"
+#include "schedule/interval.h"
 #include "schedule/passes.h"
 
-enum { SMALL_SHARE = 128, TOLERANCE_PERCENT = 2 };
+enum { SMALL_SHARE = 128, TOLERANCE_PERCENT = 2, TRIPS_PER_STAGE = 3 };
 
 typedef struct {
     tw_compilation *compilation;
@@ -20,7 +21,8 @@ typedef struct {
     tw_block allocations; /* that stay in the loop */
     tw_block on_chip;     /* the other allocations */
     int *limits;          /* by buffer: the versions that it may have here */
-    int *stages;
+    bool has_own_flags;
+    const int *stages, *order;
 } pipeliner;
 
 /* ---- The problem ---- */
@@ -80,11 +82,43 @@ static bool is_free_let(pipeliner *p, tw_stmt *stmt) {
     return true;
 }
 
-static tw_engine blocked_by(const tw_chip *chip, const tw_dependence *d) {
-    if (d->from_engine == TW_CONTROL || d->to_engine == TW_CONTROL || d->from_engine == d->to_engine)
-        return TW_CONTROL;
-    const tw_event_info *events = tw_events_between(chip, d->from_engine, d->to_engine);
-    return !events || events->blocks_stream ? d->to_engine : TW_CONTROL;
+/* An effect that no access shows, such as an assert, keeps its place among the others. */
+static bool look_for_effect(tw_stmt *stmt, void *found) {
+    *(bool *)found |= !stmt->region_count && !tw_ops[stmt->op].bodies && stmt->op != TW_LET && stmt->op != TW_CLOCK;
+    return true;
+}
+
+static bool has_hidden_effect(tw_stmt *task) {
+    bool found = false;
+    look_for_effect(task, &found);
+    tw_walk(task->body, look_for_effect, &found);
+    tw_walk(task->otherwise, look_for_effect, &found);
+    return found;
+}
+
+/* Tasks that must run as they are written. The author's own flags do not say what they protect. On threads, another
+ * order would lengthen lives in registers, which the problem does not count. */
+static bool keeps_its_place(const pipeliner *p, tw_stmt *task) {
+    const tw_chip *chip = p->compilation->chip;
+    return p->has_own_flags || has_hidden_effect(task) ||
+           (task->engine != TW_CONTROL ? tw_role_of(chip, task->engine)->is_simt && task->op != TW_COPY
+                                       : chip->roles[0].is_simt);
+}
+
+static void state_tasks(pipeliner *p, tw_loop_problem *problem, tw_task_cost *costs) {
+    tw_context *context = p->ir->context;
+    for (int to = 0, last_kept = -1; to < p->tasks.count; to++) {
+        costs[to] = tw_estimate_cost(p->ir, problem->chip, p->tasks.items[to]);
+        if (keeps_its_place(p, p->tasks.items[to])) {
+            if (last_kept >= 0)
+                TW_PUSH(context, problem->precedences, (tw_precedence){last_kept, to, .same_stage = true});
+            last_kept = to;
+        }
+        for (int from = 0; from < to; from++)
+            if (uses_result_of(p->tasks.items[to], p->tasks.items[from]))
+                TW_PUSH(context, problem->precedences,
+                        (tw_precedence){from, to, .cycles = costs[from].duration, .same_stage = true});
+    }
 }
 
 static tw_loop_problem state_problem(pipeliner *p, const tw_scope *scope) {
@@ -92,25 +126,23 @@ static tw_loop_problem state_problem(pipeliner *p, const tw_scope *scope) {
     const tw_chip *chip = p->compilation->chip;
     tw_task_cost *costs = TW_NEW_ARRAY(context, tw_task_cost, p->tasks.count);
     tw_loop_problem problem = {chip, p->tasks.count, p->loop->loop.stages, costs};
-    for (int to = 0; to < p->tasks.count; to++) {
-        costs[to] = tw_estimate_cost(p->ir, chip, p->tasks.items[to]);
-        for (int from = 0; from < to; from++)
-            if (uses_result_of(p->tasks.items[to], p->tasks.items[from]))
-                TW_PUSH(context, problem.precedences, (tw_precedence){from, to, .same_stage = true});
-    }
+    state_tasks(p, &problem, costs);
     tw_dependences dependences = tw_find_dependences(p->ir, scope, p->tasks.items, p->tasks.count);
     TW_EACH (d, dependences) {
-        bool in_registers = d->buffer->space == TW_FRAGMENT || d->buffer->space == TW_LOCAL;
         /* A round trip through a mailbox is long, and its stages hold no memory on the chip. */
         if (chip->memories[d->buffer->space].is_mailbox)
             problem.stage_limit = (int)tw_larger(problem.stage_limit, p->limits[d->buffer->id]);
-        int distance = d->distance ? (int)tw_larger(d->distance, p->limits[d->buffer->id]) : 0;
-        bool crosses = chip->engines[d->from_engine].role != chip->engines[d->to_engine].role;
-        if (d->from != d->to && d->depth == scope->depth)
-            TW_PUSH(context, problem.precedences,
-                    (tw_precedence){d->from, d->to, distance, blocked_by(chip, d), in_registers, d->buffer,
-                                    crosses ? chip->between_streams.latency : 0});
+        if (d->from == d->to || d->depth != scope->depth)
+            continue;
+        tw_precedence precedence = tw_precedence_between(&problem, d->from, d->from_engine, d->to, d->to_engine);
+        precedence.distance = d->distance ? (int)tw_larger(d->distance, p->limits[d->buffer->id]) : 0;
+        precedence.same_stage = d->buffer->space == TW_FRAGMENT || d->buffer->space == TW_LOCAL;
+        precedence.buffer = d->buffer;
+        TW_PUSH(context, problem.precedences, precedence);
     }
+    /* A short loop would spend its time filling and draining. */
+    int64_t trips = tw_bounds(tw_trip_count(p->ir, p->loop)).max;
+    problem.stage_limit = (int)tw_smaller(problem.stage_limit, 1 + tw_larger(trips, 0) / TRIPS_PER_STAGE);
     return problem;
 }
 
@@ -150,23 +182,21 @@ static void try_one_version(pipeliner *p, tw_loop_problem *problem, const tw_buf
             precedence.distance = 1;
         TW_PUSH(p->ir->context, trial.precedences, precedence);
     }
-    if (tw_measure_schedule(p->ir->context, &trial, p->stages) > slowest)
+    if (tw_interval_of(tw_new_timer(p->ir->context, &trial), p->stages, p->order, slowest) > slowest)
         return;
     *problem = trial;
     p->limits[buffer->id] = 1;
 }
 
 /* Where memory that is saved buys larger tiles, a buffer that can be refilled during other work needs no versions. */
-static void trim_versions(pipeliner *p, const tw_accesses *accesses, tw_loop_problem *problem) {
-    int64_t slowest = 0;
+static void trim_versions(pipeliner *p, const tw_accesses *accesses, tw_loop_problem *problem, int64_t interval) {
+    int64_t slowest = interval * (100 + TOLERANCE_PERCENT) / 100;
     for (int id = 0; id < p->buffer_count; id++) {
         const tw_buffer *buffer = p->ir->buffers.items[id];
         const tw_memory *memory = &problem->chip->memories[buffer->space];
         if (p->limits[id] == 1 || !memory->ample_tiles || tw_version_bytes(buffer) * SMALL_SHARE <= memory->capacity ||
             versions_for(p, accesses, buffer) == 1)
             continue;
-        if (!slowest)
-            slowest = tw_measure_schedule(p->ir->context, problem, p->stages) * (100 + TOLERANCE_PERCENT) / 100;
         try_one_version(p, problem, buffer, slowest);
     }
 }
@@ -265,11 +295,6 @@ static void skew(pipeliner *p, tw_block *body, int last_stage) {
     loop->args = steps->args;
     /* One step now holds parts of several blocks, whose stages may meet in global memory from step to step. */
     loop->loop.independent = false;
-    tw_emit(body, p->allocations.first);
-    for (int i = 0; i < p->tasks.count; i++) {
-        p->tasks.items[i]->next = NULL;
-        tw_emit(body, p->tasks.items[i]);
-    }
 }
 
 static bool spans_stages(pipeliner *p, const tw_accesses *accesses, const tw_buffer *buffer) {
@@ -289,6 +314,7 @@ static void pipeline(pipeliner *p, const tw_scope *scope, tw_block *lifted) {
     tw_ir *ir = p->ir;
     ir->here = p->loop->position;
     find_limits(p);
+    p->has_own_flags = tw_contains(p->loop->body, TW_SIGNAL) || tw_contains(p->loop->body, TW_WAIT);
     TW_EACH_STMT (stmt, p->loop->body) {
         if (is_free_let(p, stmt))
             tw_emit(&p->lets, tw_let(ir, stmt->vars[0], stmt->args[0]));
@@ -299,30 +325,36 @@ static void pipeline(pipeliner *p, const tw_scope *scope, tw_block *lifted) {
                     tw_alloc(ir, stmt->regions[0].buffer));
     }
     tw_loop_problem problem = state_problem(p, scope);
-    problem.stage_limit = (int)tw_smaller(problem.stage_limit, tw_bounds(tw_trip_count(ir, p->loop)).max);
-    /* The author's own flags say nothing of what they protect, so nothing may move across them. */
-    if (tw_contains(p->loop->body, TW_SIGNAL) || tw_contains(p->loop->body, TW_WAIT))
-        problem.stage_limit = 1;
-    p->stages = tw_modulo_schedule(ir->context, &problem);
+    tw_schedule schedule = tw_modulo_schedule(ir->context, &problem);
+    if (p->compilation->options.z3_library)
+        tw_improve_exactly(ir->context, &problem, p->compilation->options.z3_library, TW_EXACT_BUDGET, &schedule);
+    p->stages = schedule.stages;
+    p->order = schedule.order;
     int last_stage = 0;
     for (int i = 0; i < p->tasks.count; i++)
         last_stage = (int)tw_larger(last_stage, p->stages[i]);
+    TW_PUSH(ir->context, p->compilation->program->pipelines,
+            (tw_pipeline_report){p->loop->position.line, last_stage + 1, schedule.interval, schedule.lower_bound, schedule.proof});
 
     tw_block body = {0};
     tw_accesses *accesses = TW_NEW_ARRAY(ir->context, tw_accesses, p->tasks.count);
     for (int task = 0; task < p->tasks.count; task++)
         accesses[task] = tw_accesses_of(ir, p->tasks.items[task]);
-    trim_versions(p, accesses, &problem);
+    trim_versions(p, accesses, &problem, schedule.interval);
     tw_emit(&body, give_versions(p, accesses));
-    if (last_stage) {
-        /* A value that passes from stage to stage now outlives the step. */
-        TW_EACH_STMT (alloc, p->on_chip.first) {
-            tw_buffer *buffer = alloc->regions[0].buffer;
-            tw_emit(spans_stages(p, accesses, buffer) ? lifted : &p->allocations, tw_alloc(ir, buffer));
-        }
+    /* A value that passes from stage to stage now outlives the step. */
+    TW_EACH_STMT (alloc, p->on_chip.first) {
+        tw_buffer *buffer = alloc->regions[0].buffer;
+        tw_emit(spans_stages(p, accesses, buffer) ? lifted : &p->allocations, tw_alloc(ir, buffer));
+    }
+    if (last_stage)
         skew(p, &body, last_stage);
-    } else {
-        tw_emit(&body, p->loop->body);
+    else
+        tw_emit(&body, p->lets.first);
+    tw_emit(&body, p->allocations.first);
+    for (int i = 0; i < p->tasks.count; i++) {
+        p->tasks.items[schedule.order[i]]->next = NULL;
+        tw_emit(&body, p->tasks.items[schedule.order[i]]);
     }
     p->loop->body = body.first;
 }
