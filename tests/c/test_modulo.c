@@ -25,7 +25,7 @@ static bool is_legal(const tw_loop_problem *problem, const int *stages, const in
 
 static int64_t best_of_all(tw_context *context, const tw_loop_problem *problem) {
     tw_timer *timer = tw_new_timer(context, problem);
-    int64_t best = TW_INFINITE;
+    int64_t best = INT32_MAX;
     for (int code = 0; code < 1 << 4 * MOST; code++) {
         int stages[MOST], order[MOST];
         for (int i = 0; i < MOST; i++) {
@@ -57,7 +57,7 @@ static void large_loops_are_legal(tw_context *context) {
         CHECK(is_legal(&problem, schedule.stages, schedule.order));
         CHECK(schedule.lower_bound <= schedule.interval);
         CHECK(schedule.interval ==
-              tw_interval_of(tw_new_timer(context, &problem), schedule.stages, schedule.order, TW_INFINITE));
+              tw_interval_of(tw_new_timer(context, &problem), schedule.stages, schedule.order, INT32_MAX));
     }
 }
 
