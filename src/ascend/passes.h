@@ -16,6 +16,11 @@ void tw_route_cube_stream(tw_compilation *compilation);
 /* The let that gives `var` the number of the Vector core, 0 or 1. */
 tw_stmt *tw_bind_core(tw_ir *ir, tw_var *var);
 
+/* Waits, at the end of a block, for the author's signals that nothing else has waited for.
+ *
+ *     signal 0; for k { wait 0; signal 0 }    =>    signal 0; for k { wait 0; signal 0 }; wait 0 */
+void tw_take_leftover_flags(tw_compilation *compilation);
+
 /* Lets a product read a tile in place where the author first copied it, as from L1 to L0. That move is made anyway.
  *
  *     copy x, a[:, k +: 64]; gemm c, x, b    =>    gemm c, a[:, k +: 64], b */

@@ -4,6 +4,7 @@
 #include "ascend/cube_moves.h"
 #include "ascend/passes.h"
 #include "lower/passes.h"
+#include "schedule/passes.h"
 
 tw_stmt *tw_bind_core(tw_ir *ir, tw_var *var) {
     /* The remainder tells index arithmetic the range. */
@@ -211,13 +212,9 @@ static void meet_at_the_end(tw_compilation *compilation, tw_stmt *stream, int id
     tw_emit(&body, stream->body);
     ir->here = stream->position;
     for (tw_op op = TW_SIGNAL; op <= TW_WAIT; op++) {
-        tw_stmt *event = tw_new_stmt(ir, op, 0, op == TW_WAIT ? 2 : 1, 0);
         bool from_cube = is_cube == (op == TW_SIGNAL);
-        event->sync.from = from_cube ? TW_CUBE_S : TW_VECTOR_S;
-        event->sync.to = from_cube ? TW_VECTOR_S : TW_CUBE_S;
-        event->args[event->arg_count - 1] = tw_index(ir, 0);
-        event->args[0] = tw_index(ir, id);
-        tw_emit(&body, event);
+        tw_emit(&body, tw_new_event(ir, op, from_cube ? TW_CUBE_S : TW_VECTOR_S, from_cube ? TW_VECTOR_S : TW_CUBE_S,
+                                    tw_index(ir, id)));
     }
 }
 

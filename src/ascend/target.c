@@ -12,6 +12,7 @@ const tw_pass *tw_ascend_passes(void) {
         {"normalise", tw_normalise},
         {"split-values", tw_split_values},
         {"adopt-streams", tw_adopt_streams},
+        {"take-leftover-flags", tw_take_leftover_flags},
         {"forward-operands", tw_forward_operands},
         {"widen-loads", tw_widen_loads},
         {"order-grid", loop_over_grid},

@@ -21,6 +21,8 @@ void tw_plan_memory(tw_compilation *compilation);
  * and that no other already implies. Events that must start set are signalled at the start and waited for at the end.
  * A TW_BY_TRANSFER task is followed directly by the signal that it carries. */
 void tw_insert_sync(tw_compilation *compilation);
+/* A signal, or a wait for phase 0. */
+tw_stmt *tw_new_event(tw_ir *ir, tw_op op, tw_engine from, tw_engine to, tw_expr *id);
 
 /* Makes the body the allocations followed by one stream per role in use, each with its own tasks and a copy of the
  * control around them. A signal goes to the stream of `from`, a wait to that of `to`. A barrier that drains a whole

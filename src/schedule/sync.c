@@ -20,7 +20,7 @@ static void list_orders(inserter *s, tw_order *order) {
         list_orders(s, *inner);
 }
 
-static tw_stmt *event_stmt(tw_ir *ir, tw_op op, tw_engine from, tw_engine to, tw_expr *id) {
+tw_stmt *tw_new_event(tw_ir *ir, tw_op op, tw_engine from, tw_engine to, tw_expr *id) {
     tw_stmt *stmt = tw_new_stmt(ir, op, 0, op == TW_WAIT ? 2 : 1, 0);
     stmt->sync.from = (int)from;
     stmt->sync.to = (int)to;
@@ -42,8 +42,8 @@ static tw_stmt *ring_stmt(const tw_order *order, const tw_link *event, tw_op op,
     tw_ir *ir = order->ir;
     int ids = tw_ids_of(order->chip, event);
     tw_expr *run = tw_plus(ir, now, tw_floor_remainder(-lag, INT64_C(2) * ids));
-    tw_stmt *stmt = event_stmt(ir, op, event->from, event->to,
-                               tw_simplify(ir, tw_plus(ir, tw_modulo(ir, run, ids), event->first_id)));
+    tw_stmt *stmt = tw_new_event(ir, op, event->from, event->to,
+                                 tw_simplify(ir, tw_plus(ir, tw_modulo(ir, run, ids), event->first_id)));
     if (op == TW_SIGNAL)
         stmt->sync.fence = event->fence;
     else if (tw_events_between(order->chip, event->from, event->to)->kind == TW_EVENT_PHASE)
@@ -119,8 +119,8 @@ static void emit_receiver(const tw_order *order, const tw_link *link, tw_expr *n
     } else if (link->kind == TW_LINK_HANDSHAKE) {
         for (int back = 0; back < 2; back++)
             for (tw_op op = TW_SIGNAL; op <= TW_WAIT; op++)
-                tw_emit(out, event_stmt(ir, op, back ? link->to : link->from, back ? link->from : link->to,
-                                        tw_index(ir, order->chip->between_streams.ids - 1 - back)));
+                tw_emit(out, tw_new_event(ir, op, back ? link->to : link->from, back ? link->from : link->to,
+                                          tw_index(ir, order->chip->between_streams.ids - 1 - back)));
     } else {
         tw_stmt *barrier = tw_new_stmt(ir, TW_BARRIER, 0, 0, 0);
         barrier->engine = link->from;

@@ -54,7 +54,7 @@ def test_own_flags_are_kept_and_renumbered(run, random):
 
 
 def test_a_missing_flag_is_found(run, random):
-    with pytest.raises(tilewright.TilewrightError, match="race on [xy] "):
+    with pytest.raises(tilewright.TilewrightError, match=r"race on [xy] "):
         run(double_buffered(frees_l0=False), whole(random, 1920, 128), whole(random, 48, 128), out_idx=-1)
 
 
@@ -97,3 +97,37 @@ def test_a_part_of_a_fractal_is_refused():
 
     with pytest.raises(tilewright.TilewrightError, match="cuts through the Cube's fractals"):
         tilewright.lower(kernel, "ascend-a2")
+
+
+def test_flags_that_are_left_set_do_not_reach_the_next_block(run, random):
+    @T.prim_func
+    def kernel(
+        A: T.Tensor((50, 2, 16, 16), "float16"),
+        W: T.Tensor((50, 16, 16), "float"),
+        C: T.Tensor((50, 2, 16, 16), "float"),
+    ):
+        with T.Kernel(50, is_npu=True) as (cid, vid):
+            a, c, rows = T.alloc_L1((16, 16), "float16"), T.alloc_L0C((16, 16), "float"), T.alloc_ub((8, 16), "float")
+            with T.Scope("C"):
+                for k in T.serial(2):
+                    T.copy(A[cid, k, :, :], a)
+                    T.gemm_v0(a, a, c, init=True)
+                    T.wait_cross_flag(1)
+                    T.copy(c, W[cid, :, :])
+                    T.set_cross_flag("FIX", 0)
+            with T.Scope("V"):
+                T.set_cross_flag("MTE2", 1)
+                T.set_flag("mte3", "mte2", 0)
+                for k in T.serial(2):
+                    T.wait_cross_flag(0)
+                    T.wait_flag("mte3", "mte2", 0)
+                    T.copy(W[cid, vid * 8 : vid * 8 + 8, :], rows)
+                    T.set_cross_flag("MTE2", 1)
+                    T.set_flag("mte2", "mte3", 0)
+                    T.wait_flag("mte2", "mte3", 0)
+                    T.copy(rows, C[cid, k, vid * 8 : vid * 8 + 8, :])
+                    T.set_flag("mte3", "mte2", 0)
+
+    a = whole(random, 50, 2, 16, 16)
+    _, c = run(kernel, a, out_idx=[1, 2])
+    np.testing.assert_array_equal(c, a.astype(np.float32) @ a)
