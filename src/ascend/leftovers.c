@@ -4,6 +4,7 @@
 #include "analysis/index.h"
 #include "analysis/taint.h"
 #include "ascend/passes.h"
+#include "ascend/tiles.h"
 #include "schedule/passes.h"
 
 typedef struct {
@@ -84,5 +85,8 @@ void tw_take_leftover_flags(tw_compilation *compilation) {
         tw_stmt *wait = tw_new_event(ir, TW_WAIT, f->from, f->to, tw_index(ir, f->id));
         tw_expr *left = tw_emit_let(ir, &body, "left", tw_load(ir, f->count, NULL));
         tw_emit(&body, tw_for(ir, tw_new_var(ir, "signal", TW_I32), tw_index(ir, 0), left, wait));
+        /* A flag of one bit may be set again only once that wait is known to be over. */
+        if (tw_role_of(t.chip, f->from) == tw_role_of(t.chip, f->to))
+            tw_emit(&body, tw_on(tw_role_of(t.chip, f->to)->scalar, tw_new_stmt(ir, TW_BARRIER, 0, 0, 0)));
     }
 }
