@@ -20,7 +20,7 @@ WAIT = re.compile(r" +(asc_sync_(wait|pipe|block_wait)|tw_(barrier|event_wait|as
 FUNCTIONS = {"matmul": "matmul_bias_relu", "attention": "causal_attention"}
 # Sizes at which every ring of buffers goes round: on the A2, each core must get several blocks.
 A2 = {
-    "matmul": {"m": 1200, "n": 648, "k": 320},
+    "matmul": {"m": 2500, "n": 648, "k": 136},
     "attention": {"heads": 13, "length": 400},
     "softmax": {"m": 200},
     "rms_norm": {"m": 200},
