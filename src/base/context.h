@@ -13,6 +13,7 @@
 typedef struct {
     const char *file; /* NULL when unknown */
     int line;
+    int advice; /* 0, or one more than an index into tw_ir.advice. What is made from a statement inherits it */
 } tw_position;
 
 typedef struct tw_chunk tw_chunk;
