@@ -35,7 +35,8 @@ tw_scope tw_inner_scope(const tw_scope *outer, const tw_stmt *owner) {
 }
 
 bool tw_carries_value(tw_ir *ir, const tw_stmt *loop, const tw_buffer *buffer) {
-    return !(loop->op == TW_FOR && loop->loop.independent) && tw_reads_old_value(ir, loop->body, buffer);
+    return !(loop->op == TW_FOR && loop->loop.independent == TW_IN_ALL_MEMORY) &&
+           tw_reads_old_value(ir, loop->body, buffer);
 }
 
 tw_expr *tw_version_at(tw_ir *ir, tw_var *clock, int lag, int versions) {

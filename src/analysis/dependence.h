@@ -40,6 +40,9 @@ typedef TW_LIST(tw_dependence) tw_dependences;
  */
 tw_dependences tw_find_dependences(tw_ir *ir, const tw_scope *scope, tw_stmt *const *nodes, int count);
 
+/* Values of a loop's `independent`. Once blocks overlap in stages, values on the chip do pass from step to step. */
+enum { TW_IN_ALL_MEMORY = 1, TW_IN_GLOBAL_MEMORY };
+
 /* Whether an iteration may read what an earlier one left in a buffer that only this loop touches. */
 bool tw_carries_value(tw_ir *ir, const tw_stmt *loop, const tw_buffer *buffer);
 

@@ -1,10 +1,14 @@
 /* Where the author has divided the work between the cores, the streams stay apart until each statement has an engine.
  * They then become one program, as the scheduler expects, in which it leaves alone what the author's flags order. */
 #include "analysis/access.h"
+#include "analysis/taint.h"
 #include "ascend/cube_moves.h"
 #include "ascend/passes.h"
 #include "lower/passes.h"
+#include "schedule/hearsay.h"
 #include "schedule/passes.h"
+
+enum { MOST_DEPTH = 6 };
 
 tw_stmt *tw_bind_core(tw_ir *ir, tw_var *var) {
     /* The remainder tells index arithmetic the range. */
@@ -143,6 +147,94 @@ static tw_stmt *drop_flags(tw_ir *ir, tw_stmt *stmt, void *chip) {
     return is_own_flag(chip, stmt) ? NULL : stmt;
 }
 
+/* A constant id's latest wait, and who may know that it is over. */
+typedef struct {
+    tw_stmt *signal; /* just before it, or NULL */
+    const tw_stmt *wait;
+    tw_hearsay news;
+} receipt;
+
+typedef struct {
+    const tw_chip *chip;
+    tw_ir *ir;
+    TW_LIST(receipt) receipts;
+} reuse_finder;
+
+static bool is_same_flag(const tw_stmt *a, const tw_stmt *b) {
+    return a->sync.from == b->sync.from && a->sync.to == b->sync.to && tw_same(a->args[0], b->args[0]);
+}
+
+static bool is_awaited_at_once(const tw_stmt *signal) {
+    return signal && signal->op == TW_SIGNAL && signal->next && signal->next->op == TW_WAIT &&
+           is_same_flag(signal, signal->next);
+}
+
+static void note_use(reuse_finder *f, tw_stmt *stmt, tw_stmt *previous) {
+    receipt *last = NULL;
+    TW_EACH (known, f->receipts)
+        last = is_same_flag(known->wait, stmt) ? known : last;
+    if (stmt->op == TW_WAIT) {
+        receipt next = {is_awaited_at_once(previous) ? previous : NULL, stmt, tw_known_to((tw_engine)stmt->sync.to)};
+        if (last)
+            *last = next;
+        else
+            TW_PUSH(f->ir->context, f->receipts, next);
+    } else if (last && !(last->news.know >> stmt->sync.from & 1)) {
+        tw_stmt *pair = is_awaited_at_once(stmt) ? stmt : last->signal;
+        if (pair)
+            pair->args[0] = pair->next->args[0] = tw_index(f->ir, TW_ANY_ID);
+    }
+}
+
+/* A flag may not be set again until its wait is over, and a signal with its wait just after it is often written with no
+ * thought of that. Such a pair is left to the scheduler. The outer loops go round twice. */
+static void release_hasty_flags(reuse_finder *f, tw_stmt *block, int depth) {
+    tw_stmt *previous = NULL;
+    TW_EACH_STMT (stmt, block) {
+        if (is_own_flag(f->chip, stmt) && stmt->args[0]->op == TW_INT && !tw_has_any_id(stmt) &&
+            !f->chip->engines[stmt->sync.to].is_synchronous)
+            note_use(f, stmt, previous);
+        for (int trip = 0; trip <= (tw_is_loop(stmt) && depth < MOST_DEPTH); trip++)
+            release_hasty_flags(f, stmt->body, depth + tw_is_loop(stmt));
+        release_hasty_flags(f, stmt->otherwise, depth);
+        for (int i = 0; i < f->receipts.count && !stmt->body; i++)
+            tw_pass_on(f->chip, &f->receipts.items[i].news, stmt);
+        previous = stmt;
+    }
+}
+
+/* ---- The two Vector cores ---- */
+
+/* Where both cores store to one place in a tensor that they do not read, the first does it for both. */
+static void store_once(tw_ir *ir, tw_stmt *stream, tw_stmt **link, tw_taint *differs) {
+    for (; *link; link = &(*link)->next) {
+        tw_stmt *stmt = *link;
+        bool may_differ = tw_has_tainted_operand(differs, stmt);
+        for (int i = 0; i < stmt->var_count; i++)
+            differs->vars[stmt->vars[i]->id] = may_differ;
+        if (may_differ || stmt->op == TW_PARALLEL)
+            continue;
+        store_once(ir, stream, &stmt->body, differs);
+        store_once(ir, stream, &stmt->otherwise, differs);
+        const tw_buffer *to = stmt->regions[0].buffer;
+        if (stmt->op == TW_COPY && to->space == TW_GLOBAL && tw_mode_of(ir, stream, to) == TW_WRITES) {
+            ir->here = stmt->position;
+            tw_replace(link, tw_if(ir, tw_equals(ir, tw_use(ir, stream->vars[0]), 0), tw_clone_stmt(ir, stmt), NULL));
+        }
+    }
+}
+
+static void bind_core(tw_ir *ir, tw_stmt *stream) {
+    tw_taint differs = tw_no_taint(ir);
+    differs.vars[stream->vars[0]->id] = true;
+    TW_EACH (buffer, ir->buffers)
+        differs.buffers[(*buffer)->id] = (*buffer)->space != TW_GLOBAL;
+    store_once(ir, stream, &stream->body, &differs);
+    ir->here = stream->position;
+    tw_insert(&stream->body, tw_bind_core(ir, stream->vars[0]));
+    stream->var_count = 0;
+}
+
 /* ---- Both ---- */
 
 typedef struct {
@@ -165,8 +257,7 @@ static void adopt(tw_compilation *compilation, tw_stmt *stream) {
     survey s = {compilation->chip, stream->stream.role == TW_CUBE ? TW_CUBE_S : TW_VECTOR_S};
     tw_walk(stream->body, adopt_sync, &s);
     if (stream->var_count)
-        tw_insert(&stream->body, tw_bind_core(ir, stream->vars[0]));
-    stream->var_count = 0;
+        bind_core(ir, stream);
     if (s.has_own_flags && !renumber_flags(compilation->chip, ir, stream)) {
         tw_note_fallback(compilation, stream->position,
                          "the chip has too few flags for these ids, so the compiler's own take their place");
@@ -175,6 +266,7 @@ static void adopt(tw_compilation *compilation, tw_stmt *stream) {
     }
     /* The author's flags end with the block, and the next block on this core reuses its buffers. */
     if (s.has_own_flags) {
+        release_hasty_flags(&(reuse_finder){compilation->chip, ir}, stream->body, 0);
         tw_block body = {0};
         ir->here = stream->position;
         tw_emit(&body, stream->body);

@@ -14,9 +14,10 @@ enum {
 typedef struct {
     tw_ir *ir;
     int64_t budget;
-    int *uses;       /* by buffer id, in the whole kernel */
-    int64_t largest; /* the bytes of the largest run, or piece of one, that could be cut further */
-    bool *has_moved; /* by buffer id: its allocation has left the start of the kernel */
+    int64_t looped_budget; /* in a pipelined loop of the author's, which overlaps whole tiles as pieces would */
+    int *uses;             /* by buffer id, in the whole kernel */
+    int64_t largest;       /* the bytes of the largest run, or piece of one, that could be cut further */
+    bool *has_moved;       /* by buffer id: its allocation has left the start of the kernel */
 } cutter;
 
 static bool can_go_ahead(const tw_stmt *stmt) {
@@ -169,8 +170,11 @@ static void cut_block(cutter *c, tw_stmt **link) {
             stmt->next = NULL;
             tw_stmt *part = is_run && !was_cut && run != last ? cut_run(c, stmt, NULL, &is_done) : stmt;
             if (!is_done && stmt->op != TW_PARALLEL) {
+                int64_t outer_budget = c->budget;
+                c->budget = stmt->op == TW_FOR && stmt->loop.stages > 1 ? c->looped_budget : outer_budget;
                 cut_block(c, &stmt->body);
                 cut_block(c, &stmt->otherwise);
+                c->budget = outer_budget;
             }
             tw_emit(&result, part);
         }
@@ -182,8 +186,8 @@ static void cut_block(cutter *c, tw_stmt **link) {
 
 void tw_cut_vector_work(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
-    int64_t budget = compilation->plan.tile_bytes[TW_UB];
-    cutter c = {ir, budget ? budget : compilation->chip->memories[TW_UB].capacity / 2, tw_count_accesses(ir, ir->body),
+    int64_t budget = compilation->plan.tile_bytes[TW_UB], capacity = compilation->chip->memories[TW_UB].capacity;
+    cutter c = {ir, budget ? budget : capacity / 2, budget ? budget : capacity, tw_count_accesses(ir, ir->body),
                 .has_moved = TW_NEW_ARRAY(ir->context, bool, ir->buffers.count)};
     TW_EACH_STMT (stmt, ir->body)
         cut_block(&c, &stmt->body);

@@ -21,7 +21,7 @@ const tw_chip tw_chip_a2 = {
     .cores = 24,
     .memories =
         {
-            [TW_WORKSPACE] = {"the workspace", KIB *KIB *KIB, 512, 4, .is_mailbox = true},
+            [TW_WORKSPACE] = {"the workspace", KIB *KIB *KIB, 512, 8, .is_mailbox = true},
             [TW_UB] = {"UB", 192 * KIB - 256, 32, 3, .bank_bytes = 256, .ample_tiles = 20 * KIB},
             [TW_L1] = {"L1", 512 * KIB - 256, 512, 4},
             [TW_L0A] = {"L0A", 64 * KIB, 512, 2},
@@ -47,7 +47,8 @@ const tw_chip tw_chip_a2 = {
     .routes = a2_routes,
     /* Ids 6 and 7, and 11 and up between cores, belong to the vendor's framework. */
     .within_stream = {TW_EVENT_BIT, .ids = 6, .queue_depth = 32},
-    .between_streams = {TW_EVENT_COUNTER, .ids = 11, .depth = 15, .blocks_stream = true, .latency = 500},
+    /* No measurement of this latency is published. Planning for a long one costs little if it is short. */
+    .between_streams = {TW_EVENT_COUNTER, .ids = 11, .depth = 15, .blocks_stream = true, .latency = 2000},
     .pair_count = TW_COUNT(a2_unlinked),
     .unlinked_pairs = a2_unlinked,
 };

@@ -1,6 +1,7 @@
 #include "schedule/order.h"
 
 #include "base/integer.h"
+#include "schedule/hearsay.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -215,11 +216,45 @@ static void meet(tw_order *order, demand d) {
 
 typedef TW_LIST(demand) demands;
 
+static bool touches(const tw_order *order, int node, tw_engine engine, const tw_buffer *buffer) {
+    TW_EACH (access, order->accesses[node])
+        if (access->engine == engine && access->region.buffer == buffer)
+            return true;
+    return false;
+}
+
+/* Follows the author's flags in a node as far as the first access that a dependence leads to. */
+static void pass_into(const tw_order *order, int node, const tw_dependence *d, tw_hearsay *news) {
+    TW_EACH (body, order->inner)
+        for (int i = 0; (*body)->owner == node && i < (*body)->nodes.count; i++) {
+            if (touches(*body, i, d->to_engine, d->to_buffer)) {
+                pass_into(*body, i, d, news);
+                return;
+            }
+            tw_pass_on(order->chip, news, (*body)->nodes.items[i]);
+        }
+}
+
+/* Whether the author's flags could order the two. Between two runs of a branch lies text that this block cannot see. */
+static bool has_flags_between(const tw_order *order, const tw_dependence *d) {
+    tw_hearsay news = tw_known_to(d->from_engine);
+    int count = order->nodes.count, wraps = d->distance > 0;
+    for (int node = d->from; node <= d->to + wraps * count; node++) {
+        if (node == count && order->loop_beyond)
+            tw_pass_on(order->chip, &news, order->loop_beyond);
+        if (node < d->to + wraps * count)
+            tw_pass_on(order->chip, &news, order->nodes.items[node % count]);
+    }
+    pass_into(order, d->to, d, &news);
+    return news.know >> d->to_engine & 1;
+}
+
 static bool is_left_to_author(const tw_order *order, const tw_dependence *d) {
     if (d->buffer->space == TW_GLOBAL)
         return !same_stream(order, d->from_engine, d->to_engine);
     return d->buffer == d->to_buffer && d->from_engine != d->to_engine &&
-           !engine_info(order, d->from_engine)->is_synchronous && !engine_info(order, d->to_engine)->is_synchronous;
+           !engine_info(order, d->from_engine)->is_synchronous && !engine_info(order, d->to_engine)->is_synchronous &&
+           has_flags_between(order, d);
 }
 
 static bool needs_sync(const tw_order *order, const tw_dependence *d) {
@@ -237,13 +272,6 @@ static bool needs_sync(const tw_order *order, const tw_dependence *d) {
 static bool is_block(const tw_order *order, int node) {
     const tw_stmt *stmt = order->nodes.items[node];
     return tw_ops[stmt->op].bodies && !tw_is_task(stmt);
-}
-
-static bool touches(const tw_order *order, int node, tw_engine engine, const tw_buffer *buffer) {
-    TW_EACH (access, order->accesses[node])
-        if (access->engine == engine && access->region.buffer == buffer)
-            return true;
-    return false;
 }
 
 /* Who knows, once a node is over, of all that the demand's source did to a buffer inside it. */
@@ -498,8 +526,19 @@ static tw_dependences survey(tw_order *order, const tw_scope *scope) {
 tw_order *tw_order_block(tw_ir *ir, const tw_chip *chip, const tw_scope *scope, tw_stmt **block) {
     tw_order *order = TW_NEW(ir->context, tw_order);
     *order = (tw_order){ir, chip, block, scope->depth, scope->repeats};
+    const tw_scope *looped = scope;
+    while (looped->owner && !tw_is_loop(looped->owner))
+        looped = looped->outer;
+    order->loop_beyond = looped == scope ? NULL : looped->owner;
     tw_dependences dependences = survey(order, scope);
     demands all = {0};
+    for (int node = 0; node < order->nodes.count; node++) {
+        const tw_stmt *wait = order->nodes.items[node];
+        if (wait->op == TW_WAIT && tw_has_any_id(wait))
+            TW_PUSH(ir->context, all,
+                    (demand){(tw_engine)wait->sync.from, (tw_engine)wait->sync.to, tw_time(node, TW_AT_SIGNAL),
+                             tw_time(node, TW_AT_NODE)});
+    }
     TW_EACH (d, dependences) {
         if (d->depth < order->depth)
             TW_PUSH(ir->context, order->passed_out, *d);

@@ -42,11 +42,12 @@ struct tw_order {
     bool repeats;
     TW_LIST(tw_stmt *) nodes;
     TW_LIST(tw_link) links;
-    TW_LIST(tw_link) passages; /* the author's barriers, and what the links in a node that always runs amount to */
-    tw_orders inner;           /* of the bodies of its nodes */
-    int owner;                 /* the node whose body it is */
-    tw_dependences passed_out; /* those that belong to a block further out */
-    tw_accesses *accesses;     /* by node */
+    TW_LIST(tw_link) passages;  /* the author's barriers, and what the links in a node that always runs amount to */
+    tw_orders inner;            /* of the bodies of its nodes */
+    int owner;                  /* the node whose body it is */
+    tw_dependences passed_out;  /* those that belong to a block further out */
+    tw_accesses *accesses;      /* by node */
+    const tw_stmt *loop_beyond; /* of a branch's body: the innermost loop around it */
 };
 
 /* Gap g comes before node g; there is one more after the last. */

@@ -4,6 +4,7 @@
  * takes slot (t - d) % n. The first d waits have no signal, so those are sent before the kernel's body, and the last d
  * signals are waited for after it. */
 #include "base/integer.h"
+#include "schedule/hearsay.h"
 #include "schedule/ids.h"
 #include "schedule/passes.h"
 
@@ -149,7 +150,7 @@ static void write_block(inserter *s, const tw_order *order) {
         tw_stmt *node = time % TW_PHASE_COUNT == TW_AT_NODE && time / TW_PHASE_COUNT < count
                             ? order->nodes.items[time / TW_PHASE_COUNT]
                             : NULL;
-        if (!node || node->op == TW_CLOCK)
+        if (!node || node->op == TW_CLOCK || tw_has_any_id(node))
             continue;
         node->next = NULL;
         tw_emit(&out, node);

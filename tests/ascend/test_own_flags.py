@@ -13,7 +13,7 @@ def whole(random, *shape):
     return random.integers(-3, 4, shape).astype(np.float16)
 
 
-def double_buffered(first_id=0, frees_l0=True):
+def double_buffered(first_id=0, frees_l0=True, lag=2):
     """relu(A B^T), with both memories doubled by hand."""
 
     @T.prim_func
@@ -30,14 +30,14 @@ def double_buffered(first_id=0, frees_l0=True):
                 T.set_flag("mte2", "mte1", 0)
                 T.wait_flag("mte2", "mte1", 0)
                 for k in T.serial(4):
-                    if frees_l0 and k >= 2:
-                        T.wait_flag("m", "mte1", first_id + k % 2)
+                    if frees_l0 and k >= lag:
+                        T.wait_flag("m", "mte1", first_id + (k - lag) % 2)
                     T.copy(a[:, k * 32 : k * 32 + 32], x[k % 2, :, :])
                     T.copy(b[:, k * 32 : k * 32 + 32], y[k % 2, :, :], transpose=True)
                     T.set_flag("mte1", "m", first_id + k)
                     T.wait_flag("mte1", "m", first_id + k)
                     T.mma(x[k % 2, :, :], y[k % 2, :, :], c, init=k == 0)
-                    if frees_l0 and k < 2:
+                    if frees_l0 and k < 4 - lag:
                         T.set_flag("m", "mte1", first_id + k % 2)
                 T.set_flag("m", "fix", 0)
                 T.wait_flag("m", "fix", 0)
@@ -53,9 +53,15 @@ def test_own_flags_are_kept_and_renumbered(run, random):
     assert run.kernel.get_kernel_source().count("asc_sync_wait") == 4
 
 
-def test_a_missing_flag_is_found(run, random):
+def test_a_flag_that_is_missing_altogether_is_supplied(run, random):
+    a, b = whole(random, 1920, 128), whole(random, 48, 128)
+    c = run(double_buffered(frees_l0=False), a, b, out_idx=-1)
+    np.testing.assert_array_equal(c, np.maximum(a.astype(np.float32) @ b.T, 0))
+
+
+def test_a_flag_that_comes_too_late_is_found(run, random):
     with pytest.raises(tilewright.TilewrightError, match=r"race on [xy] "):
-        run(double_buffered(frees_l0=False), whole(random, 1920, 128), whole(random, 48, 128), out_idx=-1)
+        run(double_buffered(lag=3), whole(random, 1920, 128), whole(random, 48, 128), out_idx=-1)
 
 
 def test_the_cube_does_not_run_blocks_ahead(run, random):
@@ -131,3 +137,23 @@ def test_flags_that_are_left_set_do_not_reach_the_next_block(run, random):
     a = whole(random, 50, 2, 16, 16)
     _, c = run(kernel, a, out_idx=[1, 2])
     np.testing.assert_array_equal(c, a.astype(np.float32) @ a)
+
+
+def test_a_flag_set_again_at_once_and_a_store_that_both_cores_make(run, random):
+    @T.prim_func
+    def kernel(X: T.Tensor((4, 64), "float"), Y: T.Tensor((2, 64), "float"), First: T.Tensor((64,), "float")):
+        with T.Kernel(1, is_npu=True) as (_cid, vid):
+            x, y = T.alloc_ub((4, 64), "float"), T.alloc_ub((64,), "float")
+            T.tile.fill(y, vid)
+            for i in T.serial(4):
+                T.copy(X[i, :], x[i, :])
+                T.set_flag("mte2", "v", 0)
+                T.wait_flag("mte2", "v", 0)
+                T.tile.add(y, y, x[i, :])
+            T.copy(y, Y[vid, :])
+            T.copy(x[0, :], First)
+
+    x = whole(random, 4, 64).astype(np.float32)
+    y, first = run(kernel, x, out_idx=[1, 2])
+    np.testing.assert_array_equal(y, x.sum(0) + [[0], [1]])
+    np.testing.assert_array_equal(first, x[0])
