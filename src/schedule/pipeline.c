@@ -7,7 +7,7 @@
 #include "schedule/interval.h"
 #include "schedule/passes.h"
 
-enum { SMALL_SHARE = 128, TOLERANCE_PERCENT = 2, TRIPS_PER_STAGE = 3 };
+enum { SMALL_SHARE = 128, TOLERANCE_PERCENT = 2, TRIPS_PER_STAGE = 3, NEGLIGIBLE_SHARE = 16 };
 
 typedef struct {
     tw_compilation *compilation;
@@ -37,7 +37,7 @@ static void find_limits(pipeliner *p) {
         bool is_small = memory->ample_tiles && tw_version_bytes(buffer) * SMALL_SHARE <= memory->capacity;
         /* Nor need the author's cap apply to it, or to the workspace. */
         int limit = is_small || memory->is_mailbox
-                        ? memory->max_versions
+                        ? p->compilation->chip->memories[TW_WORKSPACE].max_versions
                         : (int)tw_smaller(p->loop->loop.stages, p->compilation->plan.max_versions[buffer->space]);
         bool is_private = counts[id] && counts[id] == p->all_counts[id] && buffer->versions == 1 && limit > 1;
         p->limits[id] = is_private && (memory->is_mailbox || !tw_carries_value(p->ir, p->loop, buffer)) ? limit : 1;
@@ -143,6 +143,13 @@ static tw_loop_problem state_problem(pipeliner *p, const tw_scope *scope) {
     /* A short loop would spend its time filling and draining. */
     int64_t trips = tw_bounds(tw_trip_count(p->ir, p->loop)).max;
     problem.stage_limit = (int)tw_smaller(problem.stage_limit, 1 + tw_larger(trips, 0) / TRIPS_PER_STAGE);
+    /* Nor do stages repay their memory where one inner loop takes nearly all the time. */
+    int64_t longest = 0, all = 0;
+    for (int task = 0; task < p->tasks.count; task++) {
+        longest = tw_larger(longest, tw_is_loop(p->tasks.items[task]) ? costs[task].duration : 0);
+        all += costs[task].duration + costs[task].latency;
+    }
+    problem.stage_limit = all - longest < all / NEGLIGIBLE_SHARE ? 1 : problem.stage_limit;
     return problem;
 }
 
@@ -293,8 +300,6 @@ static void skew(pipeliner *p, tw_block *body, int last_stage) {
         bind_stage(p, body, stage, tw_use(ir, steps->vars[0]), trips);
     loop->vars = steps->vars;
     loop->args = steps->args;
-    /* One step now holds parts of several blocks, whose stages may meet in global memory from step to step. */
-    loop->loop.independent = false;
 }
 
 static bool spans_stages(pipeliner *p, const tw_accesses *accesses, const tw_buffer *buffer) {
@@ -308,6 +313,18 @@ static bool spans_stages(pipeliner *p, const tw_accesses *accesses, const tw_buf
             stage = p->stages[task];
         }
     return false;
+}
+
+/* One step holds parts of several blocks. They meet in global memory only if two stages share a tensor that is written.
+ */
+static bool blocks_stay_apart(pipeliner *p, const tw_accesses *accesses) {
+    const tw_mode *modes = tw_buffer_modes(p->ir);
+    TW_EACH (parameter, p->ir->parameters) {
+        const tw_buffer *tensor = parameter->buffer;
+        if (tensor && modes[tensor->id] & TW_WRITES && (tensor->may_overlap || spans_stages(p, accesses, tensor)))
+            return false;
+    }
+    return true;
 }
 
 static void pipeline(pipeliner *p, const tw_scope *scope, tw_block *lifted) {
@@ -334,7 +351,8 @@ static void pipeline(pipeliner *p, const tw_scope *scope, tw_block *lifted) {
     for (int i = 0; i < p->tasks.count; i++)
         last_stage = (int)tw_larger(last_stage, p->stages[i]);
     TW_PUSH(ir->context, p->compilation->program->pipelines,
-            (tw_pipeline_report){p->loop->position.line, last_stage + 1, schedule.interval, schedule.lower_bound, schedule.proof});
+            (tw_pipeline_report){p->loop->position.line, last_stage + 1, schedule.interval, schedule.lower_bound,
+                                 schedule.proof});
 
     tw_block body = {0};
     tw_accesses *accesses = TW_NEW_ARRAY(ir->context, tw_accesses, p->tasks.count);
@@ -347,6 +365,8 @@ static void pipeline(pipeliner *p, const tw_scope *scope, tw_block *lifted) {
         tw_buffer *buffer = alloc->regions[0].buffer;
         tw_emit(spans_stages(p, accesses, buffer) ? lifted : &p->allocations, tw_alloc(ir, buffer));
     }
+    if (last_stage && p->loop->loop.independent)
+        p->loop->loop.independent = blocks_stay_apart(p, accesses) ? TW_IN_GLOBAL_MEMORY : 0;
     if (last_stage)
         skew(p, &body, last_stage);
     else
