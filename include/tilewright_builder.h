@@ -77,7 +77,7 @@ typedef enum {
     /* Blocks. Each of these opens one, which lasts until TW_BUILD_END. */
     TW_BUILD_KERNEL,   /* grid, threads, "gpu", "a2" or "950" -> [block indices, thread indices]. In the last two, no
                           threads   ask for the Vector core's index instead */
-    TW_BUILD_FOR,      /* start, stop, step, stages, unroll -> index */
+    TW_BUILD_FOR,      /* start, stop, step, stages, unroll (2: write each trip out) -> index */
     TW_BUILD_PARALLEL, /* extents, thread layout or none, elements per access or none -> [indices, remark] */
     TW_BUILD_WHILE,    /* followed by the making of its condition, and TW_BUILD_TEST */
     TW_BUILD_IF,       /* condition */
@@ -89,6 +89,7 @@ typedef enum {
     TW_BUILD_CONTINUE,
     TW_BUILD_ASSERT, /* condition, and a message or else none for a promise */
     TW_BUILD_BARRIER,
+    TW_BUILD_PRINT,   /* a format as text IR has it, values */
     TW_BUILD_EFFECTS, /* -> how many statements so far do more than name a value */
     /* Reducers: fragments that the iterations of a parallel loop may update together. */
     TW_BUILD_REDUCER,    /* fragment, combine */
@@ -102,6 +103,7 @@ typedef enum {
     /* The Ascend dialects. Pipes go by the vendor's names, in lower case. */
     TW_BUILD_MOVE,       /* from, to, relu, transpose, padding or none, whether each Vector core has half */
     TW_BUILD_STORE_MODE, /* the combine with which later moves to tensors are atomic, or none */
+    TW_BUILD_HF32_MODE,  /* how later products of float32 round their operands: "none", "down" or "even" */
     TW_BUILD_WITHIN,     /* index, limit -> whether 0 <= index < limit; a literal if that is proved */
     TW_BUILD_THREADS,    /* extents -> thread indices */
     TW_BUILD_LOCATE, /* tile -> [its buffer, the row-major offset of its start, a number for the buffer, its space] */
@@ -113,8 +115,19 @@ typedef enum {
     TW_BUILD_UNPACK,   /* mask, whether to unpack one that is kept as numbers -> its bits as a tile of bools, or none */
     TW_BUILD_PACK,     /* mask, those bits once they have been changed */
     TW_BUILD_SCOPE,    /* opens a block: "cube", "vector", or "main" for either */
-    TW_BUILD_FLAG,     /* whether to wait, from, to, id. None is the other kind of core */
-    TW_BUILD_DRAIN,    /* pipe, or none for all */
+    TW_BUILD_FLAG,  /* whether to wait, from, to, id, whether with one Vector core. A pipe of none is the other kind of
+                       core */
+    TW_BUILD_MUTEX, /* whether to let go, pipe, id, whether the pipe goes on without waiting */
+    TW_BUILD_MEET,  /* "all", "kind" or "pair"; a pipe that tells the kind of core, or none */
+    TW_BUILD_DRAIN, /* pipe, or none for all */
+    /* Advice on scheduling, by the field names of text IR. */
+    TW_BUILD_ADVISE,   /* earlier advice or 0, [name, value] of each field to change -> the advice, now in force */
+    TW_BUILD_VERSIONS, /* buffer, how many */
+    TW_BUILD_PIN,      /* buffer, address */
+    /* two sites, the level of the loop (-1: none) or none for all, whether within an
+     * iteration, whether across, whether they conflict -> remark */
+    TW_BUILD_CONFLICT,
+    TW_BUILD_SITE, /* tile -> a number for it as it is now, and for the loops that are open */
     TW_BUILD_ACTION_COUNT
 } tw_action;
 

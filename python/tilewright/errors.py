@@ -1,5 +1,6 @@
 """What Tilewright raises. Each error gives a cause, a remedy if there is one, and the user's line."""
 
+import contextlib
 import linecache
 import os
 import sys
@@ -15,7 +16,7 @@ def user_position() -> tuple[str, int]:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         file = frame.f_code.co_filename
-        if not file.startswith(PACKAGE):
+        if not file.startswith((PACKAGE, contextlib.__file__)):
             return file, frame.f_lineno or 0
         frame = frame.f_back
     return "", 0

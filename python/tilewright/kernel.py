@@ -11,8 +11,17 @@ from . import _core
 from .capture.function import PrimFunc
 from .capture.values import TensorType
 from .errors import ArgumentError, TilewrightError
-from .targets import NAMES, Target, choose_target, kernel_options
-from .tensors import EXPORTERS, allocate_like, as_declared, default_model, is_on_npu, stream_of
+from .targets import NAMES, PassConfigKey, Target, choose_target, kernel_options
+from .tensors import (
+    EXPORTERS,
+    allocate_like,
+    as_declared,
+    bytes_as_pairs,
+    default_model,
+    is_on_npu,
+    pairs_as_bytes,
+    stream_of,
+)
 
 if TYPE_CHECKING:
     from .profiler import Profiler, TensorSupplyType
@@ -77,6 +86,7 @@ class JITKernel:
             for part in ("shape", "strides")
             for size in getattr(func.params[i].type, part) or ()
         )
+        self._packed = {i for i, parameter in enumerate(func.params) if getattr(parameter.type, "is_packed", False)}
         self._described: list[Any] = []
         self._has_run = False
         self._asked = choose_target(target)
@@ -86,7 +96,8 @@ class JITKernel:
     def _compile(self, target: Target) -> None:
         self.target = target
         self._kernels, self._compile_ms = [], []
-        for text in self.prim_func.texts:
+        is_automatic = self.pass_configs.get(PassConfigKey.TL_ENABLE_AUTO_SCHEDULE, True)
+        for text in self.prim_func.texts if is_automatic else self.prim_func.manual_texts:
             started = time.perf_counter()
             options = kernel_options(self.pass_configs)
             self._kernels.append(_core.Kernel(text, NAMES.index(target.name), target.arch, **options))
@@ -99,6 +110,8 @@ class JITKernel:
             observer(self)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self.prim_func.dialect == "a2" and self._allocated == list(range(len(self.inputs), len(args))):
+            args = args[: len(self.inputs)]  # that dialect lets a caller pass the last outputs, and ignores them
         if kwargs or len(args) != len(self.inputs):
             args = self._by_position(args, kwargs)
         if (
@@ -110,6 +123,8 @@ class JITKernel:
             self._compile(Target("ascend-a2"))
         if self.prim_func.dialect == "a2":
             args = tuple(map(as_declared, args, [parameter.shape for parameter in self.inputs]))
+        if self._packed:
+            args = tuple(map(pairs_as_bytes, args))
         arguments = self._with_outputs(args) if self._allocated else list(args)
         for kernel in self._kernels:
             if simulated := kernel.launch(arguments, EXPORTERS, stream_of):
@@ -117,6 +132,8 @@ class JITKernel:
         if not self._has_run:
             self._has_run = True
             self._notify()
+        for i in self._packed:
+            arguments[i] = bytes_as_pairs(arguments[i])
         if len(self.out_idx) == 1:
             return arguments[self.out_idx[0]]
         return [arguments[i] for i in self.out_idx] or None

@@ -38,4 +38,37 @@ def npu_moe_token_unpermute(permuted_tokens: Any, sorted_indices: Any, probs: An
     return copies.to(permuted_tokens.dtype)
 
 
+def npu_sparse_flash_attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    sparse_indices: Any,
+    scale_value: float,
+    *,
+    block_table: Any,
+    actual_seq_lengths_query: Any,
+    actual_seq_lengths_kv: Any,
+    query_rope: Any,
+    key_rope: Any,
+    **form: Any,
+) -> Any:
+    """Each token attends to the keys that its indices name, in a paged cache with one head."""
+    known = {
+        "sparse_block_size": 1,
+        "layout_query": "TND",
+        "layout_kv": "PA_BSND",
+        "sparse_mode": 0,
+        "attention_mode": 2,
+    }
+    if form != known:
+        raise NotImplementedError(f"the stand-in for npu_sparse_flash_attention takes only {known}")
+    batch = torch.bucketize(torch.arange(len(query)), actual_seq_lengths_query, right=True)[:, None]
+    chosen, page = sparse_indices[:, 0].long(), key.shape[1]
+    exists = (chosen >= 0) & (chosen < actual_seq_lengths_kv[batch])
+    place = block_table[batch, chosen * exists // page].long(), chosen % page, 0
+    queries, keys = torch.cat([query, query_rope], -1), torch.cat([key[place], key_rope[place]], -1)
+    scores = (queries.float() @ keys.float().mT * scale_value).masked_fill(~exists[:, None], -torch.inf)
+    return (scores.softmax(-1) @ value[place].float()).to(query.dtype), None, None
+
+
 OPERATORS = {name: function for name, function in globals().items() if name.startswith("npu_")}

@@ -4,9 +4,11 @@ import enum
 import functools
 import os
 import sys
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from .errors import ArgumentError
+from .errors import ArgumentError, SetupError
 
 OVERRIDE = "TILEWRIGHT_TARGET"
 NAMES = ("reference", "cuda", "ascend-a2", "ascend-950")  # in the order of tw_target
@@ -38,11 +40,13 @@ def choose_target(given: Any) -> Target:
 
 
 class PassConfigKey(enum.StrEnum):
-    """The first three change the code. The rest tune passes that Tilewright does not have."""
+    """The first five change the code. The rest tune passes that Tilewright does not have."""
 
     TL_ENABLE_FAST_MATH = "tl.enable_fast_math"
     TL_DISABLE_WARP_SPECIALIZED = "tl.disable_warp_specialized"
     TL_DISABLE_TMA_LOWER = "tl.disable_tma_lower"
+    TL_ENABLE_AUTO_SCHEDULE = "tl.enable_auto_schedule"
+    TL_EXACT_SCHEDULE = "tl.exact_schedule"  # our own
 
     CUDA_KERNELS_OUTPUT_DIR = "cuda.kernels_output_dir"
     TIR_ADD_LOWER_PASS = "tirx.add_lower_pass"
@@ -79,7 +83,6 @@ class PassConfigKey(enum.StrEnum):
     TL_EMIT_LINE_DIRECTIVES = "tl.emit_line_directives"
     TL_ENABLE_AGGRESSIVE_SHARED_MEMORY_MERGE = "tl.enable_aggressive_shared_memory_merge"
     TL_ENABLE_ASYNC_COPY = "tl.enable_async_copy"
-    TL_ENABLE_AUTO_SCHEDULE = "tl.enable_auto_schedule"
     TL_ENABLE_AUTO_WARP_SPECIALIZATION = "tl.enable_auto_warp_specialization"
     TL_ENABLE_DUMP_IR = "tl.enable_dump_ir"
     TL_ENABLE_FP32X2_REDUCTION = "tl.enable_fp32x2_reduction"
@@ -111,6 +114,13 @@ def _nvrtc_folders() -> str:
     return ":".join(filter(os.path.isdir, folders))
 
 
+def _z3_library() -> str:
+    package = find_spec("z3")
+    for library in Path(package.origin).parent.glob("lib/libz3.*") if package and package.origin else ():
+        return str(library)
+    raise SetupError("exact scheduling needs Z3", "Install it: pip install 'tilewright[z3]'.")
+
+
 def kernel_options(pass_configs: dict[str, Any]) -> dict[str, Any]:
     for key in pass_configs.keys() - _KEYS:
         raise ArgumentError(f'there is no pass config "{key}"', "Use the members of PassConfigKey.")
@@ -119,4 +129,5 @@ def kernel_options(pass_configs: dict[str, Any]) -> dict[str, Any]:
         "no_warp_specialization": bool(pass_configs.get(PassConfigKey.TL_DISABLE_WARP_SPECIALIZED)),
         "no_tma": bool(pass_configs.get(PassConfigKey.TL_DISABLE_TMA_LOWER)),
         "library_path": _nvrtc_folders() or None,
+        "z3_library": _z3_library() if pass_configs.get(PassConfigKey.TL_EXACT_SCHEDULE) else None,
     }

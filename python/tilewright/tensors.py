@@ -176,12 +176,24 @@ def duplicate(argument: Any) -> Any:
 def as_declared(argument: Any, shape: tuple[Any, ...]) -> Any:
     """The A2 dialect takes a contiguous tensor of the right size in any shape."""
     given = getattr(argument, "shape", shape)
-    if not all(isinstance(extent, int) for extent in shape) or given == shape or math.prod(given) != math.prod(shape):
+    if not all(isinstance(extent, int) for extent in shape):
+        shape = tuple(given[: len(shape)])
+    if given == shape or math.prod(given) != math.prod(shape):
         return argument
     is_contiguous = (
         argument.is_contiguous() if is_torch(argument) else hasattr(argument, "flags") and argument.flags["C"]
     )
     return argument.reshape(shape) if is_contiguous else argument
+
+
+def pairs_as_bytes(argument: Any) -> Any:
+    is_pairs = is_torch(argument) and "float4" in str(argument.dtype)
+    return argument.view(sys.modules["torch"].uint8) if is_pairs else argument
+
+
+def bytes_as_pairs(tensor: Any) -> Any:
+    """Of four-bit floats. NumPy has no such type, so there they stay bytes."""
+    return tensor.view(sys.modules["torch"].float4_e2m1fn_x2) if is_torch(tensor) else tensor
 
 
 def allocate_like(models: Sequence[Any], shape: Extents, strides: Extents, dtype: str) -> Any:

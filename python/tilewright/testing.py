@@ -1,5 +1,6 @@
 """Comparing results, and the marks that upstream's tests use."""
 
+import functools
 import operator
 import random
 import sys
@@ -34,12 +35,19 @@ def assert_close(
         raise AssertionError(f"{len(wrong)} of {a.size} elements differ; {first} is {a[first]}, not {b[first]}")
 
 
-torch_assert_close = assert_close
+torch_assert_close = functools.partial(assert_close, max_mismatched_ratio=0.001)  # as TileLang's does
 
 
 def requires_cuda(test: Any) -> Any:
     """The simulator is always there."""
     return test
+
+
+requires_ascend = requires_cuda
+
+
+def ascend_backend_compiled() -> bool:
+    return True
 
 
 def requires_cuda_compute_version(major: int, minor: int = 0, mode: str = "ge") -> Any:

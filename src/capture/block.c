@@ -4,6 +4,7 @@
 #include "ir/text.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 enum { MAX_THREADS = 1024, MAX_STAGES = 1024 };
 /* What a kernel of an Ascend dialect gets on a chip that has threads. */
@@ -139,6 +140,9 @@ static void end_kernel(tw_builder *builder) {
     if (builder->dialect)
         tw_divide_among_cores(builder);
     TW_PUSH(&builder->context, builder->kernels, *builder->ir);
+    memset(&builder->ir->advice, 0, sizeof builder->ir->advice);
+    memset(&builder->ir->conflicts, 0, sizeof builder->ir->conflicts);
+    builder->ir->here.advice = 0;
     /* A tensor's annotations are the kernel's own affair. */
     TW_EACH (view, builder->views) {
         (*view)->indices = NULL;
@@ -180,7 +184,7 @@ tw_operand tw_build_kernel(tw_builder *builder, const tw_operand *in) {
         TW_REFUSE(builder, "a kernel cannot start inside another\tEnd the first `with T.Kernel(...)` before this one.");
     builder->dialect =
         (tw_dialect)tw_choice_of(builder, in[2], (const char *[]){"gpu", "a2", "950", NULL}, "a dialect");
-    builder->has_own_threads = false;
+    builder->npu = (tw_npu_kernel){0};
     bool is_npu = builder->dialect != TW_DIALECT_GPU;
     const tw_operand *grid = tw_items_of(builder, in[0], 1, is_npu ? 1 : 3, "the grid");
     const tw_operand *threads = tw_items_of(builder, in[1], !is_npu, is_npu ? 1 : 3, "`threads`");
@@ -194,12 +198,11 @@ tw_operand tw_build_kernel(tw_builder *builder, const tw_operand *in) {
         extent = builder->is_wide ? tw_cast(ir, TW_I64, extent) : extent;
         block_indices[axis] = add_axis(builder, &ir->grid[axis], tw_format(ir->context, "b%c", 'x' + axis), extent);
     }
-    builder->vid = NULL;
     if (is_npu && in[1].count) {
         tw_number_of(builder, threads[0], 1, 2, "`threads`, the number of Vector cores,");
     } else if (is_npu) {
         thread_indices[0] = add_axis(builder, &(tw_axis){0}, "vid", tw_index(ir, 2));
-        builder->vid = thread_indices[0]->var;
+        builder->npu.vid = thread_indices[0]->var;
     }
     if (is_npu)
         add_axis(builder, &ir->threads[0], "tx", tw_index(ir, THREADS_ELSEWHERE));
@@ -227,14 +230,14 @@ tw_operand tw_build_threads(tw_builder *builder, const tw_operand *in) {
     tw_expr *indices[3];
     for (int axis = 0; axis < 3; axis++) {
         int64_t extent = axis < in[0].count ? tw_number_of(builder, threads[axis], 1, 2 * MAX_THREADS, "`threads`") : 1;
-        if (!builder->has_own_threads)
+        if (!builder->npu.has_own_threads)
             add_axis(builder, &ir->threads[axis], tw_format(ir->context, "t%c", 'x' + axis), tw_index(ir, extent));
         else if (ir->threads[axis].extent->integer != extent)
             TW_REFUSE(builder,
                       "an earlier T.SimtVF used the thread index with other extents\tGive both the same `threads`.");
         indices[axis] = tw_use(ir, ir->threads[axis].var);
     }
-    builder->has_own_threads = true;
+    builder->npu.has_own_threads = true;
     return tw_give_scalars(builder, 3, indices);
 }
 
@@ -251,7 +254,8 @@ tw_operand tw_build_for(tw_builder *builder, const tw_operand *in) {
     tw_expr *start = tw_index_of(builder, in[0], "a loop's start"), *stop = tw_index_of(builder, in[1], "a loop's end");
     tw_expr *step = tw_index_of(builder, in[2], "a loop's step");
     int stages = (int)tw_number_of(builder, in[3], 0, MAX_STAGES, "`num_stages`");
-    bool unroll = tw_flag_of(builder, in[4], "unroll"), is_plain = tw_is_constant(step, 1);
+    int64_t unroll = tw_number_of(builder, in[4], 0, 2, "unroll");
+    bool is_plain = tw_is_constant(step, 1);
     if (tw_is_constant(step, 0))
         TW_REFUSE(builder, "a loop's step cannot be zero");
     if (!is_plain) {
@@ -264,7 +268,9 @@ tw_operand tw_build_for(tw_builder *builder, const tw_operand *in) {
     tw_var *var = is_plain ? tw_unnamed_var(builder, "i", dtype) : tw_new_var(ir, "trip", dtype);
     tw_stmt *loop = tw_for(ir, var, tw_cast(ir, dtype, from), tw_cast(ir, dtype, to), NULL);
     loop->loop.stages = tw_parallel_scope(builder) ? 0 : stages;
-    loop->loop.unroll = unroll;
+    loop->loop.unroll = unroll > 0;
+    if (unroll == 2)
+        TW_PUSH(ir->context, builder->npu.unrolled, loop);
     tw_open_stmt(builder, loop);
     tw_expr *index = tw_use(ir, var);
     return tw_give_scalar(builder, is_plain ? index : tw_add(ir, start, tw_mul(ir, index, step)));
@@ -358,5 +364,23 @@ tw_operand tw_build_assert(tw_builder *builder, const tw_operand *in) {
 tw_operand tw_build_barrier(tw_builder *builder, const tw_operand *in) {
     (void)in;
     tw_append_stmts(builder, tw_new_stmt(builder->ir, TW_BARRIER, 0, 0, 0));
+    return TW_NOTHING;
+}
+
+tw_operand tw_build_print(tw_builder *builder, const tw_operand *in) {
+    tw_ir *ir = builder->ir;
+    const tw_operand *values = tw_items_of(builder, in[1], 0, tw_ops[TW_PRINT].args.most, "what is printed");
+    tw_stmt *print = tw_new_stmt(ir, TW_PRINT, 0, in[1].count, 0);
+    print->text = tw_format(ir->context, "%s", tw_text_of(builder, in[0], "a format"));
+    int count = 0;
+    for (const char *at = print->text; (at = strchr(at, '%')) && at[1]; at += 2)
+        if (at[1] != '%' && count++ < in[1].count)
+            print->args[count - 1] = tw_scalar_as(builder, values[count - 1],
+                                                  at[1] == 'd'   ? TW_I64
+                                                  : at[1] == 'f' ? TW_F32
+                                                                 : TW_U64);
+    if (count != in[1].count)
+        TW_REFUSE(builder, "the format has %d places, but is given %d values", count, in[1].count);
+    tw_append_stmts(builder, print);
     return TW_NOTHING;
 }

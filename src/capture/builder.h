@@ -54,6 +54,33 @@ typedef struct {
 
 typedef enum { TW_DIALECT_GPU, TW_DIALECT_A2, TW_DIALECT_950 } tw_dialect;
 
+/* A setting of the 950's that lasts until it is changed (modes.c). */
+typedef struct {
+    TW_LIST(tw_stmt *) subjects;
+    tw_buffer *scalar; /* holds it; NULL if it is never set */
+    unsigned values;   /* a bit for each that it may have */
+} tw_sticky_mode;
+
+/* One side of a conflict hint (advice.c). */
+typedef struct {
+    tw_tile tile;
+    TW_LIST(tw_stmt *) loops; /* around it, outermost first */
+    int label;
+} tw_site;
+
+/* What is gathered while a kernel of an Ascend dialect is open. */
+typedef struct {
+    bool has_own_threads;
+    bool needs_both; /* Vector cores */
+    tw_var *vid;     /* its Vector core's index, if it asked for one */
+    tw_sticky_mode atomic_mode, hf32_mode;
+    TW_LIST(tw_stmt *) masks;    /* the allocations of those that are kept unpacked */
+    TW_LIST(tw_stmt *) unrolled; /* loops whose trips are to be written out */
+    TW_LIST(tw_site) sites;
+    int label_count, top_labels;
+    TW_LIST(tw_buffer *) pinned; /* `address` says where, until the kernel ends */
+} tw_npu_kernel;
+
 struct tw_builder {
     tw_context context;
     tw_ir *ir;
@@ -62,17 +89,11 @@ struct tw_builder {
     int depth;
     int epoch; /* advances whenever a load may come to give another value */
     int effects;
-    tw_dialect dialect;   /* of the open kernel */
-    bool has_own_threads; /* an Ascend kernel has asked for them */
-    tw_var *vid;          /* its Vector core's index, if it asked for one */
-    /* The 950's stores to tensors, and what makes them atomic: a scalar that holds 1 + a combine, or 0. */
-    TW_LIST(tw_stmt *) stores;
-    tw_buffer *store_mode;
-    unsigned store_combines; /* a bit for each that it may hold */
-    bool is_wide;            /* a tensor has an axis that 32 bits cannot index, so blocks and loops count in 64 */
+    tw_dialect dialect; /* of the open kernel */
+    tw_npu_kernel npu;
+    bool is_wide; /* a tensor has an axis that 32 bits cannot index, so blocks and loops count in 64 */
     TW_LIST(tw_value *) values;
     TW_LIST(tw_view *) views;
-    TW_LIST(tw_stmt *) masks; /* the allocations of those that are kept unpacked */
     TW_LIST(tw_var *) sizes;
     TW_LIST(tw_var *) coordinates; /* of layouts, which no statement binds */
     TW_LIST(tw_var *) unnamed;
@@ -166,9 +187,12 @@ tw_tile tw_flat_element(tw_builder *builder, tw_tile tile, tw_expr *position);
 tw_expr *tw_tile_size(tw_ir *ir, const tw_tile *tile);
 /* Authors give a mask far more room than its bits need, and each would now take a byte: this keeps those in use. */
 void tw_trim_masks(tw_builder *builder);
-/* Makes each of those stores obey the mode (store_mode.c). */
-void tw_apply_store_mode(tw_builder *builder);
-/* Ends a kernel of the A2 dialect (cores.c). */
+/* Makes each subject of a sticky mode obey it (modes.c). */
+void tw_apply_modes(tw_builder *builder);
+/* Labels the statements that conflict hints speak of, checks pinned buffers and writes out unrolled loops (advice.c).
+ */
+void tw_apply_advice(tw_builder *builder);
+/* Ends a kernel of an Ascend dialect (cores.c). */
 void tw_divide_among_cores(tw_builder *builder);
 
 typedef tw_operand tw_performer(tw_builder *builder, const tw_operand *in);
@@ -179,11 +203,13 @@ tw_performer tw_build_tensor, tw_build_allocate, tw_build_view, tw_build_shape, 
 tw_performer tw_build_copy, tw_build_transpose, tw_build_fill, tw_build_atomic;
 tw_performer tw_build_gemm, tw_build_reduce, tw_build_scan;
 tw_performer tw_build_kernel, tw_build_for, tw_build_parallel, tw_build_while, tw_build_if, tw_build_test,
-    tw_build_else, tw_build_end, tw_build_break, tw_build_continue, tw_build_assert, tw_build_barrier;
+    tw_build_else, tw_build_end, tw_build_break, tw_build_continue, tw_build_assert, tw_build_barrier, tw_build_print;
 tw_performer tw_build_reducer, tw_build_reset, tw_build_contribute;
 tw_performer tw_build_coordinate, tw_build_lay_out, tw_build_block_order;
 tw_performer tw_build_move, tw_build_store_mode, tw_build_within, tw_build_threads, tw_build_locate, tw_build_flat,
-    tw_build_each, tw_build_overlaps, tw_build_unpack, tw_build_pack, tw_build_scope, tw_build_flag, tw_build_drain;
+    tw_build_each, tw_build_overlaps, tw_build_unpack, tw_build_pack, tw_build_scope, tw_build_flag, tw_build_drain,
+    tw_build_hf32_mode, tw_build_mutex, tw_build_meet;
+tw_performer tw_build_advise, tw_build_versions, tw_build_pin, tw_build_site, tw_build_conflict;
 
 static inline bool tw_is_long(const tw_tile *tile, int axis) {
     return tile->length[axis] && !tw_is_constant(tile->length[axis], 1);

@@ -1,6 +1,8 @@
 /* Products, reductions and scans. Their operands must be regions, so a reshaped view is staged through a fragment. */
 #include "capture/builder.h"
 
+#include "base/integer.h"
+
 typedef struct {
     tw_tile tile, stage; /* the stage has a view only if one was needed */
     tw_region region;
@@ -62,17 +64,71 @@ static tw_operand as_matrix(tw_builder *builder, tw_operand given, const char *w
     return tw_give_value(builder, NULL, &tile);
 }
 
+/* The part of a matrix that has the extents of another tile's last two axes. */
+static tw_tile corner_of(tw_builder *builder, tw_tile matrix, const tw_tile *model) {
+    for (int i = 0; i < 2; i++) {
+        tw_expr *length = model->length[model->view->rank - 2 + i];
+        matrix.length[i] = length ? length : tw_index(builder->ir, 1);
+    }
+    matrix.is_whole = false;
+    return matrix;
+}
+
+/* If any of M, N and K is known only at run time, replaces the operands by copies that are padded with zeros. */
+static bool pad_run_time_extents(tw_builder *builder, tw_operand given[3], const bool transposes[3],
+                                 const char *const *roles) {
+    static const int dimensions[3][2] = {{0, 2}, {2, 1}, {0, 1}};
+    tw_ir *ir = builder->ir;
+    tw_tile tiles[3];
+    int64_t most[] = {TW_INFINITE, TW_INFINITE, TW_INFINITE};
+    bool is_needed = false;
+    for (int i = 0; i < 3; i++) {
+        tiles[i] = tw_tile_of(builder, given[i], roles[i]);
+        const tw_view *view = tiles[i].view;
+        if (view->rank < 2 || view->buffer->space == TW_GLOBAL)
+            return false;
+        for (int side = 0; side < 2; side++) {
+            int axis = view->rank - 2 + side;
+            tw_expr *length = tiles[i].length[axis] ? tiles[i].length[axis] : tw_index(ir, 1);
+            int64_t *bound = &most[dimensions[i][side ^ transposes[i]]];
+            *bound = tw_larger(1, tw_smaller(*bound, tw_smaller(tw_bounds(length).max, view->shape[axis]->integer)));
+            is_needed |= length->op != TW_INT;
+        }
+    }
+    for (int i = 0; i < 3 && is_needed; i++) {
+        tw_expr *shape[] = {tw_index(ir, most[dimensions[i][transposes[i]]]),
+                            tw_index(ir, most[dimensions[i][!transposes[i]]])};
+        tw_tile padded = tw_temporary(builder, tiles[i].view->buffer->name, i < 2 ? TW_SHARED : TW_FRAGMENT,
+                                      tiles[i].view->dtype, 2, shape);
+        tw_fill_tile(builder, padded, tw_constant(ir, padded.view->dtype, 0), -1);
+        tw_copy_tile(builder, corner_of(builder, padded, &tiles[i]), tiles[i], -1);
+        given[i] = tw_give_value(builder, NULL, &padded);
+    }
+    return is_needed;
+}
+
 tw_operand tw_build_gemm(tw_builder *builder, const tw_operand *in) {
     static const char *const roles[] = {"a product's left operand", "a product's right operand", "an accumulator"};
+    const bool transposes[] = {tw_flag_of(builder, in[3], "`transpose_A`"), tw_flag_of(builder, in[4], "`transpose_B`"),
+                               false};
+    tw_operand given[3];
     operand all[3];
     for (int i = 0; i < 3; i++)
-        all[i] = operand_of(builder, as_matrix(builder, in[i], roles[i]), true, false, roles[i]);
+        given[i] = as_matrix(builder, in[i], roles[i]);
+    tw_tile result = tw_tile_of(builder, given[2], roles[2]);
+    bool is_padded = pad_run_time_extents(builder, given, transposes, roles);
+    for (int i = 0; i < 3; i++)
+        all[i] = operand_of(builder, given[i], true, false, roles[i]);
+    if (is_padded) {
+        all[2].stage = corner_of(builder, all[2].tile, &result);
+        all[2].tile = result;
+    }
     tw_stmt *gemm = tw_new_stmt(builder->ir, TW_GEMM, 3, 1, 0);
     gemm->regions[0] = all[2].region;
     gemm->regions[1] = all[0].region;
     gemm->regions[2] = all[1].region;
-    gemm->gemm.transpose_a = tw_flag_of(builder, in[3], "`transpose_A`");
-    gemm->gemm.transpose_b = tw_flag_of(builder, in[4], "`transpose_B`");
+    gemm->gemm.transpose_a = transposes[0];
+    gemm->gemm.transpose_b = transposes[1];
     gemm->gemm.policy = tw_choice_of(builder, in[5], tw_ops[TW_GEMM].attributes[2].values, "`policy`");
     gemm->args[0] = tw_scalar_as(builder, in[6], TW_BOOL);
 
@@ -87,6 +143,8 @@ tw_operand tw_build_gemm(tw_builder *builder, const tw_operand *in) {
                   show(builder, &all[0]), gemm->gemm.transpose_a ? " transposed" : "", show(builder, &all[1]),
                   gemm->gemm.transpose_b ? " transposed" : "", show(builder, &all[2]));
     tw_append_stmts(builder, gemm);
+    if (all[0].tile.view->dtype == TW_F32 && all[1].tile.view->dtype == TW_F32)
+        TW_PUSH(&builder->context, builder->npu.hf32_mode.subjects, gemm);
     return write_back(builder, &all[2]);
 }
 

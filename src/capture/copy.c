@@ -319,7 +319,7 @@ static void drop_leading_axes(side *of, int count) {
 static void take_half(tw_builder *builder, tw_tile *source, tw_tile *target) {
     tw_ir *ir = builder->ir;
     tw_tile *own = source->view->buffer->space == TW_UB ? source : target, *whole = own == source ? target : source;
-    if (own->view->buffer->space != TW_UB || whole->view->buffer->space == TW_UB || !builder->vid || is_point(own))
+    if (own->view->buffer->space != TW_UB || whole->view->buffer->space == TW_UB || !builder->npu.vid || is_point(own))
         TW_REFUSE(builder, "a dual copy is between a tile in the UB of two Vector cores and another memory");
     bool is_bare = is_point(whole);
     if (is_bare)
@@ -339,7 +339,7 @@ static void take_half(tw_builder *builder, tw_tile *source, tw_tile *target) {
             bool is_tail = by_allocation && total->op != TW_INT;
             if (!is_bare && !is_tail && !tw_prove_equal(ir, tw_times(ir, extent, 2), total))
                 continue;
-            tw_expr *before = tw_mul(ir, tw_use(ir, builder->vid), extent);
+            tw_expr *before = tw_mul(ir, tw_use(ir, builder->npu.vid), extent);
             whole->start[axis] = tw_add(ir, whole->start[axis], before);
             whole->length[axis] =
                 by_allocation ? tw_binary(ir, TW_MIN, extent, tw_sub(ir, whole->length[axis], before)) : extent;
@@ -428,7 +428,7 @@ tw_operand tw_build_move(tw_builder *builder, const tw_operand *in) {
     move(builder, in);
     TW_EACH_STMT (stmt, is_store ? *before : NULL)
         if (stmt->op != TW_LET)
-            TW_PUSH(&builder->context, builder->stores, stmt);
+            TW_PUSH(&builder->context, builder->npu.atomic_mode.subjects, stmt);
     return TW_NOTHING;
 }
 

@@ -9,6 +9,8 @@
  * branches and scalars that only that work needed. */
 #include "capture/cores.h"
 
+enum { MUTEXES = 32 };
+
 static tw_role core_of_space(tw_space space) {
     return space == TW_UB ? TW_VECTOR : space >= TW_L1 && space <= TW_L0C ? TW_CUBE : TW_MAIN;
 }
@@ -65,7 +67,8 @@ typedef struct {
     tw_builder *builder;
     tw_cores working;
     tw_role previous;
-    bool has_flags, has_cross_flags, has_scopes, has_atomics, tells_vectors_apart;
+    bool has_flags, has_cross_flags, has_scopes, has_atomics, tells_vectors_apart, has_meetings;
+    tw_stmt *shared; /* the allocations of tiles that both streams use */
 } survey;
 
 static tw_engine engine_on(tw_role core, tw_engine engine) {
@@ -106,9 +109,29 @@ static tw_role assign_sync(survey *all, tw_stmt *stmt, tw_role scope) {
     return core;
 }
 
+/* Until now, `engine` has held the pipe that the author named. */
+static tw_role assign_by_pipe(survey *all, tw_stmt *stmt, tw_role scope) {
+    tw_role named = core_named_by(stmt->engine), core = scope ? scope : named;
+    if (named && named != core)
+        tw_fail(&all->builder->context, stmt->position, "this names a pipe that the %s core does not have",
+                tw_core_name(core));
+    if (stmt->op == TW_MEET) {
+        all->has_meetings = true;
+        return core || stmt->meet.among == TW_AMONG_ALL ? core
+               : stmt->meet.among == TW_AMONG_PAIR      ? TW_VECTOR
+                                                        : all->previous;
+    }
+    core = core ? core : all->previous;
+    stmt->mutex.pipe = (int)engine_on(core, stmt->engine);
+    all->has_flags = true;
+    return core;
+}
+
+static bool is_sync(const tw_stmt *stmt) { return stmt->op >= TW_BARRIER && stmt->op <= TW_MEET; }
+
 static void find_vid(tw_expr **operand, void *data) {
     survey *all = data;
-    all->tells_vectors_apart |= all->builder->vid && tw_mentions(*operand, all->builder->vid);
+    all->tells_vectors_apart |= all->builder->npu.vid && tw_mentions(*operand, all->builder->npu.vid);
 }
 
 static bool is_scalar(const tw_stmt *stmt) {
@@ -130,8 +153,8 @@ static void assign(survey *all, tw_stmt *block, tw_role scope) {
         if (stmt->op == TW_STREAM) {
             all->has_scopes |= stmt->stream.role != TW_MAIN;
             assign(all, stmt->body, stmt->stream.role ? (tw_role)stmt->stream.role : scope);
-        } else if (stmt->op == TW_SIGNAL || stmt->op == TW_WAIT || stmt->op == TW_BARRIER) {
-            core = assign_sync(all, stmt, scope);
+        } else if (is_sync(stmt)) {
+            core = (stmt->op <= TW_WAIT ? assign_sync : assign_by_pipe)(all, stmt, scope);
         } else if (!tw_is_work(stmt)) {
             assign(all, stmt->body, scope);
             assign(all, stmt->otherwise, scope);
@@ -141,7 +164,7 @@ static void assign(survey *all, tw_stmt *block, tw_role scope) {
         } else {
             tw_cores cores = tw_cores_touched(ir, stmt);
             core = scope ? scope : cores == TW_ON(TW_CUBE) || stmt->op == TW_GEMM ? TW_CUBE : TW_VECTOR;
-            all->working |= cores | (stmt->op == TW_ASSERT ? 0 : TW_ON(core));
+            all->working |= cores | (stmt->op == TW_ASSERT || (stmt->op == TW_PRINT && !scope) ? 0 : TW_ON(core));
             all->previous = core;
         }
         stmt->engine = core && stmt->op != TW_STREAM ? tw_scalar_engine(core) : TW_CONTROL;
@@ -150,7 +173,7 @@ static void assign(survey *all, tw_stmt *block, tw_role scope) {
 
 /* Two Vector cores that do the very same are as good as one, unless what they do adds up. */
 static bool needs_vid(const survey *all) {
-    return all->builder->vid &&
+    return all->builder->npu.vid &&
            (all->tells_vectors_apart || (all->has_atomics && all->builder->dialect == TW_DIALECT_A2));
 }
 
@@ -159,14 +182,14 @@ static bool needs_vid(const survey *all) {
 static tw_stmt *as_sequential(tw_ir *ir, tw_stmt *stmt, void *data) {
     (void)ir, (void)data;
     stmt->engine = TW_CONTROL;
-    return stmt->op == TW_BARRIER ? NULL : stmt->op == TW_STREAM ? stmt->body : stmt;
+    return is_sync(stmt) ? NULL : stmt->op == TW_STREAM ? stmt->body : stmt;
 }
 
 static void make_sequential(const survey *all) {
     tw_ir *ir = all->builder->ir;
     bool has_halves = needs_vid(all) && all->working == TW_BOTH_CORES && all->tells_vectors_apart;
     if (has_halves)
-        tw_loop_over_vector_cores(ir, all->builder->vid);
+        tw_loop_over_vector_cores(ir, all->builder->npu.vid);
     tw_expand_all(ir, &ir->body, as_sequential, NULL);
     if (all->builder->dialect == TW_DIALECT_A2)
         tw_order_hand_overs(ir, &ir->body);
@@ -174,13 +197,13 @@ static void make_sequential(const survey *all) {
         if (core_of_space((*buffer)->space))
             (*buffer)->space = (*buffer)->space == TW_L0C ? TW_FRAGMENT : TW_SHARED;
     if (needs_vid(all) && !has_halves)
-        ir->grid[1] = (tw_axis){all->builder->vid, tw_index(ir, all->working == TW_ON(TW_VECTOR) ? 2 : 1)};
+        ir->grid[1] = (tw_axis){all->builder->npu.vid, tw_index(ir, all->working == TW_ON(TW_VECTOR) ? 2 : 1)};
 }
 
 /* ---- Streams. While one is cut out, a statement that it keeps is marked with its core's scalar engine. ---- */
 
 typedef struct {
-    tw_builder *builder;
+    const survey *all;
     tw_role core;
     bool *needs_var, *needs_buffer;
     bool has_grown;
@@ -195,13 +218,16 @@ static tw_expr *need_leaf(tw_ir *ir, tw_expr *expr, void *data) {
 }
 
 static void need_operands(slice *of, tw_stmt *stmt) {
-    tw_ir *ir = of->builder->ir;
+    tw_ir *ir = of->all->builder->ir;
     (tw_is_work(stmt) ? tw_rewrite_stmt : tw_rewrite_operands)(ir, stmt, need_leaf, of);
     tw_accesses accesses = (tw_is_work(stmt) ? tw_accesses_of : tw_own_accesses)(ir, stmt);
     TW_EACH (access, accesses) {
         const tw_buffer *buffer = access->region.buffer;
         of->needs_buffer[buffer->id] = true;
-        if (core_of_space(buffer->space) == tw_other_core(of->core))
+        bool is_shared = false;
+        TW_EACH_STMT (allocation, of->all->shared)
+            is_shared |= allocation->regions[0].buffer == buffer && access->mode == TW_WRITES;
+        if (core_of_space(buffer->space) == tw_other_core(of->core) && !is_shared)
             tw_fail(ir->context, stmt->position,
                     "the %s core needs this line, but `%s` is in the %s core's memory\tPass the data through a tensor, "
                     "or write the kernel with no scopes or flags (on the A2, with `threads=2`).",
@@ -224,6 +250,8 @@ static bool mark(slice *of, tw_stmt *block, bool in_kept_loop) {
             is_kept = of->needs_buffer[stmt->regions[0].buffer->id];
         else if (stmt->op == TW_BARRIER)
             is_kept = is_kept || (!stmt->engine && in_kept_loop);
+        else if (stmt->op == TW_MEET)
+            is_kept = (is_kept || !stmt->engine) && (of->all->working & TW_ON(of->core) || of->all->has_cross_flags);
         if (!tw_is_work(stmt)) {
             bool inside = tw_is_loop(stmt) ? is_kept : in_kept_loop;
             is_kept = mark(of, stmt->body, inside) | mark(of, stmt->otherwise, inside);
@@ -280,10 +308,10 @@ static tw_stmt *stream_for(const survey *all, tw_role core) {
     tw_stmt *whole = tw_new_stmt(ir, TW_STREAM, 0, 0, 0), *stream = tw_new_stmt(ir, TW_STREAM, 0, 0, is_twofold);
     whole->stream.role = stream->stream.role = (int)core;
     whole->body = tw_clone_block(ir, ir->body);
-    if (builder->vid && core == TW_CUBE)
+    if (builder->npu.vid && core == TW_CUBE)
         tw_rewrite_block(ir, whole->body, tw_substitution_rule,
-                         &(tw_substitution){1, &builder->vid, (tw_expr *[]){tw_index(ir, 0)}});
-    slice of = {builder, core, TW_NEW_ARRAY(ir->context, bool, ir->vars.count),
+                         &(tw_substitution){1, &builder->npu.vid, (tw_expr *[]){tw_index(ir, 0)}});
+    slice of = {all, core, TW_NEW_ARRAY(ir->context, bool, ir->vars.count),
                 TW_NEW_ARRAY(ir->context, bool, ir->buffers.count), true};
     while (of.has_grown) {
         of.has_grown = false;
@@ -292,33 +320,40 @@ static tw_stmt *stream_for(const survey *all, tw_role core) {
     stream->body = sweep(ir, whole, &of);
     tw_walk(stream->body, give_own_locals, ir);
     if (is_twofold)
-        stream->vars[0] = builder->vid;
+        stream->vars[0] = builder->npu.vid;
     return stream->body ? stream : NULL;
 }
 
 void tw_divide_among_cores(tw_builder *builder) {
     tw_ir *ir = builder->ir;
-    survey all = {builder, .previous = TW_VECTOR};
+    survey all = {builder, .previous = TW_VECTOR, .tells_vectors_apart = builder->npu.needs_both};
     tw_trim_masks(builder);
-    tw_apply_store_mode(builder);
+    tw_apply_modes(builder);
     bool is_a2 = builder->dialect == TW_DIALECT_A2;
     if (is_a2)
         place_tiles(ir);
+    tw_apply_advice(builder);
     tw_walk(ir->body, note_inside, &all);
     assign(&all, ir->body, TW_MAIN);
     bool is_mixed = all.working == TW_BOTH_CORES;
-    if (!all.has_flags &&
-        !(is_mixed && (all.has_scopes || (is_a2 && (all.tells_vectors_apart || tw_reads_ahead(ir)))))) {
+    bool is_direct = !is_a2 && tw_has_direct_copies(ir);
+    bool is_divided =
+        all.has_flags || (is_mixed && (all.has_scopes || (is_a2 && (all.tells_vectors_apart || tw_reads_ahead(ir)))));
+    if (!all.has_meetings && (is_direct ? !all.has_cross_flags : !is_divided)) {
         make_sequential(&all);
         return;
     }
     place_tiles(ir);
     if (!all.has_cross_flags)
         tw_flag_hand_overs(ir);
+    else if (is_direct && builder->npu.vid)
+        all.shared = tw_share_tiles(ir, builder->npu.vid);
+    all.tells_vectors_apart |= all.shared != NULL;
     tw_block streams = {0};
     tw_emit(&streams, stream_for(&all, TW_CUBE));
     tw_emit(&streams, stream_for(&all, TW_VECTOR));
     ir->body = streams.first;
+    tw_insert(&ir->body, all.shared);
     ir->threads[0].extent = tw_index(ir, 1);
 }
 
@@ -349,8 +384,34 @@ tw_operand tw_build_flag(tw_builder *builder, const tw_operand *in) {
     tw_need_all_threads(builder, "flag");
     if (in[3].kind != TW_OPERAND_SCALAR)
         tw_number_of(builder, in[3], 0, INT32_MAX, "a flag's id");
-    tw_append_stmts(builder,
-                    tw_new_flag(ir, waits, from, to, tw_cast(ir, TW_I32, tw_index_of(builder, in[3], "a flag's id"))));
+    tw_stmt *flag = tw_new_flag(ir, waits, from, to, tw_cast(ir, TW_I32, tw_index_of(builder, in[3], "a flag's id")));
+    flag->sync.single = tw_flag_of(builder, in[4], "whether with one core");
+    /* Then each Vector core answers for itself, even if both do the same. */
+    builder->npu.needs_both |= flag->sync.single;
+    tw_append_stmts(builder, flag);
+    return TW_NOTHING;
+}
+
+tw_operand tw_build_mutex(tw_builder *builder, const tw_operand *in) {
+    tw_stmt *mutex =
+        tw_new_stmt(builder->ir, tw_flag_of(builder, in[0], "whether to let go") ? TW_UNLOCK : TW_LOCK, 0, 1, 0);
+    tw_need_all_threads(builder, "mutex");
+    if (in[2].kind != TW_OPERAND_SCALAR)
+        tw_number_of(builder, in[2], 0, MUTEXES - 1, "a mutex's id");
+    tw_text_of(builder, in[1], "a pipe");
+    mutex->engine = pipe_of(builder, in[1]);
+    mutex->args[0] = tw_cast(builder->ir, TW_I32, tw_index_of(builder, in[2], "a mutex's id"));
+    mutex->mutex.passes = tw_flag_of(builder, in[3], "`mode`");
+    tw_append_stmts(builder, mutex);
+    return TW_NOTHING;
+}
+
+tw_operand tw_build_meet(tw_builder *builder, const tw_operand *in) {
+    tw_stmt *meet = tw_new_stmt(builder->ir, TW_MEET, 0, 0, 0);
+    tw_need_all_threads(builder, "barrier between cores");
+    meet->meet.among = tw_choice_of(builder, in[0], tw_ops[TW_MEET].attributes[0].values, "who meets");
+    meet->engine = pipe_of(builder, in[1]);
+    tw_append_stmts(builder, meet);
     return TW_NOTHING;
 }
 

@@ -31,6 +31,11 @@ static inline tw_stmt *tw_new_flag(tw_ir *ir, bool waits, tw_engine from, tw_eng
 /* The cores whose own memories a statement and its bodies use. */
 tw_cores tw_cores_touched(tw_ir *ir, tw_stmt *stmt);
 
+/* Whether a statement of the Cube's uses UB, or one of the Vector cores' uses L1. */
+bool tw_has_direct_copies(tw_ir *ir);
+/* Takes the tiles that those use out of the body, and returns their allocations. Each in UB gains a first axis for the
+ * Vector core, over which the Cube's work loops (halves.c). */
+tw_stmt *tw_share_tiles(tw_ir *ir, tw_var *vid);
 /* Replaces `vid` by loops of two trips (halves.c). */
 void tw_loop_over_vector_cores(tw_ir *ir, tw_var *vid);
 /* Whether one core reads a tensor that the other writes only later in the text. */

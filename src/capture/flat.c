@@ -253,7 +253,7 @@ tw_operand tw_build_unpack(tw_builder *builder, const tw_operand *in) {
         *view = *bits_of(builder, view, bools);
         view->allocation->regions[0] = tw_whole(ir, bools);
         view->is_used = true;
-        TW_PUSH(ir->context, builder->masks, view->allocation);
+        TW_PUSH(ir->context, builder->npu.masks, view->allocation);
     } else if (!view->is_unpacked) {
         tw_append_stmts(builder, tw_alloc(ir, bools));
         tw_copy_tile(builder, tw_whole_tile(builder, bits_of(builder, view, bools)), whole, -1);
@@ -269,7 +269,7 @@ tw_operand tw_build_unpack(tw_builder *builder, const tw_operand *in) {
 void tw_trim_masks(tw_builder *builder) {
     tw_ir *ir = builder->ir;
     tw_accesses accesses = tw_block_accesses(ir, ir->body);
-    TW_EACH (allocation, builder->masks) {
+    TW_EACH (allocation, builder->npu.masks) {
         tw_buffer *bools = (*allocation)->regions[0].buffer;
         int64_t used = 1;
         TW_EACH (access, accesses)
@@ -279,7 +279,6 @@ void tw_trim_masks(tw_builder *builder) {
         bools->shape[0] = tw_index(ir, tw_smaller(used, tw_extent(bools, 0)));
         (*allocation)->regions[0] = tw_whole(ir, bools);
     }
-    builder->masks.count = 0;
 }
 
 tw_operand tw_build_pack(tw_builder *builder, const tw_operand *in) {

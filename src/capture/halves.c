@@ -191,3 +191,69 @@ void tw_loop_over_vector_cores(tw_ir *ir, tw_var *vid) {
     }
     loop_over_runs(&h, &ir->body);
 }
+
+/* ---- Where the author has written streams ---- */
+
+static bool note_crossing(tw_stmt *stmt, void *data) {
+    halves *h = data;
+    tw_accesses accesses = stmt->engine && tw_is_work(stmt) ? tw_accesses_of(h->ir, stmt) : (tw_accesses){0};
+    TW_EACH (access, accesses)
+        if (access->mode == TW_WRITES && access->region.buffer->space == (stmt->engine == TW_CUBE_S ? TW_UB : TW_L1))
+            h->is_found = h->own_buffers[access->region.buffer->id] = true;
+    return !tw_is_work(stmt);
+}
+
+/* `own_buffers` are those that cross. */
+static halves find_crossing(tw_ir *ir, tw_var *vid) {
+    halves h = {ir, vid, .own_buffers = TW_NEW_ARRAY(ir->context, bool, ir->buffers.count),
+                .buffer_count = ir->buffers.count,
+                .doubled = TW_NEW_ARRAY(ir->context, tw_buffer *, ir->buffers.count)};
+    tw_walk(ir->body, note_crossing, &h);
+    return h;
+}
+
+bool tw_has_direct_copies(tw_ir *ir) { return find_crossing(ir, NULL).is_found; }
+
+typedef struct {
+    halves halves;
+    tw_block allocations;
+} sharer;
+
+static tw_stmt *take_allocation(tw_ir *ir, tw_stmt *stmt, void *data) {
+    sharer *s = data;
+    (void)ir;
+    if (stmt->op != TW_ALLOC || !s->halves.own_buffers[stmt->regions[0].buffer->id])
+        return stmt;
+    if (stmt->regions[0].buffer->space == TW_UB)
+        double_buffer(&s->halves, stmt);
+    tw_emit(&s->allocations, stmt);
+    return NULL;
+}
+
+static void index_shared(halves *h, tw_stmt **link) {
+    tw_ir *ir = h->ir;
+    for (; *link; link = &(*link)->next) {
+        tw_stmt *stmt = *link, *inner = stmt->op == TW_IF && tw_mentions(stmt->args[0], h->vid) ? stmt->body : stmt;
+        ir->here = stmt->position;
+        h->sid = tw_use(ir, h->vid);
+        if (inner && inner->engine == TW_CUBE_S && tw_is_work(inner) && tw_cores_touched(ir, inner) == TW_BOTH_CORES) {
+            *link = tw_for(ir, tw_new_index(ir, "sid", 2), tw_index(ir, 0), tw_index(ir, 2), stmt);
+            (*link)->loop.independent = true;
+            (*link)->next = stmt->next;
+            stmt->next = NULL;
+            h->sid = tw_use(ir, (*link)->vars[0]);
+            tw_walk(stmt, index_by_sid, h);
+        } else if (stmt->op != TW_ALLOC) {
+            index_by_sid(stmt, h);
+            index_shared(h, &stmt->body);
+            index_shared(h, &stmt->otherwise);
+        }
+    }
+}
+
+tw_stmt *tw_share_tiles(tw_ir *ir, tw_var *vid) {
+    sharer s = {find_crossing(ir, vid)};
+    tw_expand(ir, &ir->body, take_allocation, &s);
+    index_shared(&s.halves, &ir->body);
+    return s.allocations.first;
+}

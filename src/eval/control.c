@@ -1,6 +1,6 @@
-/* Runs blocks one after another, and the threads of a block in lockstep: every thread of a group does a statement's
- * reads before any does its writes. That is what it means for barriers to be implied. A branch or a loop's test splits
- * a group by moving the threads that go on to its front.
+/* Runs blocks one after another, unless they meet, and the threads of a block in lockstep: every thread of a group does
+ * a statement's reads before any does its writes. That is what it means for barriers to be implied. A branch or a
+ * loop's test splits a group by moving the threads that go on to its front.
  *
  * Where a stream has got to is a stack of frames, not the C stack, so one that meets a wait just returns, and the next
  * has its turn. */
@@ -10,6 +10,8 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+
+enum { MOST_BLOCKS_THAT_MEET = 256 };
 
 typedef struct {
     tw_thread **threads;
@@ -31,6 +33,8 @@ typedef struct {
     frame frames[2 * TW_MAX_NESTING + 1]; /* a branch takes two */
     int64_t steps;
     bool has_jumpers;
+    tw_role role;
+    bool has_met, runs_streams;
     int core, vector_cores; /* its place among the vector streams that run together, and how many those are */
     group threads;
     struct stream *neighbours; /* kept for the next streams that this one starts */
@@ -203,7 +207,7 @@ static void run_in_thread(tw_evaluator *e, tw_thread *thread, const tw_stmt *stm
             TW_EVAL_FAIL(e, e->here, "assertion failed: %s", stmt->text);
         break;
     case TW_CALL: tw_fail(e->ir->context, e->here, "a target's primitive has no meaning on the reference evaluator");
-    default: break; /* Barriers, commits and awaits: all work is done as soon as it is asked for. */
+    default: break; /* Barriers, mutexes, commits and awaits: all work is done as soon as it is asked for. */
     }
 }
 
@@ -237,6 +241,11 @@ static bool signal_or_wait(const machine *m, const tw_thread *thread, const tw_s
         bool on_cube = (stmt->op == TW_SIGNAL ? from : to) == TW_CUBE;
         first = on_cube ? 0 : m->core;
         end = on_cube ? (int)tw_larger(m->vector_cores, 1) : first + 1;
+        if (on_cube && stmt->sync.single) {
+            first = key.id >= TW_SECOND_CORE;
+            key.id %= TW_SECOND_CORE;
+            end = (int)tw_smaller(end, first + 1);
+        }
     }
     for (key.core = first; key.core < end && stmt->op == TW_WAIT; key.core++)
         if (!find_event(m->e, key)->count)
@@ -303,15 +312,19 @@ static void copy_thread(tw_evaluator *e, tw_thread *to, const tw_thread *from) {
 static void run(machine *m);
 
 _Noreturn static void report_deadlock(const machine *m) {
+    for (const stream *s = m->neighbours; s && m->runs_streams; s = s->next)
+        m = s->machine.depth ? &s->machine : m;
     const frame *f = &m->frames[m->depth - 1];
     const tw_stmt *wait = f->next;
+    if (wait->op == TW_MEET)
+        TW_EVAL_FAIL(m->e, wait->position, "deadlock: not every core reaches this barrier");
     TW_EVAL_FAIL(m->e, wait->position, "deadlock: this waits for signal %" PRId64 " from %s to %s, which nothing sends",
                  tw_value_of(m->e, f->active.threads[0], wait->args[0]), tw_engine_names[wait->sync.from],
                  tw_engine_names[wait->sync.to]);
 }
 
 /* The first stream goes on with the threads that were given; each other starts from copies of them. */
-static tw_stmt *start_streams(machine *m, group g, tw_stmt *first) {
+static void start_streams(machine *m, group g, tw_stmt *first) {
     tw_evaluator *e = m->e;
     stream **link = &m->neighbours;
     tw_stmt *stmt = first;
@@ -326,28 +339,58 @@ static tw_stmt *start_streams(machine *m, group g, tw_stmt *first) {
         for (int i = 0; i < g.count && stmt != first; i++)
             copy_thread(e, own.threads[i], g.threads[i]);
         push(&(*link)->machine, (frame){stmt->body, stmt->guard ? those_with(e, own, stmt->guard) : own});
+        (*link)->machine.role = (tw_role)stmt->stream.role;
         (*link)->machine.core = stmt->stream.role == TW_VECTOR ? vector_cores++ : 0;
     }
     for (stream *s = m->neighbours; s; s = s->next)
         s->machine.vector_cores = vector_cores;
-    return stmt;
 }
 
-static void finish_streams(machine *m) {
+/* False if none can go on, and not all have ended. */
+static bool finish_streams(machine *m) {
     for (;;) {
-        const machine *waiting = NULL;
-        bool has_moved = false;
+        bool is_waiting = false, has_moved = false;
         for (stream *s = m->neighbours; s; s = s->next) {
             int64_t before = s->machine.steps;
             run(&s->machine);
             has_moved = has_moved || s->machine.steps > before;
-            waiting = !waiting && s->machine.depth ? &s->machine : waiting;
+            is_waiting = is_waiting || s->machine.depth;
         }
-        if (!waiting)
-            return;
-        if (!has_moved)
-            report_deadlock(waiting);
+        if (!is_waiting || !has_moved)
+            return !is_waiting;
     }
+}
+
+static bool is_at_meeting(const machine *m, tw_company among) {
+    const tw_stmt *next = m->depth ? m->frames[m->depth - 1].next : NULL;
+    return next && next->op == TW_MEET && next->meet.among == (int)among;
+}
+
+/* Lets the streams of these blocks go on if all have come, and returns whether they had. TW_MAIN stands for any role.
+ */
+static bool end_meeting(machine *blocks, int64_t count, tw_company among, tw_role role) {
+    bool has_ended = false;
+    for (int releases = 0; releases < 2; releases++) {
+        for (machine *block = blocks; block < blocks + count; block++) {
+            for (stream *s = block->neighbours; s; s = s->next) {
+                if (role && s->machine.role != role)
+                    continue;
+                if (!is_at_meeting(&s->machine, among))
+                    return false;
+                has_ended = s->machine.has_met = releases;
+            }
+        }
+    }
+    return has_ended;
+}
+
+static bool end_meetings(machine *blocks, int64_t count) {
+    bool has_ended = end_meeting(blocks, count, TW_AMONG_ALL, TW_MAIN);
+    for (tw_role role = TW_CUBE; role <= TW_VECTOR; role++)
+        has_ended |= end_meeting(blocks, count, TW_AMONG_KIND, role);
+    for (int64_t block = 0; block < count; block++)
+        has_ended |= end_meeting(&blocks[block], 1, TW_AMONG_PAIR, TW_VECTOR);
+    return has_ended;
 }
 
 /* ---- The main loop ---- */
@@ -365,6 +408,7 @@ static bool run_stmt(machine *m, group g, tw_stmt *stmt) {
     case TW_FOR:
     case TW_WHILE:
     case TW_PARALLEL: start_loop(m, g, stmt); break;
+    case TW_FUNCTION: push(m, (frame){stmt->body, g}); break;
     case TW_IF: {
         group chosen = those_with(e, g, stmt->args[0]);
         push(m, (frame){stmt->otherwise, {g.threads + chosen.count, g.count - chosen.count, chosen.is_varying}});
@@ -373,6 +417,11 @@ static bool run_stmt(machine *m, group g, tw_stmt *stmt) {
     }
     case TW_SIGNAL:
     case TW_WAIT: return signal_or_wait(m, g.threads[0], stmt);
+    case TW_MEET: {
+        bool has_met = m->has_met;
+        m->has_met = false;
+        return has_met;
+    }
     default:
         if (tw_ops[stmt->op].is_tile_op)
             tw_run_tile_op(e, g.threads, count_performers(e, g, stmt), stmt);
@@ -389,9 +438,12 @@ static bool step(machine *m, frame *f) {
     group g = f->active;
     e->here = stmt->position;
     if (stmt->op == TW_STREAM) {
-        f->next = start_streams(m, g, stmt);
-        finish_streams(m);
-        return true;
+        if (!m->runs_streams)
+            start_streams(m, g, stmt);
+        m->runs_streams = !finish_streams(m);
+        while (!m->runs_streams && f->next && f->next->op == TW_STREAM)
+            f->next = f->next->next;
+        return !m->runs_streams;
     }
     if (stmt->op == TW_ALLOC)
         for (int i = count_performers(e, (group){g.threads, g.count}, stmt) - 1; i >= 0; i--)
@@ -452,37 +504,65 @@ static int64_t find_extents(tw_evaluator *e, const tw_axis axes[3], const tw_val
     return product;
 }
 
+static void start_block(machine *m, const launch *l, const int64_t grid[3], const int64_t shape[3], int64_t block) {
+    tw_evaluator *e = m->e;
+    const tw_ir *ir = e->ir;
+    for (int i = 0; i < e->thread_count; i++) {
+        tw_thread *thread = m->threads.threads[i];
+        memset(thread->limits, 0, (size_t)ir->vars.count * sizeof(tw_value));
+        TW_EACH (parameter, ir->parameters)
+            if (parameter->var)
+                thread->vars[parameter->var->id] = l->scalars[parameter->var->id];
+        if (ir->block_count)
+            thread->vars[ir->block_count->id] = grid[0];
+        set_indices(thread, ir->grid, grid, block);
+        set_indices(thread, ir->threads, shape, i);
+    }
+    e->events.count = 0;
+    push(m, (frame){ir->body, m->threads});
+}
+
+static void run_together(machine *blocks, int64_t count) {
+    do
+        for (int64_t i = 0; i < count; i++)
+            run(&blocks[i]);
+    while (end_meetings(blocks, count));
+    for (int64_t i = 0; i < count; i++)
+        if (blocks[i].depth)
+            report_deadlock(&blocks[i]);
+}
+
+static bool find_meeting_of_blocks(tw_stmt *stmt, void *found) {
+    *(bool *)found |= stmt->op == TW_MEET && stmt->meet.among != TW_AMONG_PAIR;
+    return true;
+}
+
 static void run_grid(void *data) {
     launch *l = data;
     tw_ir *ir = tw_clone_ir(&l->context, l->ir);
     tw_expand(ir, &ir->body, one_for_each_core, NULL);
-    tw_evaluator e = {ir, l->options, ir->position, .varying = tw_find_varying(ir)};
-    tw_prepare_storage(&e, l->scalars, l->tensors);
+    tw_evaluator model = {ir, l->options, ir->position, .varying = tw_find_varying(ir)};
     int64_t grid[3], shape[3];
-    int64_t blocks = find_extents(&e, ir->grid, l->scalars, grid);
-    int64_t threads = find_extents(&e, ir->threads, l->scalars, shape);
-    e.thread_count = tw_uses_thread_index(ir) ? (int)threads : 1;
-    machine *m = TW_NEW(ir->context, machine);
-    m->e = &e;
-    m->threads = new_threads(&e);
-
-    for (int64_t block = 0; block < blocks; block++) {
-        for (int i = 0; i < e.thread_count; i++) {
-            tw_thread *thread = m->threads.threads[i];
-            memset(thread->limits, 0, (size_t)ir->vars.count * sizeof(tw_value));
-            TW_EACH (parameter, ir->parameters)
-                if (parameter->var)
-                    thread->vars[parameter->var->id] = l->scalars[parameter->var->id];
-            if (ir->block_count)
-                thread->vars[ir->block_count->id] = grid[0];
-            set_indices(thread, ir->grid, grid, block);
-            set_indices(thread, ir->threads, shape, i);
-        }
-        e.events.count = 0;
-        push(m, (frame){ir->body, m->threads});
-        run(m);
-        if (m->depth)
-            report_deadlock(m);
+    int64_t blocks = find_extents(&model, ir->grid, l->scalars, grid);
+    int64_t threads = find_extents(&model, ir->threads, l->scalars, shape);
+    model.thread_count = tw_uses_thread_index(ir) ? (int)threads : 1;
+    bool blocks_meet = false;
+    tw_walk(ir->body, find_meeting_of_blocks, &blocks_meet);
+    if (blocks_meet && blocks > MOST_BLOCKS_THAT_MEET)
+        TW_EVAL_FAIL(&model, ir->position, "no chip runs %" PRId64 " blocks at once, as a barrier over them needs",
+                     blocks);
+    int64_t together = blocks_meet ? blocks : 1;
+    machine *machines = TW_NEW_ARRAY(ir->context, machine, together);
+    for (machine *m = machines; m < machines + together; m++) {
+        m->e = TW_NEW(ir->context, tw_evaluator);
+        *m->e = model;
+        tw_prepare_storage(m->e, l->scalars, l->tensors);
+        m->threads = new_threads(m->e);
+    }
+    for (int64_t first = 0; first < blocks; first += together) {
+        for (int64_t i = 0; i < together; i++)
+            start_block(&machines[i], l, grid, shape, first + i);
+        run_together(machines, together);
     }
 }
 

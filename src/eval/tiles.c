@@ -115,6 +115,15 @@ static void pack(tw_evaluator *e, const tw_thread *thread, const tw_region *regi
                            values[transposed ? column * rows + row : row * columns + column]);
 }
 
+static void round_to_hf32(unsigned char *floats, int64_t count, tw_hf32 how) {
+    for (int64_t i = 0; i < count; i++) {
+        uint32_t bits = (uint32_t)tw_read_value(TW_U32, floats + 4 * i);
+        if ((bits & INT32_MAX) <= 0x7f800000)
+            bits = (bits + 0x7ff + (how == TW_HF32_TIES_EVEN && bits >> 12 & 1)) & ~UINT32_C(0xfff);
+        tw_write_value(TW_U32, floats + 4 * i, bits);
+    }
+}
+
 static void compute_gemm(tw_evaluator *e, const tw_thread *thread, const tw_stmt *stmt, tw_value *results) {
     tw_dtype stored = stmt->regions[0].buffer->dtype;
     bool is_wide = tw_bytes(stored) == 8;
@@ -129,6 +138,8 @@ static void compute_gemm(tw_evaluator *e, const tw_thread *thread, const tw_stmt
     unsigned char *b = a + shape.m * shape.k * bytes, *c = scratch(e, ACCUMULATORS, shape.m * shape.n, (size_t)bytes);
     pack(e, thread, &stmt->regions[1], stmt->gemm.transpose_a, shape.k, dtype, a);
     pack(e, thread, &stmt->regions[2], stmt->gemm.transpose_b, shape.n, dtype, b);
+    if (stmt->gemm.hf32 && dtype == TW_F32)
+        round_to_hf32(a, (shape.m + shape.n) * shape.k, (tw_hf32)stmt->gemm.hf32);
     if (tw_value_of(e, thread, stmt->args[0]))
         memset(c, 0, (size_t)(shape.m * shape.n * bytes));
     else

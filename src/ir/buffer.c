@@ -32,6 +32,7 @@ tw_buffer *tw_declare(tw_ir *ir, const char *name, tw_space space, tw_dtype dtyp
 tw_buffer *tw_declare_like(tw_ir *ir, const tw_buffer *model, tw_space space, tw_dtype dtype) {
     tw_buffer *buffer = tw_declare(ir, model->name, space, dtype, model->rank, tw_whole(ir, (tw_buffer *)model).extent);
     buffer->position = model->position;
+    buffer->wanted_versions = model->wanted_versions;
     return buffer;
 }
 

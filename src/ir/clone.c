@@ -21,7 +21,8 @@ static tw_position clone_position(cloner *c, tw_position position) {
         c->old_file = position.file;
         c->new_file = clone_string(c, position.file);
     }
-    return (tw_position){c->new_file, position.line};
+    position.file = c->new_file;
+    return position;
 }
 
 static const tw_layout *clone_layout(cloner *c, const tw_layout *layout) {
@@ -111,6 +112,10 @@ tw_ir *tw_clone_ir(tw_context *context, const tw_ir *ir) {
     clone->here = clone->position = clone_position(c, ir->position);
     clone->order = ir->order;
     clone->panel = ir->panel;
+    TW_EACH (advice, ir->advice)
+        TW_PUSH(context, clone->advice, *advice);
+    TW_EACH (conflict, ir->conflicts)
+        TW_PUSH(context, clone->conflicts, *conflict);
     TW_EACH (var, ir->vars)
         tw_new_var(clone, (*var)->name, (*var)->dtype);
     TW_EACH (buffer, ir->buffers) {

@@ -64,9 +64,11 @@ typedef struct {
     int alignment;                 /* of the first element, in bytes: promised if global, else required. 0: none */
     bool may_overlap;              /* global only: may share bytes with the other parameters so marked */
     bool unchecked;                /* global only: accesses are known to lie inside */
-    bool hand_ordered; /* the author's signals order its accesses: between streams if global, else between pipes */
-    int versions;      /* above 1, every access has one more index, last, that picks the version */
-    int64_t address;   /* in bytes within its space; -1 until planned */
+    bool hand_ordered;   /* the author's signals order its accesses: between streams if global, else between pipes */
+    int versions;        /* above 1, every access has one more index, last, that picks the version */
+    int64_t address;     /* in bytes within its space; -1 until planned */
+    int wanted_versions; /* above 0, how many the author asks for if a loop can give it versions */
+    int labels;          /* see tw_conflict */
 } tw_buffer;
 
 /* A box within a buffer, or one element if `extent` is NULL. It takes its strides from the buffer. */
@@ -197,7 +199,7 @@ typedef enum {
 /* An instruction stream: a group of warps, or a kind of core. */
 typedef enum { TW_MAIN, TW_PRODUCER, TW_CUBE, TW_VECTOR, TW_ROLE_COUNT } tw_role;
 
-enum { TW_VECTOR_CORES = 2 };
+enum { TW_VECTOR_CORES = 2, TW_SECOND_CORE = 16 };
 
 typedef enum { TW_SUM, TW_MAXIMUM, TW_MINIMUM, TW_BIT_AND, TW_BIT_OR, TW_BIT_XOR, TW_COMBINE_COUNT } tw_combine;
 
@@ -215,17 +217,22 @@ typedef enum {
     TW_PARALLEL, /* ; extents; indices. Iterations are unordered; the body holds no tile operation */
     TW_STREAM, /* ; ; optionally the Vector core. Neighbouring streams run at the same time, ordered only by signals and
                   waits */
-    TW_COPY,   /* to, from. Equal extents once those of 1 are dropped. Converts the type */
-    TW_FILL,   /* to; value */
-    TW_GEMM,   /* c, a, b; clear. c = (clear ? 0 : c) + a b, over the two axes that tw_matrix_axes names */
-    TW_REDUCE, /* to, from, optional scratch. Combines in the type of `to`, which drops the axis or keeps it as 1 */
-    TW_SCAN,   /* to, from, optional scratch. Inclusive; may be in place */
-    TW_ASSERT, /* ; condition. `text` is the message */
-    TW_PRINT,  /* ; values. In `text`, %d stands for an i64, %u and %x for a u64, %f for an f32, and %% for itself */
-    TW_CLOCK,  /* ; ; count. How often this statement has run before, modulo the period */
+    TW_FUNCTION, /* A vector function: its body, run in registers, or by `threads` threads if that is above 0 */
+    TW_COPY,     /* to, from. Equal extents once those of 1 are dropped. Converts the type */
+    TW_FILL,     /* to; value */
+    TW_GEMM, /* c, a, b; clear, optionally last (Ascend: it hands c to the next copy by unit flags). c = (clear ? 0 : c)
+                + a b, over the two axes that tw_matrix_axes names */
+    TW_REDUCE,  /* to, from, optional scratch. Combines in the type of `to`, which drops the axis or keeps it as 1 */
+    TW_SCAN,    /* to, from, optional scratch. Inclusive; may be in place */
+    TW_ASSERT,  /* ; condition. `text` is the message */
+    TW_PRINT,   /* ; values. In `text`, %d stands for an i64, %u and %x for a u64, %f for an f32, and %% for itself */
+    TW_CLOCK,   /* ; ; count. How often this statement has run before, modulo the period */
     TW_BARRIER, /* Later work on `engine` waits for its earlier work. With no engine: for all of the stream's */
     TW_SIGNAL,  /* ; id. Sent once the earlier work of `from` is done */
     TW_WAIT,    /* ; id, phase. Holds back `to`. The phase is how often this id has been signalled before, modulo 2 */
+    TW_LOCK,    /* ; id. Holds back the engine `mutex.pipe` until the last holder of this core's mutex has let it go */
+    TW_UNLOCK,  /* ; id. Lets it go, once that engine's earlier work is done */
+    TW_MEET,    /* A stream's earlier work, and that of the others `among` whom it meets, precedes their later work */
     TW_COMMIT,  /* Closes a group of work on the engine `group.of` */
     TW_AWAIT,   /* Waits until at most `pending` closed groups are unfinished */
     TW_CALL,    /* ; arguments; optionally the result. `text` names a target's primitive */
@@ -233,6 +240,12 @@ typedef enum {
 } tw_op;
 
 typedef enum { TW_ANY_SPLIT, TW_SPLIT_ROWS, TW_SPLIT_COLUMNS } tw_warp_policy;
+
+/* The streams of every block; those of every block that have one role; or the two Vector cores of one block. */
+typedef enum { TW_AMONG_ALL, TW_AMONG_KIND, TW_AMONG_PAIR } tw_company;
+
+/* Whether a product first rounds float32 operands to 11 bits of fraction, and which way a tie then goes. */
+typedef enum { TW_NO_HF32, TW_HF32_TIES_DOWN, TW_HF32_TIES_EVEN } tw_hf32;
 
 enum { TW_MAX_REGIONS = 3, TW_MAX_ATTRIBUTES = 4 };
 
@@ -271,7 +284,11 @@ struct tw_stmt {
             int role;
         } stream;
         struct {
+            int threads;
+        } function;
+        struct {
             int transpose_a, transpose_b, policy;
+            int hf32; /* a chip that cannot round so works in full precision */
         } gemm;
         struct {
             int combine; /* atomics have this one alone */
@@ -285,7 +302,15 @@ struct tw_stmt {
         struct {
             int from, to; /* engines */
             int fence;    /* also publish ordinary writes to the engines that bypass them */
+            int single;   /* between the Cube and one Vector core: the Cube adds TW_SECOND_CORE to reach the second */
         } sync;           /* barrier (fence only), signal, wait */
+        struct {
+            int pipe;
+            int passes; /* the engine is not held back */
+        } mutex;
+        struct {
+            int among;
+        } meet;
         struct {
             int of, pending;
         } group;
@@ -321,6 +346,38 @@ extern const char *const tw_role_names[TW_ROLE_COUNT + 1];
 /* The table's mode, less the read where this statement starts afresh (a gemm that clears, a reduce without `keep`). */
 tw_mode tw_region_mode(const tw_stmt *stmt, int region);
 
+/* ---- Advice: what the author says about scheduling. A statement's position names its advice, so whatever a pass makes
+ * from the statement has it too. None of it changes the meaning. ---- */
+
+typedef enum { TW_NO_FUNCTION, TW_SIMD_FUNCTION, TW_SIMT_FUNCTION } tw_vector_function;
+
+enum { TW_ADVICE_FIELDS = 8, TW_CONFLICT_FIELDS = 6 };
+
+typedef union {
+    int fields[TW_ADVICE_FIELDS];
+    struct {
+        int is_staged, stage;  /* in the pipelined loop around it */
+        int task;              /* above 0: neighbours with this number are one task */
+        int latency, interval; /* above 0: of that task, in cycles */
+        int function, threads; /* the kind of Vector function that the task is */
+        int labels;
+    };
+} tw_advice;
+
+/* Overrides the analysis for pairs of accesses. A label is one bit, and an access has it if its statement and its
+ * buffer both do. */
+typedef union {
+    int fields[TW_CONFLICT_FIELDS];
+    struct {
+        int first, second;  /* labels */
+        int loop;           /* the label of the loops that it speaks of, and of the kernel if of the top block */
+        int within, across; /* one iteration; two */
+        int exists;         /* else they never touch the same bytes */
+    };
+} tw_conflict;
+
+extern const tw_attribute_info tw_advice_fields[TW_ADVICE_FIELDS], tw_conflict_fields[TW_CONFLICT_FIELDS];
+
 /* ---- Kernels ---- */
 
 typedef struct {
@@ -349,6 +406,8 @@ typedef struct {
     tw_block_order order; /* a hint: neighbouring blocks should fill panels... */
     int panel;            /* ...this many blocks across */
     tw_stmt *body;
+    TW_LIST(tw_advice) advice;
+    TW_LIST(tw_conflict) conflicts;
     /* Everything ever made for this kernel, in use or not, so that a pass can keep a table indexed by id. */
     TW_LIST(tw_var *) vars;
     TW_LIST(tw_buffer *) buffers;

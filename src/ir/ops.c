@@ -57,6 +57,9 @@ const char *const tw_engine_names[] = {
     "cube_mte1", "cube_m",  "cube_fix", "vector_s",   "vector_mte2", "vector_v",   "vector_mte3", NULL};
 const char *const tw_role_names[] = {"main", "producer", "cube", "vector", NULL};
 static const char *const combines[] = {"sum", "max", "min", "and", "or", "xor", NULL};
+static const char *const companies[] = {"all", "kind", "pair", NULL};
+static const char *const roundings[] = {"none", "down", "even", NULL};
+static const char *const functions[] = {"none", "simd", "simt", NULL};
 static const char *const policies[] = {"any", "rows", "columns", NULL};
 
 const tw_op_info tw_ops[TW_OP_COUNT] = {
@@ -74,11 +77,13 @@ const tw_op_info tw_ops[TW_OP_COUNT] = {
     [TW_PARALLEL] = {"parallel", .args = {1, TW_MAX_RANK}, .vars = {1, TW_MAX_RANK}, .bodies = 1, .is_tile_op = true,
                      .attributes = {{"vector"}, {"implied"}}},
     [TW_STREAM] = {"stream", .vars = {0, 1}, .bodies = 1, .attributes = {{"role", tw_role_names}}},
+    [TW_FUNCTION] = {"function", .bodies = 1, .attributes = {{"threads"}}},
     [TW_COPY] = {"copy", .regions = {2, 2}, .modes = {TW_WRITES, TW_READS}, .is_tile_op = true,
                  .attributes = {{"vector"}}},
     [TW_FILL] = {"fill", .regions = {1, 1}, .args = {1, 1}, .modes = {TW_WRITES}, .is_tile_op = true},
-    [TW_GEMM] = {"gemm", .regions = {3, 3}, .args = {1, 1}, .modes = {TW_UPDATES, TW_READS, TW_READS},
-                 .is_tile_op = true, .attributes = {{"transpose_a"}, {"transpose_b"}, {"policy", policies}}},
+    [TW_GEMM] = {"gemm", .regions = {3, 3}, .args = {1, 2}, .modes = {TW_UPDATES, TW_READS, TW_READS},
+                 .is_tile_op = true,
+                 .attributes = {{"transpose_a"}, {"transpose_b"}, {"policy", policies}, {"hf32", roundings}}},
     [TW_REDUCE] = {"reduce", .regions = {2, 3}, .modes = {TW_UPDATES, TW_READS, TW_WRITES}, .is_tile_op = true,
                    .attributes = {{"combine", combines}, {"axis"}, {"keep"}}},
     [TW_SCAN] = {"scan", .regions = {2, 3}, .modes = {TW_WRITES, TW_READS, TW_WRITES}, .is_tile_op = true,
@@ -88,12 +93,20 @@ const tw_op_info tw_ops[TW_OP_COUNT] = {
     [TW_CLOCK] = {"clock", .vars = {1, 1}, .attributes = {{"period"}}},
     [TW_BARRIER] = {"barrier", .attributes = {[2] = {"fence"}}},
     [TW_SIGNAL] = {"signal", .args = {1, 1},
-                   .attributes = {{"from", tw_engine_names}, {"to", tw_engine_names}, {"fence"}}},
-    [TW_WAIT] = {"wait", .args = {2, 2}, .attributes = {{"from", tw_engine_names}, {"to", tw_engine_names}}},
+                   .attributes = {{"from", tw_engine_names}, {"to", tw_engine_names}, {"fence"}, {"single"}}},
+    [TW_WAIT] = {"wait", .args = {2, 2},
+                 .attributes = {{"from", tw_engine_names}, {"to", tw_engine_names}, [3] = {"single"}}},
+    [TW_LOCK] = {"lock", .args = {1, 1}, .attributes = {{"pipe", tw_engine_names}, {"passes"}}},
+    [TW_UNLOCK] = {"unlock", .args = {1, 1}, .attributes = {{"pipe", tw_engine_names}, {"passes"}}},
+    [TW_MEET] = {"meet", .attributes = {{"among", companies}}},
     [TW_COMMIT] = {"commit", .attributes = {{"of", tw_engine_names}}},
     [TW_AWAIT] = {"await", .attributes = {{"of", tw_engine_names}, {"pending"}}},
     [TW_CALL] = {"call", .args = {0, -1}, .vars = {0, 1}, .has_text = true},
 };
+
+const tw_attribute_info tw_advice_fields[] = {
+    {"staged"}, {"stage"}, {"task"}, {"latency"}, {"interval"}, {"function", functions}, {"threads"}, {"labels"}};
+const tw_attribute_info tw_conflict_fields[] = {{"first"}, {"second"}, {"loop"}, {"within"}, {"across"}, {"exists"}};
 
 tw_mode tw_region_mode(const tw_stmt *stmt, int region) {
     bool clears = stmt->op == TW_GEMM && stmt->args[0]->op == TW_INT && stmt->args[0]->integer;

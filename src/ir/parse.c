@@ -48,6 +48,16 @@ static bool accept_key(tw_parser *p, const char *key) {
 
 static int parse_count(tw_parser *p) { return (int)tw_parse_integer(p, 0, INT_MAX); }
 
+static bool parse_one_of(tw_parser *p, const tw_attribute_info *attributes, int *values, int count) {
+    for (int i = 0; i < count; i++) {
+        if (attributes[i].name && accept_key(p, attributes[i].name)) {
+            values[i] = attributes[i].values ? parse_choice(p, attributes[i].values) : parse_count(p);
+            return true;
+        }
+    }
+    return false;
+}
+
 /* A variable that is about to be bound. */
 typedef struct {
     const tw_token *name;
@@ -126,6 +136,10 @@ static bool parse_buffer_attribute(tw_parser *p, tw_buffer *buffer) {
             TW_PARSE_FAIL(p, "%s has rank %d, and needs that many strides", buffer->name, buffer->rank);
     } else if (accept_key(p, "versions")) {
         buffer->versions = parse_count(p);
+    } else if (accept_key(p, "wanted_versions")) {
+        buffer->wanted_versions = parse_count(p);
+    } else if (accept_key(p, "labels")) {
+        buffer->labels = parse_count(p);
     } else if (accept_key(p, "alignment")) {
         buffer->alignment = parse_count(p);
     } else if (accept_key(p, "address")) {
@@ -233,14 +247,11 @@ static int parse_declarations(tw_parser *p, const tw_op_info *info, declaration 
 }
 
 static bool parse_attribute(tw_parser *p, tw_stmt *stmt) {
-    for (int i = 0; i < TW_MAX_ATTRIBUTES; i++) {
-        const tw_attribute_info *attribute = &tw_ops[stmt->op].attributes[i];
-        if (attribute->name && accept_key(p, attribute->name)) {
-            stmt->attributes[i] = attribute->values ? parse_choice(p, attribute->values) : parse_count(p);
-            return true;
-        }
-    }
-    if (accept_key(p, "layout"))
+    if (parse_one_of(p, tw_ops[stmt->op].attributes, stmt->attributes, TW_MAX_ATTRIBUTES))
+        return true;
+    if (accept_key(p, "advice"))
+        stmt->position.advice = (int)tw_parse_integer(p, 0, p->ir->advice.count);
+    else if (accept_key(p, "layout"))
         stmt->layout = parse_layout(p);
     else if (tw_accept(p, "on"))
         stmt->engine = (tw_engine)parse_choice(p, tw_engine_names);
@@ -342,6 +353,21 @@ static void parse_axes(tw_parser *p, tw_axis axes[3]) {
     } while (++count < 3 && tw_accept(p, ","));
 }
 
+static void parse_advice(tw_parser *p) {
+    tw_advice advice = {0};
+    tw_parse_integer(p, p->ir->advice.count + 1, p->ir->advice.count + 1);
+    while (parse_one_of(p, tw_advice_fields, advice.fields, TW_ADVICE_FIELDS))
+        continue;
+    TW_PUSH(p->ir->context, p->ir->advice, advice);
+}
+
+static void parse_conflict(tw_parser *p) {
+    tw_conflict conflict = {0};
+    while (parse_one_of(p, tw_conflict_fields, conflict.fields, TW_CONFLICT_FIELDS))
+        continue;
+    TW_PUSH(p->ir->context, p->ir->conflicts, conflict);
+}
+
 static bool parse_header_line(tw_parser *p) {
     tw_ir *ir = p->ir;
     if (at_store(p))
@@ -355,6 +381,10 @@ static bool parse_header_line(tw_parser *p) {
         parse_axes(p, tw_token_is(p->token++, "grid") ? ir->grid : ir->threads);
     } else if (tw_accept(p, "blocks")) {
         ir->block_count = bind_var(p, parse_declaration(p), TW_I32);
+    } else if (tw_accept(p, "advice")) {
+        parse_advice(p);
+    } else if (tw_accept(p, "conflict")) {
+        parse_conflict(p);
     } else if (tw_accept(p, "order")) {
         ir->order = (tw_block_order)parse_choice(p, tw_order_names);
         ir->panel = accept_key(p, "panel") ? parse_count(p) : 0;
@@ -385,6 +415,7 @@ tw_ir *tw_parse_ir(tw_context *context, const char *file, const char *text, size
     ir->position = ir->here;
     tw_expect(p, "kernel");
     ir->name = parse_name(p)->text;
+    int advice = accept_key(p, "advice") ? parse_count(p) : 0;
     tw_expect(p, "{");
     bind_scalars(p);
 
@@ -394,6 +425,9 @@ tw_ir *tw_parse_ir(tw_context *context, const char *file, const char *text, size
         if (block.first || !parse_header_line(p))
             tw_emit(&block, parse_statement(p));
     }
+    if (advice > ir->advice.count)
+        TW_PARSE_FAIL(p, "the kernel has no advice %d", advice);
+    ir->position.advice = advice;
     ir->body = block.first;
     skip_newlines(p);
     if (p->token->kind != TW_TOKEN_END)

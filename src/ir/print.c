@@ -295,6 +295,10 @@ static void declare_buffer(printer *p, const tw_buffer *buffer) {
         tw_appendf(&p->text, " alignment=%d", buffer->alignment);
     if (buffer->address >= 0)
         tw_appendf(&p->text, " address=%" PRId64, buffer->address);
+    if (buffer->wanted_versions)
+        tw_appendf(&p->text, " wanted_versions=%d", buffer->wanted_versions);
+    if (buffer->labels)
+        tw_appendf(&p->text, " labels=%d", buffer->labels);
     put(p, buffer->may_overlap ? " may_overlap" : "");
     put(p, buffer->unchecked ? " unchecked" : "");
     put(p, buffer->hand_ordered ? " hand_ordered" : "");
@@ -344,14 +348,23 @@ static void print_head(printer *p, const tw_stmt *stmt) {
     }
 }
 
-static void print_tail(printer *p, const tw_stmt *stmt) {
-    for (int i = 0; i < TW_MAX_ATTRIBUTES; i++) {
-        const tw_attribute_info *attribute = &tw_ops[stmt->op].attributes[i];
-        if (attribute->values && stmt->attributes[i])
-            tw_appendf(&p->text, " %s=%s", attribute->name, attribute->values[stmt->attributes[i]]);
-        else if (attribute->name && stmt->attributes[i])
-            tw_appendf(&p->text, " %s=%d", attribute->name, stmt->attributes[i]);
+static void print_attributes(printer *p, const tw_attribute_info *attributes, const int *values, int count) {
+    for (int i = 0; i < count; i++) {
+        if (attributes[i].values && values[i])
+            tw_appendf(&p->text, " %s=%s", attributes[i].name, attributes[i].values[values[i]]);
+        else if (attributes[i].name && values[i])
+            tw_appendf(&p->text, " %s=%d", attributes[i].name, values[i]);
     }
+}
+
+static void print_advice_of(printer *p, tw_position position) {
+    if (position.advice)
+        tw_appendf(&p->text, " advice=%d", position.advice);
+}
+
+static void print_tail(printer *p, const tw_stmt *stmt) {
+    print_attributes(p, tw_ops[stmt->op].attributes, stmt->attributes, TW_MAX_ATTRIBUTES);
+    print_advice_of(p, stmt->position);
     print_layout(p, stmt->layout);
     if (stmt->engine != TW_CONTROL)
         tw_appendf(&p->text, " on %s", tw_engine_names[stmt->engine]);
@@ -429,6 +442,21 @@ static void print_axes(printer *p, const char *keyword, const tw_axis axes[3]) {
     put(p, "\n");
 }
 
+static void print_advice(printer *p) {
+    for (int i = 0; i < p->ir->advice.count; i++) {
+        start_line(p, NULL);
+        tw_appendf(&p->text, "advice %d", i + 1);
+        print_attributes(p, tw_advice_fields, p->ir->advice.items[i].fields, TW_ADVICE_FIELDS);
+        put(p, "\n");
+    }
+    TW_EACH (conflict, p->ir->conflicts) {
+        start_line(p, NULL);
+        put(p, "conflict");
+        print_attributes(p, tw_conflict_fields, conflict->fields, TW_CONFLICT_FIELDS);
+        put(p, "\n");
+    }
+}
+
 static printer *new_printer(const tw_ir *ir, bool with_positions) {
     printer *p = TW_NEW(ir->context, printer);
     p->ir = ir;
@@ -447,6 +475,7 @@ const char *tw_print_ir(const tw_ir *ir, bool with_positions) {
     start_line(p, &ir->position);
     put(p, "kernel ");
     print_name(p, ir->name, 0);
+    print_advice_of(p, ir->position);
     put(p, " {\n");
     p->depth = 1;
     print_parameters(p);
@@ -462,6 +491,7 @@ const char *tw_print_ir(const tw_ir *ir, bool with_positions) {
         start_line(p, NULL);
         tw_appendf(&p->text, "order %s panel=%d\n", tw_order_names[ir->order], ir->panel);
     }
+    print_advice(p);
     print_statements(p, ir->body);
     put(p, "}\n");
     return tw_string(&p->text);

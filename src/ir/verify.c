@@ -299,11 +299,13 @@ static void check_gemm(verifier *v, const tw_stmt *stmt) {
 }
 
 static void (*const rules[TW_OP_COUNT])(verifier *v, const tw_stmt *stmt) = {
-    [TW_LET] = check_let,          [TW_STORE] = check_value,  [TW_ATOMIC] = check_atomic,     [TW_FOR] = check_indices,
-    [TW_WHILE] = check_condition,  [TW_IF] = check_condition, [TW_PARALLEL] = check_parallel, [TW_COPY] = check_copy,
-    [TW_FILL] = check_value,       [TW_GEMM] = check_gemm,    [TW_REDUCE] = check_fold,       [TW_SCAN] = check_fold,
-    [TW_ASSERT] = check_condition, [TW_CLOCK] = check_clock,  [TW_SIGNAL] = check_indices,    [TW_WAIT] = check_indices,
-    [TW_STREAM] = check_stream,    [TW_PRINT] = check_print,
+    [TW_LET] = check_let,           [TW_STORE] = check_value,     [TW_ATOMIC] = check_atomic,
+    [TW_FOR] = check_indices,       [TW_WHILE] = check_condition, [TW_IF] = check_condition,
+    [TW_PARALLEL] = check_parallel, [TW_COPY] = check_copy,       [TW_FILL] = check_value,
+    [TW_GEMM] = check_gemm,         [TW_REDUCE] = check_fold,     [TW_SCAN] = check_fold,
+    [TW_ASSERT] = check_condition,  [TW_CLOCK] = check_clock,     [TW_SIGNAL] = check_indices,
+    [TW_WAIT] = check_indices,      [TW_STREAM] = check_stream,   [TW_PRINT] = check_print,
+    [TW_LOCK] = check_indices,      [TW_UNLOCK] = check_indices,
 };
 
 /* ---- Statements ---- */
@@ -357,6 +359,7 @@ static surroundings check_place(verifier *v, const tw_stmt *stmt, surroundings a
     REQUIRE(v, !around.in_parallel || is_parallel || !(info->is_tile_op || is_stream),
             "%s cannot be inside a parallel loop\tmove it out, or make the loop serial", info->name);
     REQUIRE(v, !around.in_stream || !is_stream, "a stream cannot be inside another");
+    REQUIRE(v, stmt->op != TW_MEET || !around.in_parallel, "meet cannot be inside a parallel loop");
     REQUIRE(v, around.in_loop || (stmt->op != TW_BREAK && stmt->op != TW_CONTINUE), "%s is not inside a serial loop",
             info->name);
     return (surroundings){.in_loop = tw_is_loop(stmt) || (around.in_loop && stmt->op == TW_IF),

@@ -163,6 +163,11 @@ def walked(a, b, x):
     return S.vld(cursor)
 
 
+def stored_in_turn(a, b, x):
+    S.vst2(x[0], a, b)
+    return S.vld(x[64])
+
+
 def scattered(a, b, x):
     S.vscatter(a, x[0], S.vci(63, "uint32", "DEC_ORDER"), S.update_mask(10))
     return S.vld(x[0])
@@ -202,6 +207,7 @@ LANES = {
     "gather": (lambda a, b, x: S.vgather2(x[0], S.vabs(a)), lambda a, b: a[abs(a)]),
     "gather blocks": (lambda a, b, x: S.vgatherb(x[0], S.vdup(32, "uint32")), lambda a, b: a[8 + LANE % 8]),
     "scatter": (scattered, lambda a, b: np.concatenate([a[:54], a[9::-1]])),
+    "interleaving store": (stored_in_turn, lambda a, b: np.stack([a[32:], b[32:]], 1).ravel()),
     "packed store": (packed_store, lambda a, b: a & 0xFFFF),
     "predicate in memory": (predicate_through_memory, lambda a, b: np.where(a < 0, a, b)),
     "predicate logic": (
@@ -293,3 +299,190 @@ def test_a_scheduler_visits_each_tile_of_each_group_once(run, scheduler, tiles):
         expected[group, first:end, :19] = 1
     run(main, np.int32([130, 192, 280]), visits)
     assert_array_equal(visits, expected)
+
+
+# ---- Products ----
+
+FLOAT4 = np.float32([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
+
+
+@pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float4_e2m1fn"])
+@only_meaning
+def test_a_scaled_product_takes_its_scales_from_the_slice(run, random, dtype):
+    @T.prim_func
+    def main(
+        A: T.Tensor((16, 256), dtype),
+        B: T.Tensor((24, 256), dtype),
+        Scales: T.Tensor((40, 4), "uint16"),
+        C: T.Tensor((16, 24)),
+    ):
+        with T.Kernel(1):
+            a, b, scales = T.alloc_l0a((16, 128), dtype), T.alloc_l1(B.shape, dtype), T.alloc_l1((40, 4), "uint16")
+            of_a, c = T.alloc_l0a_sf(a), T.alloc_l0c(C.shape, "float32")
+            T.copy(B, b)
+            T.copy(Scales, scales)
+            for k in range(2):
+                T.copy(A[0, 128 * k], a)
+                T.copy(scales[0, 2 * k], of_a)
+                part, of_part = b[:, 128 * k : 128 * k + 128], scales[16:, 2 * k : 2 * k + 2]
+                T.gemm_blockscaled(a, part, c, of_a, of_part, transpose_B=True, clear_accum=k == 0)
+            T.copy(c, C)
+
+    codes, scales = random.integers(0, 16, (40, 256), np.uint8), random.integers(125, 130, (40, 8), np.uint8)
+    both = codes[:, ::2] | codes[:, 1::2] << 4 if "4_e2" in dtype else FLOAT4[codes].astype(ml_dtypes.float8_e4m3fn)
+    values = FLOAT4[codes] * (2.0 ** (scales - 127.0)).repeat(32, 1)
+    assert_array_equal(run(main, both[:16], both[16:], scales.view(np.uint16), out_idx=3), values[:16] @ values[16:].T)
+
+
+@only_meaning
+def test_registers_convert_to_four_bits_and_back(run):
+    @T.prim_func
+    def main(X: T.Tensor((128,), "bfloat16"), Y: T.Tensor((128,), "float4_e2m1fn")):
+        with T.Kernel(1):
+            x, y = T.alloc_shared(128, "bfloat16"), T.alloc_shared(128, "float4_e2m1fn")
+            T.copy(X, x)
+            with T.SimdVF():
+                S.vsts(y[0], S.vcvt(S.vld(x[0]), "float4_e2m1fn"), dist="PK4_B32")
+                S.vsts(x[0], S.vcvt(S.vld(y[0], "UNPK4_B8"), "bfloat16"))
+            T.copy(y, Y)
+            T.copy(x, X)
+
+    x = (np.arange(-64, 64) / 8).astype(ml_dtypes.bfloat16)
+    expected = x.clip(-6, 6).astype(np.float32).astype(ml_dtypes.float4_e2m1fn)
+    codes = expected.view(np.uint8)
+    assert_array_equal(run(main, x, out_idx=1), codes[::2] | codes[1::2] << 4)
+    assert_array_equal(x.astype(np.float32), expected.astype(np.float32))
+
+
+@only_meaning
+def test_the_hf32_mode_lasts_until_it_is_changed(run):
+    @T.prim_func
+    def main(A: T.Tensor((16, 16)), One: T.Tensor((16, 16)), C: T.Tensor((3, 16, 16))):
+        with T.Kernel(1):
+            a, one, c = (
+                T.alloc_l1((16, 16), "float32"),
+                T.alloc_l1((16, 16), "float32"),
+                T.alloc_l0c((16, 16), "float32"),
+            )
+            T.copy(A, a)
+            T.copy(One, one)
+            for k in range(3):
+                T.gemm(a, one, c, transpose_B=True, clear_accum=True)
+                T.copy(c, C[k, 0, 0])
+                if k:
+                    T.set_hf32_mode("nearest_even")
+                else:
+                    T.set_hf32_mode("nearest_zero")
+
+    tie = np.full((16, 16), 1 + 3 / 4096, np.float32)
+    assert (4096 * run(main, tie, np.eye(16, dtype=np.float32), out_idx=2)[:, 0, 0]).tolist() == [4099, 4098, 4100]
+
+
+def test_a_product_of_run_time_extents(run, random):
+    @T.prim_func
+    def main(A: T.Tensor((32, 64), "float16"), m: T.int32, k: T.int32, C: T.Tensor((32, 32))):
+        with T.Kernel(1):
+            a, c = T.alloc_l0a((32, 64), "float16"), T.alloc_l0c((32, 32), "float32")
+            T.copy(A, a)
+            T.fill(c, 7)
+            T.gemm(a[0:m, 0:k], a[:, 0:k], c[0:m, :], transpose_B=True)
+            T.copy(c, C)
+
+    a, expected = integers(random, 32, 64), np.full((32, 32), 7.0)
+    expected[:5] += a[:5, :40] @ a[:, :40].T
+    assert_array_equal(run(main, a.astype(np.float16), 5, 40, out_idx=3), expected)
+
+
+# ---- The author's own sync ----
+
+MANUAL = {"tl.enable_auto_schedule": False}
+
+
+@only_meaning
+def test_blocks_take_turns_between_barriers(run, random):
+    """The last block goes first, which no order of running them one by one would give by chance."""
+
+    @T.prim_func
+    def main(A: T.Tensor((3, 16, 16), "float16"), C: T.Tensor((16, 16))):
+        with T.Kernel(3) as block:
+            a, c = T.alloc_l1((16, 16), "float16"), T.alloc_l0c((16, 16), "float32")
+            T.copy(A[block, 0, 0], a)
+            T.gemm(a, a, c, transpose_B=True, clear_accum=True)
+            if block != 2:
+                T.set_atomic("add")
+            with T.PerCoreTask():
+                for turn in range(3):
+                    if block == 2 - turn:
+                        T.copy(c, C)
+                    T.ascend_sync_inter_arrive("PIPE_FIX", 0)
+                    T.ascend_sync_inter_wait("PIPE_FIX", 0)
+
+    a = integers(random, 3, 16, 16)
+    assert_array_equal(run(main, a.astype(np.float16), out_idx=1), (a @ a.transpose(0, 2, 1)).sum(0))
+
+
+@only_meaning
+def test_a_barrier_that_a_block_misses_is_a_deadlock(run):
+    @T.prim_func
+    def main(X: T.Tensor((2,))):
+        with T.Kernel(2) as block:
+            X[block] = 1
+            if block:
+                T.ascend_sync_inter_arrive("PIPE_MTE3", 0)
+                T.ascend_sync_inter_wait("PIPE_MTE3", 0)
+
+    with pytest.raises(tilewright.LaunchError, match="not every core reaches this barrier"):
+        run(main, out_idx=0)
+
+
+@pytest.mark.parametrize("configs", [{}, MANUAL], ids=["automatic", "manual"])
+@only_meaning
+def test_flags_and_mutexes_are_kept_only_when_scheduling_is_manual(run, random, configs):
+    @T.prim_func
+    def main(X: T.Tensor((4, 64)), Y: T.Tensor((4, 64))):
+        with T.Kernel(1):
+            x = T.alloc_shared((2, 64), "float32")
+            for i in range(4):
+                T.ascend_get_buf("PIPE_MTE2", i % 2)
+                T.copy(X[i, :], x[i % 2, :])
+                T.ascend_rls_buf("PIPE_MTE2", i % 2)
+                T.ascend_set_flag("MTE2_MTE3", i % 2)
+                T.ascend_wait_flag("MTE2_MTE3", i % 2)
+                T.ascend_get_buf("PIPE_MTE3", i % 2)
+                T.copy(x[i % 2, :], Y[i, :])
+                T.ascend_rls_buf("PIPE_MTE3", i % 2)
+
+    x = integers(random, 4, 64)
+    assert_array_equal(run(main, x, out_idx=1, pass_configs=configs), x)
+    for line in ("unlock i % 2 pipe=vector_mte3", "signal i % 2 from=vector_mte2 to=vector_mte3"):
+        assert (line in run.kernel.get_ir()) == bool(configs)
+
+
+@only_meaning
+def test_streams_pass_halves_directly_under_flags_for_each_core(run, random):
+    @T.prim_func
+    def main(A: T.Tensor((32, 32), "float16"), Out: T.Tensor((32, 32))):
+        with T.Kernel(1):
+            a, c = T.alloc_l1((32, 32), "float16"), T.alloc_l0c((32, 32), "float32")
+            wide, narrow = T.alloc_shared((16, 32), "float32"), T.alloc_shared((16, 32), "float16")
+            with T.Vector() as sid:
+                T.ascend_cross_core_wait_flag(4, "PIPE_V", 3)
+                with T.SimtVF():
+                    for i, j in T.Parallel(16, 32):
+                        narrow[i, j] = T.clamp(wide[i, j], -2, 2) + sid
+                T.dual_copy(narrow, a)
+                T.ascend_cross_core_set_flag(4, "PIPE_MTE3", 5)
+            with T.Cube():
+                T.copy(A, a)
+                T.gemm(a, a, c, transpose_B=True, clear_accum=True)
+                T.dual_copy(c, wide)
+                for core in range(2):
+                    T.ascend_cross_core_set_flag(4, "PIPE_FIX", 3 + 16 * core)
+                for core in range(2):
+                    T.ascend_cross_core_wait_flag(4, "PIPE_MTE1", 5 + 16 * core)
+                T.gemm(a, a, c, transpose_B=True, clear_accum=True)
+                T.copy(c, Out)
+
+    a = integers(random, 32, 32)
+    second = (a @ a.T).clip(-2, 2) + np.arange(32)[:, None] // 16
+    assert_array_equal(run(main, a.astype(np.float16), out_idx=1), second @ second.T)

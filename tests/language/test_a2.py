@@ -1,6 +1,8 @@
 """The A2 dialect. Many of these kernels are silently wrong under TileLang's own A2 compiler; on the simulator, a pass
 also means that there was no race, no deadlock and no read of memory that was never written."""
 
+import ctypes
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -10,7 +12,6 @@ import tilewright.language as T
 
 pytestmark = pytest.mark.targets("reference", "a2")
 everywhere = pytest.mark.targets("reference", "a2", "sm_90", "gpu")
-only_meaning = pytest.mark.targets("reference")
 
 
 def integers(random, *shape, dtype=np.float32):
@@ -155,7 +156,6 @@ FUNCTIONS = {
 }
 
 
-@only_meaning
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_functions(run, name):
     x = np.float32([0.25, 1.5, 2.5, 7])
@@ -169,7 +169,6 @@ def calling(name, *rest):
     return call
 
 
-@only_meaning
 @pytest.mark.parametrize(
     ("mode", "whole", "halves"),
     [
@@ -200,7 +199,6 @@ def test_a_copy_to_integers_rounds_and_a_view_keeps_bits(run):
     assert run(on_tiles(body, x, "int32"), x).tolist() == [0, 2, 3, 4, 0, 0, 0, 0, 126, 127, 128, 129, 0, 0, 0, 0]
 
 
-@only_meaning
 @pytest.mark.parametrize("is_used_first", [False, True])
 def test_a_mask_is_bits_lowest_first(run, random, is_used_first):
     def body(y, x):
@@ -341,7 +339,6 @@ def test_a_product_may_come_before_the_lines_that_fill_its_operand(run, random):
 
 
 @pytest.mark.parametrize("flags", ["by hand", "automatic"])
-@only_meaning
 def test_cube_text_then_vector_text(run, random, flags):
     """Each core's loop is written whole. One tensor is reused, and nothing but our flags holds its writer back."""
     by_hand = flags == "by hand"
@@ -385,7 +382,6 @@ def test_cube_text_then_vector_text(run, random, flags):
     assert_array_equal(kernel(a.astype(np.float16)), [4 * (a @ a)[:steps].sum(0) for steps in (4, 6)])
 
 
-@only_meaning
 def test_a_writer_waits_for_its_reader_through_nested_loops_and_branches(run, random):
     @T.prim_func
     def main(A: T.Tensor((6, 16, 16), "float16"), Relay: T.Tensor((16, 16), "float32"), Out: T.Tensor((16, 16))):
@@ -408,7 +404,6 @@ def test_a_writer_waits_for_its_reader_through_nested_loops_and_branches(run, ra
     assert_array_equal(run(main, a.astype(np.float16), out_idx=[1, 2])[1], (a @ a).sum(0))
 
 
-@only_meaning
 def test_a_tensor_that_is_read_and_then_overwritten(run, random):
     @T.prim_func
     def main(A: T.Tensor((16, 16), "float16"), Relay: T.Tensor((16, 16), "float16")):
@@ -426,7 +421,6 @@ def test_a_tensor_that_is_read_and_then_overwritten(run, random):
     assert_array_equal(a, expected)
 
 
-@only_meaning
 def test_a_cube_core_with_its_own_flags(run, random):
     @T.prim_func
     def main(A: T.Tensor((32, 64), "float16"), B: T.Tensor((48, 64), "float16"), C: T.Tensor((32, 48), "float32")):
@@ -452,7 +446,6 @@ def test_a_cube_core_with_its_own_flags(run, random):
 
 
 @pytest.mark.parametrize("direction", [0, 1])
-@only_meaning
 def test_a_swizzle_visits_each_tile_once(run, direction):
     @T.prim_func
     def main(Order: T.Tensor((35,), "int32")):
@@ -461,3 +454,52 @@ def test_a_swizzle_visits_each_tile_once(run, direction):
 
     order = run(main, out_idx=0).tolist()
     assert sorted(order) == list(range(35)) and order[:4] == [[0, 7, 14, 1], [0, 1, 2, 7]][direction]
+
+
+@pytest.mark.parametrize("mode", [None, 0, 1], ids=["all", "of a kind", "pair"])
+@pytest.mark.targets("reference")
+def test_cores_see_what_others_wrote_before_a_barrier(run, random, mode):
+    @T.prim_func
+    def main(X: T.Tensor((6, 8)), Relay: T.Tensor((6, 8)), Y: T.Tensor((6, 8))):
+        with T.Kernel(3, is_npu=True) as (cid, vid):
+            row, own = ub(8), 2 * cid + vid
+            T.copy(X[own, :], row)
+            T.copy(row, Relay[own, :])
+            if mode is None:
+                T.sync_all()
+            else:
+                T.set_cross_flag("MTE3", 7, mode)
+                T.wait_cross_flag(7)
+            T.copy(Relay[own ^ 1 if mode else 5 - own, :], row)
+            T.copy(row, Y[own, :])
+
+    x = integers(random, 6, 8)
+    assert_array_equal(run(main, x, out_idx=[1, 2])[1], x[np.arange(6) ^ 1] if mode else x[::-1])
+
+
+# ---- The rest ----
+
+
+def test_a_scale_applies_to_casts_from_int32_to_half(run):
+    def body(y, x):
+        T.set_deq_scale(T.float16(0.25))
+        T.tile.cast(y, x, "CAST_NONE", 16)
+
+    x = np.arange(16, dtype=np.int32) * 10000
+    assert_array_equal(run(on_tiles(body, x, "float16"), x), (x / 4).astype(np.float16))
+
+
+def test_printing(run, capfd):
+    @T.prim_func
+    def main(X: T.Tensor((2, 8), "int16")):
+        T.printf("before\n")
+        with T.Kernel(1, threads=1, is_npu=True) as cid:
+            x = ub((2, 8), "int16")
+            T.copy(X, x)
+            T.printf("%s: 100%% of %3d, %.2f and %#x\n", "%d", cid - 1, 0.5, x[1, 7])
+            T.dump_tensor(x, 7, 10, (2, 8))
+
+    run(main, np.arange(16, dtype=np.int16).reshape(2, 8))
+    ctypes.CDLL(None).fflush(None)
+    lines = ["before", "%d: 100% of -1, 0.500000 and f", "x: desc=7, dtype=int16", " 0 1 2 3 4 5 6 7", " 8 9"]
+    assert capfd.readouterr().out.splitlines() == lines

@@ -16,6 +16,7 @@ from types import FrameType
 from typing import Any, NamedTuple, NoReturn
 
 from ..errors import KernelError
+from .packed import Packed, stored
 from .rewrite import rewrite
 from .scope import Scope
 from .trace import Trace, Value, current, tracing
@@ -64,6 +65,7 @@ class PrimFunc:
     fallbacks: list[list[dict[str, Any]]]
     pass_configs: dict[str, Any]
     dialect: str
+    manual_texts: list[str]  # for when automatic scheduling is off
 
     def script(self) -> str:
         return "\n".join(self.texts)
@@ -157,16 +159,16 @@ class Capture:
         self.pending.discard(parameter.name)
         if not self.pending:
             self.signature_ends()
-        return value
+        return Packed(value) if getattr(annotation, "is_packed", False) else value
 
     def signature_ends(self) -> None:
         if self.constants is None:
             raise _SignatureKnownError
 
-    def allocate(self, type: TensorType, is_returned: bool) -> Buffer:
+    def allocate(self, type: TensorType, is_returned: bool) -> Any:
         buffer: Buffer = self.trace.build("tensor", None, type.dtype, type.shape, None)
         self.allocated.append((buffer, type, is_returned))
-        return buffer
+        return Packed(buffer) if type.is_packed else buffer
 
     def kernel_ends(self) -> None:
         self.fallbacks.append(self.trace.fallbacks)
@@ -206,7 +208,7 @@ class Capture:
         returned = () if result is None else result if isinstance(result, (tuple, list)) else (result,)
         names = {repr(buffer): index[id(buffer)] for buffer, _, _ in self.allocated}
         with self.trace.at(code.co_filename, code.co_firstlineno):
-            outputs = [index.get(id(value), -1) for value in returned]
+            outputs = [index.get(id(stored(value)), -1) for value in returned]
             wanted = {index[id(buffer)] for buffer, _, is_returned in self.allocated if is_returned}
             if set(outputs) != wanted:
                 listed = ", ".join(f"`{name}`" for name, i in names.items() if i in wanted) or "none"
@@ -219,6 +221,11 @@ class Capture:
             texts = self.trace.build("finish", code.co_name, [value for _, value, _ in every])
         parameters = [Parameter(name, type) for name, _, type in every]
         scratch = sorted(set(index.values()) - wanted)
+        manual_texts = texts
+        if self.trace.has_own_sync and not self.trace.keeps_own_sync:
+            again = Capture(self.source, self.constants)
+            again.trace.keeps_own_sync = True
+            manual_texts = again.build(given, started).texts
         elapsed = (time.perf_counter() - started) * 1e3
         return PrimFunc(
             code.co_name,
@@ -230,6 +237,7 @@ class Capture:
             self.fallbacks,
             self.pass_configs,
             self.trace.dialect,
+            manual_texts,
         )
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..errors import KernelError
+from .packed import stored
 from .trace import Block, Trace, Value
 from .values import Buffer, Expr, Held, Scalar, Variable
 
@@ -29,7 +30,7 @@ class Loop:
         )
 
 
-def serial_loop(start: Any, stop: Any = None, step: Any = None, stages: Any = 0, unroll: bool = False) -> Loop:
+def serial_loop(start: Any, stop: Any = None, step: Any = None, stages: Any = 0, unroll: int = 0) -> Loop:
     bounds = (0, start) if stop is None else (start, stop)
 
     def trace_once(trace: Trace) -> Iterator[Any]:
@@ -110,7 +111,7 @@ class Scope:
     def bind(self, name: str, value: Any) -> Any:
         home = self.homes[name] = self.trace.blocks[-1]
         self.changed_in.pop(name, None)
-        buffer = value.place if isinstance(value, (Variable, Held)) else value
+        buffer = value.place if isinstance(value, (Variable, Held)) else stored(value)
         if isinstance(value, Scalar):
             value = self.trace.build("name", value, name)
         elif isinstance(buffer, Buffer):

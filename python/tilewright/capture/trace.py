@@ -42,6 +42,8 @@ class Trace:
         self.symbols: dict[Value, Any] = {}
         self.launch: Any = None  # the T.Kernel that is open
         self.dialect = "gpu"  # of the last T.Kernel
+        self.keeps_own_sync = False  # a 950 kernel's flags and mutexes within a core, which the scheduler replaces
+        self.has_own_sync = False
         self.fractals: set[int] = set()  # the buffers that were given that layout
         self.function: Any = None  # the capture.function.Capture that this serves
         self.fallbacks: list[dict[str, Any]] = []

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from ..errors import KernelError
+from .packed import FLOAT4, halved, in_bytes
 from .trace import Trace, Value, active, current
 
 _ALIASES = {
@@ -303,6 +304,10 @@ class TensorType:
         self.shape = tuple(_indices(shape))
         self.dtype = DType(dtype)
         self.strides = strides if strides is None else tuple(_indices(strides))
+        self.is_packed = self.dtype == FLOAT4
+        if self.is_packed:
+            self.shape, self.dtype = in_bytes(self.shape), DType("uint8")
+            self.strides = self.strides and (*map(halved, self.strides[:-1]), self.strides[-1])
 
     def __repr__(self) -> str:
         return f"Tensor({self.shape}, {self.dtype})"

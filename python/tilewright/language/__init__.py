@@ -12,6 +12,7 @@ from .dtypes import *
 from .layouts import Fragment, Layout, annotate_layout, use_swizzle
 from .memory import *
 from .npu import *
+from .printing import *
 from .tiles import *
 
 # The approximate forms may be as exact as the others.

@@ -25,6 +25,8 @@ class Kernel:
         if threads is None:
             threads = [] if is_npu else [128]
         self.threads = list(threads) if isinstance(threads, (tuple, list)) else [threads]
+        self.arrivals: dict[int, tuple[Any, ...]] = {}  # at barriers between cores, by flag: see npu.set_cross_flag
+        self.settings: dict[str, Any] = {}  # variables for the chip's registers: see npu.remember
 
     def __enter__(self) -> Any:
         trace = current()
@@ -37,6 +39,8 @@ class Kernel:
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         if failure is None:
             trace = current()
+            if self.arrivals:
+                raise KernelError(f"flag {min(self.arrivals)} is set for a barrier at which this core never waits")
             trace.close()
             trace.launch = None
             trace.function.kernel_ends()
@@ -94,7 +98,7 @@ def unroll(
     unroll_factor: int | None = None,
     annotations: Any = None,
 ) -> Loop:
-    return serial_loop(start, stop, step, unroll=unroll_factor is None)
+    return serial_loop(start, stop, step, unroll=0 if unroll_factor else 2 if explicit else 1)
 
 
 Serial = parallel = serial
@@ -211,7 +215,7 @@ def _hint(*args: Any, **kwargs: Any) -> None:
 
 
 evaluate = func_attr = annotate_compile_flags = annotate_l2_hit_ratio = annotate_min_blocks_per_sm = _hint
-annotate_address = annotate_restrict_buffers = annotate_consumer_reg_alloc = annotate_producer_reg_dealloc = _hint
+annotate_restrict_buffers = annotate_consumer_reg_alloc = annotate_producer_reg_dealloc = _hint
 disable_warp_group_reg_alloc = no_set_max_nreg = _hint
 
 

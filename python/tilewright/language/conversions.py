@@ -1,6 +1,7 @@
 """The Ascend chips' conversions, which take a rounding: R to nearest even, A away from zero on a tie, F floor,
 C ceiling, Z toward zero, O to odd."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -47,3 +48,25 @@ def convert(x: Any, to: DType, rounding: str, saturates: bool = True) -> Any:
         x = scalar.cast(x, "int32")
         x = scalar.clamp(x, scalar.min_value(to), scalar.max_value(to)) if saturates else x
     return scalar.cast(x, to)
+
+
+_FLOAT4 = (0, 0.5, 1, 1.5, 2, 3, 4, 6)
+
+
+def from_float4(code: Any) -> Any:
+    """The float32 that the low four bits of an int32 stand for."""
+    size = code & 7
+    bits = scalar.if_then_else(size < 2, size * (126 << 23), (size + 252) << 22)
+    return scalar.reinterpret(bits | (code & 8) << 28, "float32")
+
+
+def to_float4(x: Any, rounding: str) -> Any:
+    """The four bits, in an int32. It saturates."""
+    x = scalar.cast(x, "float32")
+    size, sign, code = scalar.abs(x), scalar.reinterpret(x, "int32") >> 28 & 8, 0
+    for i, (low, high) in enumerate(itertools.pairwise(_FLOAT4)):
+        middle = (low + high) / 2
+        passes = {"R": size >= middle if i % 2 else size > middle, "A": size >= middle, "Z": size >= high}
+        passes |= {"F": (size >= high) | (x < -low), "C": (size >= high) | (x > low)}
+        code = code + scalar.cast(choose(passes, rounding, "a rounding to four bits"), "int32")
+    return sign | code

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from ..capture.packed import stored
 from ..capture.trace import Trace, build, current, tracing
 from ..capture.values import Symbol
 from ..errors import KernelError
@@ -76,8 +77,13 @@ class Fractal(AnySwizzle):
     """Columns of 32-byte blocks. Only SIMD code, which walks over addresses, can tell."""
 
 
+def _is_for_other_threads(layout: Any) -> bool:
+    """The threads of a 950's vector function are not the kernel's, and the compiler shares the work out itself."""
+    return isinstance(layout, Fragment) and current().dialect == "950"
+
+
 def layout_operand(layout: Any) -> Any:
-    if layout is None:
+    if layout is None or _is_for_other_threads(layout):
         return None
     if not isinstance(layout, Layout):
         raise KernelError(f"a {type(layout).__name__} is not a layout", "Make one with T.Fragment or T.Layout.")
@@ -87,8 +93,8 @@ def layout_operand(layout: Any) -> Any:
 def annotate_layout(layout_map: dict[Any, Any]) -> None:
     for buffer, layout in layout_map.items():
         if isinstance(layout, Fractal):
-            current().fractals.add(build("locate", buffer)[2])
-        elif not isinstance(layout, AnySwizzle):
+            current().fractals.add(build("locate", stored(buffer))[2])
+        elif not isinstance(layout, AnySwizzle) and not _is_for_other_threads(layout):
             given = Layout(buffer.shape, layout) if callable(layout) else layout
             current().remark(build("lay_out", buffer, layout_operand(given)))
 

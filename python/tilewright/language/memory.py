@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 from ..capture.function import Pointer, Ref
+from ..capture.packed import FLOAT4, Packed, in_bytes, stored
 from ..capture.trace import build, current
 from ..capture.values import DType, Size, TensorType, Variable
 
@@ -18,11 +19,7 @@ class _TensorTypes:
 
     def __call__(self, shape: Any, dtype: Any = "float32", data: Any = None, strides: Any = None, **_: Any) -> Any:
         """Given another buffer's `data`, this is a view of that."""
-        return (
-            TensorType(shape, dtype, strides)
-            if data is None
-            else build("view", data, _shape(shape), DType(dtype), True, None)
-        )
+        return TensorType(shape, dtype, strides) if data is None else _view(data, _shape(shape), dtype, True)
 
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, tuple) or not any(isinstance(item, (tuple, list, str)) for item in key):
@@ -79,6 +76,8 @@ def _shape(shape: Any) -> Any:
 
 
 def _allocate(space: str, shape: Any, dtype: Any) -> Any:
+    if DType(dtype) == FLOAT4:
+        return Packed(_allocate(space, in_bytes(_shape(shape)), "uint8"))
     return build("allocate", space, DType(dtype), _shape(shape))
 
 
@@ -120,14 +119,25 @@ def reshape(src: Any, shape: Any) -> Any:
     return view(src, shape)
 
 
+def _view(src: Any, shape: Any, dtype: Any, may_be_smaller: bool) -> Any:
+    if DType(dtype) == FLOAT4:
+        return Packed(_view(src, in_bytes(shape), "uint8", may_be_smaller))
+    return build("view", stored(src), shape, DType(dtype), may_be_smaller, None)
+
+
 def view(src: Any, shape: Any = None, dtype: Any = None) -> Any:
-    return build(
-        "view", src, build("shape", src) if shape is None else _shape(shape), dtype and DType(dtype), False, None
-    )
+    dtype = dtype or (FLOAT4 if isinstance(src, Packed) else build("dtype", src))
+    return _view(src, _shape_of(src) if shape is None else _shape(shape), dtype, False)
+
+
+def _shape_of(tile: Any) -> Any:
+    return tile.shape if isinstance(tile, Packed) else build("shape", tile)
 
 
 def access_ptr(base: Any, access_type: Any = "r", *extents: Any, offset: Any = 0, **_: Any) -> Any:
     """The first element, as the destination of an atomic."""
+    if isinstance(base, Packed):
+        return Packed(access_ptr(base.pairs, offset=in_bytes([offset])[0]))
     rank = len(build("shape", base))
     return build("index", base, [0] * (rank - 1) + [offset] if rank or offset else [])
 

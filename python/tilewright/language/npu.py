@@ -2,19 +2,24 @@
 
 from typing import Any, NoReturn
 
-from ..capture.trace import build
-from ..errors import KernelError
+from ..capture.packed import stored
+from ..capture.trace import build, current
+from ..capture.values import Variable
+from ..errors import KernelError, choose
+from .arithmetic import cast
 from .control import Block
 from .tiles import gemm
 
 __all__ = [
     "Scope",
+    "annotate_address",
     "barrier_all",
     "gemm_v0",
     "mma",
     "pipe_barrier",
     "reinterpretcast",
     "set_cross_flag",
+    "set_deq_scale",
     "set_flag",
     "shmem_get_nbi",
     "shmem_put_nbi",
@@ -44,26 +49,60 @@ def reinterpretcast(dst: Any, src: Any, casttype: str) -> None:
     build("view", src, dst.shape, dst.dtype, True, dst)
 
 
+def annotate_address(address_map: dict[Any, int]) -> None:
+    for buffer, address in address_map.items():
+        build("pin", stored(buffer), address)
+
+
+def remember(name: str, value: Any) -> None:
+    """Sets one of the chip's registers."""
+    trace = current()
+    if recall(name) is None:
+        trace.launch.settings[name] = Variable(build("allocate", "local", build("dtype", value), ()))
+    trace.launch.settings[name].write(value)
+
+
+def recall(name: str) -> Any:
+    """None unless it has been set on every path to here."""
+    variable = current().launch and current().launch.settings.get(name)
+    return None if variable is None or variable.block.closed else variable.read()
+
+
+def set_deq_scale(scale: Any) -> None:
+    remember("deq_scale", cast(scale, "float32"))
+
+
 def set_flag(src: str, dst: str, eventId: Any) -> None:
-    build("flag", False, src.lower(), dst.lower(), eventId)
+    build("flag", False, src.lower(), dst.lower(), eventId, False)
 
 
 def wait_flag(src: str, dst: str, eventId: Any) -> None:
-    build("flag", True, src.lower(), dst.lower(), eventId)
-
-
-def check_flag_mode(mode: int) -> None:
-    if mode != 2:
-        raise KernelError(f"a flag's `mode` cannot be {mode}", "Only mode 2, between Cube and Vector, is supported.")
+    build("flag", True, src.lower(), dst.lower(), eventId, False)
 
 
 def set_cross_flag(pipe: str, flag: Any, mode: int = 2) -> None:
-    check_flag_mode(mode)
-    build("flag", False, pipe.lower(), None, flag)
+    """Modes 0 and 1 arrive at a barrier. It stands where the same block then waits for that flag."""
+    among = choose({0: "kind", 1: "pair", 2: None, 4: None}, mode, "a flag's mode")
+    if among is None:
+        build("flag", False, pipe.lower(), None, flag, mode == 4)
+    elif not isinstance(flag, int):
+        raise KernelError("the flag of a barrier between cores must be known at compile time")
+    else:
+        current().launch.arrivals[flag] = current().blocks[-1], among, pipe.lower()
 
 
-def wait_cross_flag(flag: Any, pipe: str = "") -> None:
-    build("flag", True, None, "s", flag)
+def wait_cross_flag(flag: Any, pipe: str = "", mode: int | None = None) -> None:
+    trace = current()
+    block, *meeting = trace.launch.arrivals.pop(flag, (None,)) if isinstance(flag, int) else (None,)
+    if block is trace.blocks[-1]:
+        build("meet", *meeting)
+    elif block is not None or mode in (0, 1):
+        raise KernelError(
+            "a core waits at this barrier without having arrived in the same block",
+            "Set the flag and wait for it under the same loops and conditions.",
+        )
+    else:
+        build("flag", True, None, pipe.lower() if mode else "s", flag, mode == 4)
 
 
 def pipe_barrier(pipe: str) -> None:
@@ -74,8 +113,8 @@ def barrier_all() -> None:
     build("drain", None)
 
 
-def sync_all() -> NoReturn:
-    raise KernelError("a barrier over all blocks is not supported", "Put what follows it in a second T.Kernel.")
+def sync_all() -> None:
+    build("meet", "all", None)
 
 
 def _between_devices(*args: Any, **kwargs: Any) -> NoReturn:

@@ -15,6 +15,7 @@ from . import tiles
 from .control import Parallel, serial
 from .conversions import convert
 from .memory import alloc_ub
+from .npu import recall
 
 _Call = Callable[..., None]
 
@@ -139,6 +140,9 @@ _MODES |= {"CAST_ROUND": "A", "CAST_ODD": "O"}
 
 def cast(dst: Any, src: Any, mode: str, count: Any) -> None:
     rounding, copies = choose(_MODES, mode, "a cast's mode"), mode == "CAST_NONE" and dst.dtype == src.dtype
+    scale = recall("deq_scale") if (src.dtype, dst.dtype) == ("int32", "float16") else None
+    if scale is not None:
+        return _each(lambda _, __, x: scalar.cast(x, "float32") * scale, dst, src, count=count)
     _each(lambda _, __, x: x if copies else convert(x, dst.dtype, rounding), dst, src, count=count)
 
 

@@ -5,6 +5,8 @@ from typing import Any as _Any
 from ... import language as _common
 from . import simd
 from .cores import *
+from .hints import *
+from .products import *
 from .schedulers import *
 from .transfers import *
 

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from ...capture.packed import FLOAT4, Packed
 from ...capture.trace import build, current
 from ...capture.values import DType, Held, Variable
 from ...errors import KernelError
@@ -16,8 +17,9 @@ Lanes = Callable[[Any], Any]
 
 
 def element_type(name: Any) -> DType:
-    """Of "float32" or "float32x64"."""
-    return DType(DType(name).split("x")[0])
+    """Of "float32" or "float32x64". A lane of four-bit floats is a byte that holds two."""
+    element = DType(name).split("x")[0]
+    return DType("uint8" if element.startswith(FLOAT4) else element)
 
 
 def for_lanes(count: int, body: Callable[[Any], None], condition: Lanes = lambda _: True) -> None:
@@ -39,6 +41,7 @@ def tabulate(count: int, dtype: DType, function: Lanes) -> Any:
 
 class Register(Held):
     home: "RegisterVariable | None" = None  # where it was read from
+    is_packed = False  # its bytes are pairs of four-bit floats
 
     def __init__(self, element: DType, lane: Lanes) -> None:
         self.element, self.count, self._lane = element, BYTES // element.bytes, lane
@@ -60,9 +63,12 @@ class Register(Held):
     def reinterpret(self, dtype: Any) -> "Register":
         to = element_type(dtype)
         if to.bits == self.element.bits:
-            return Register(to, lambda lane: scalar.reinterpret(self[lane], to))
-        tile = tabulate(self.count, self.element, self.__getitem__) if self.place is None else self.place
-        return Register(to, view(tile, BYTES // to.bytes, to).__getitem__)
+            made = Register(to, lambda lane: scalar.reinterpret(self[lane], to))
+        else:
+            tile = tabulate(self.count, self.element, self.__getitem__) if self.place is None else self.place
+            made = Register(to, view(tile, BYTES // to.bytes, to).__getitem__)
+        made.is_packed = str(dtype).startswith(FLOAT4)
+        return made
 
     def store_in(self, tile: Any, index: tuple[Any, ...]) -> None:
         for_lanes(self.count, lambda lane: tile.__setitem__((*index, lane), self[lane]))
@@ -157,6 +163,8 @@ class Address(Held):
     def of(cls, given: Any, dtype: DType | None = None) -> "Address":
         if isinstance(given, Address):
             made = given
+        elif isinstance(given, Packed):
+            made = cls.of(given.pairs)
         else:
             tile, offset, number, space = build("locate", given)
             if space != "ub":

@@ -5,11 +5,12 @@ import operator
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from ...capture.packed import FLOAT4, Packed
 from ...capture.values import DType
 from ...errors import KernelError, UnknownNameError, choose
 from ...language import arithmetic as scalar
 from ...language import tiles
-from ...language.conversions import convert
+from ...language.conversions import convert, from_float4, to_float4
 from ...language.memory import alloc_fragment
 from .registers import (
     BYTES,
@@ -186,6 +187,7 @@ def vld(addr: Any, dist: str = "NORM", *, post_inc: Any = None) -> Any:
     pick, spacing = choose(kinds, _kind(dist), "a distribution")
     made = Register.computed(unit, lambda i: _select(i % spacing == 0, source.load(pick(i)), unit(0)))
     made = made if unit == element else made.reinterpret(element)
+    made.is_packed = isinstance(addr, Packed)
     return made if post_inc is None else (made, start.moved(post_inc))
 
 
@@ -211,6 +213,12 @@ def vsts(addr: Any, src: Any, mask: Any = None, dist: str = "NORM_B32", extent: 
     if kind == "ONEPT":
         return target.store(0, register[0])
     for_lanes(register.count // spacing, lambda i: target.store(i, register[i * spacing]), active)
+
+
+def vst2(addr: Any, src0: Any, src1: Any) -> None:
+    even, odd = _register(src0), _register(src1)
+    target = Address.of(addr, even.element)
+    for_lanes(2 * even.count, lambda i: target.store(i, _select(i % 2 == 0, even[i // 2], odd[i // 2])))
 
 
 def vsstb(src: Any, base: Any, stride: Any, mask: Any = None, update: bool = False) -> Any:
@@ -376,6 +384,20 @@ def vsel(src0: Any, src1: Any, mask: Any) -> Register:
     return Register.computed(src0.element, lambda i: _select(active(i), src0[i], src1[i]))
 
 
+def _to_float4(src: Register, active: Lanes, rounding: str, part: int, mode: str) -> Register:
+    """Each pair of 16-bit lanes goes to one of its four bytes."""
+    if src.element.bits != 16:
+        raise KernelError("four-bit floats are made from 16-bit ones", "Convert to bfloat16 first.")
+    codes = tabulate(src.count, DType("int32"), lambda i: _select(active(i), to_float4(src[i], rounding), 0))
+
+    def pair(i: Any) -> Any:
+        return codes[i // 4 * 2] | codes[i // 4 * 2 + 1] << 4
+
+    made = _result(DType("uint8"), pair, mode=mode, active=lambda i: i % 4 == part)
+    made.is_packed = True
+    return made
+
+
 def vcvt(
     src: Any,
     target_dtype: Any,
@@ -390,7 +412,14 @@ def vcvt(
     rounding = choose({f"ROUND_{letter}": letter for letter in "RAFCZO"}, round, "a rounding")
     ratio, active = max(given.bits, to.bits) // min(given.bits, to.bits), _active(mask, given)
     names = {"PART_EVEN": 0, "PART_ODD": 1} | {f"PART_P{i}": i for i in range(4)} | {i: i for i in range(4)}
-    first = choose(names, part, "a part") % ratio
+    first = choose(names, part, "a part")
+    if src.is_packed:
+        return _result(
+            to, lambda i: from_float4(scalar.cast(src[i // 2 * 4 + first], "int32") >> i % 2 * 4), mask, mode
+        )
+    if DType(target_dtype) == FLOAT4:
+        return _to_float4(src, active, rounding, first, mode)
+    first %= ratio
 
     def source(i: Any) -> Any:
         return i // ratio if to.bits < given.bits else i * ratio + first
