@@ -4,6 +4,7 @@
 
 #include "analysis/taint.h"
 #include "base/integer.h"
+#include "ir/advice.h"
 
 static void record_depths(tw_stmt *block, int depth, int *depths) {
     TW_EACH_STMT (stmt, block) {
@@ -93,21 +94,12 @@ static bool always_miss(tw_ir *ir, const tw_scope *scope, const tw_region *a, co
     return false;
 }
 
-/* The body of the innermost loop in two of whose iterations they may meet; NULL if there is none. */
-static const tw_scope *carrier_of(tw_ir *ir, const tw_scope *scope, const tw_region *a, const tw_region *b) {
-    for (const tw_scope *level = scope; level->owner; level = level->outer) {
-        const tw_stmt *loop = level->owner;
-        const tw_var *index = loop->op == TW_FOR ? loop->vars[0] : NULL;
-        if (!may_repeat(loop) || (index && loop->loop.independent && a->buffer->space == TW_GLOBAL))
-            continue;
-        if (!always_miss(ir, scope, a, b, level->depth - 1, index))
-            return level;
-    }
-    return NULL;
-}
-
-static bool has_loop_below(const tw_scope *scope, const tw_scope *outer) {
-    return scope != outer && (tw_is_loop(scope->owner) || has_loop_below(scope->outer, outer));
+/* What the author says of two accesses in one iteration of the innermost loop around a block, or in two. */
+static tw_verdict said_of(const tw_ir *ir, const tw_scope *scope, const tw_access *a, const tw_access *b, bool across) {
+    while (scope->owner && !tw_is_loop(scope->owner))
+        scope = scope->outer;
+    return tw_said_of(ir, (tw_toucher){a->stmt, a->region.buffer}, (tw_toucher){b->stmt, b->region.buffer},
+                      scope->owner, across);
 }
 
 static bool share_bytes(const tw_buffer *a, const tw_buffer *b) {
@@ -116,6 +108,32 @@ static bool share_bytes(const tw_buffer *a, const tw_buffer *b) {
     return a->space == b->space && a->address >= 0 && b->address >= 0 &&
            a->address < b->address + tw_version_bytes(b) * b->versions &&
            b->address < a->address + tw_version_bytes(a) * a->versions;
+}
+
+/* In one run of the scope's block, or else in two iterations of the loop whose body is `level`. */
+static bool are_apart(tw_ir *ir, const tw_scope *scope, const tw_scope *level, const tw_access *a, const tw_access *b) {
+    tw_verdict said = said_of(ir, level ? level : scope, a, b, level != NULL);
+    if (said != TW_UNSAID)
+        return said == TW_SAID_APART;
+    const tw_var *index = level && level->owner->op == TW_FOR ? level->owner->vars[0] : NULL;
+    return !share_bytes(a->region.buffer, b->region.buffer) ||
+           always_miss(ir, scope, &a->region, &b->region, level ? level->depth - 1 : scope->depth, index);
+}
+
+/* The body of the innermost loop in two of whose iterations they may meet; NULL if there is none. */
+static const tw_scope *carrier_of(tw_ir *ir, const tw_scope *scope, const tw_access *a, const tw_access *b) {
+    for (const tw_scope *level = scope; level->owner; level = level->outer) {
+        const tw_stmt *loop = level->owner;
+        if (!may_repeat(loop) || (loop->op == TW_FOR && loop->loop.independent && a->region.buffer->space == TW_GLOBAL))
+            continue;
+        if (!are_apart(ir, scope, level, a, b))
+            return level;
+    }
+    return NULL;
+}
+
+static bool has_loop_below(const tw_scope *scope, const tw_scope *outer) {
+    return scope != outer && (tw_is_loop(scope->owner) || has_loop_below(scope->outer, outer));
 }
 
 /* c in (clock + c) % versions, if the clock is this block's; else -1. */
@@ -164,9 +182,9 @@ static void find_from(finder *f, int from, const tw_access *a, int to, const tw_
                            scope->depth};
     if (f->found.count && is_known(f, &found))
         return;
-    if (distance == 0 && always_miss(f->ir, scope, &a->region, &b->region, scope->depth, NULL))
+    if (distance == 0 && are_apart(f->ir, scope, NULL, a, b))
         found.distance = with_one_version(scope, &a->region, &b->region, 1, &is_ring);
-    const tw_scope *carrier = found.distance ? carrier_of(f->ir, scope, &a->region, &b->region) : scope;
+    const tw_scope *carrier = found.distance ? carrier_of(f->ir, scope, a, b) : scope;
     if (!carrier)
         return;
     if (!is_ring && carrier != scope) {
@@ -190,7 +208,9 @@ static void find_between(finder *f, int first, tw_accesses first_accesses, int s
     TW_EACH (a, first_accesses)
         TW_EACH (b, second_accesses) {
             bool both_atomic = a->mode == TW_UPDATES && b->mode == TW_UPDATES && commute(a->stmt, b->stmt);
-            if (!((a->mode | b->mode) & TW_WRITES) || both_atomic || !share_bytes(a->region.buffer, b->region.buffer))
+            bool may_meet = share_bytes(a->region.buffer, b->region.buffer) ||
+                            (a->region.buffer->labels && b->region.buffer->labels);
+            if (!((a->mode | b->mode) & TW_WRITES) || both_atomic || !may_meet)
                 continue;
             find_from(f, first, a, second, b);
             find_from(f, second, b, first, a);
