@@ -3,6 +3,7 @@
 
 #include "base/integer.h"
 #include "capture/cores.h"
+#include "lower/passes.h"
 
 enum { MOST_LABELS = 31, MOST_VERSIONS = 64, MOST_TRIPS_WRITTEN_OUT = 64 };
 
@@ -59,17 +60,59 @@ static bool lies_within(const tw_buffer *inner, const tw_buffer *outer) {
            inner->address + tw_version_bytes(inner) <= outer->address + tw_version_bytes(outer);
 }
 
-static void check_pins(tw_builder *builder) {
+typedef struct {
+    tw_buffer *alias, *owner;
+} twins;
+
+static tw_expr *read_owner(tw_ir *ir, tw_expr *expr, void *data) {
+    const twins *of = data;
+    if (expr->op != TW_LOAD || expr->buffer != of->alias)
+        return expr;
+    tw_expr *offset = tw_index(ir, 0), *indices[TW_MAX_RANK];
+    for (int axis = 0; axis < expr->count; axis++)
+        offset = tw_add(ir, tw_times(ir, offset, tw_extent(of->alias, axis)), expr->args[axis]);
+    for (int axis = of->owner->rank - 1; axis >= 0; offset = tw_over(ir, offset, tw_extent(of->owner, axis--)))
+        indices[axis] = tw_simplify(ir, tw_modulo(ir, offset, tw_extent(of->owner, axis)));
+    return tw_bitcast(ir, expr->dtype, tw_load(ir, of->owner, indices));
+}
+
+_Noreturn static void refuse_alias(tw_ir *ir, const twins *of) {
+    tw_fail(
+        ir->context, of->alias->position,
+        "`%s` gets its data only by sharing an address with `%s`\tMake it a view, with T.view or T.reinterpretcast.",
+        of->alias->name, of->owner->name);
+}
+
+static tw_stmt *read_through(tw_ir *ir, tw_stmt *stmt, void *data) {
+    const twins *of = data;
+    if (stmt->op == TW_COPY && stmt->regions[1].buffer == of->alias)
+        stmt = tw_as_parallel(ir, stmt);
+    tw_rewrite_stmt(ir, stmt, read_owner, data);
+    if (stmt->op != TW_ALLOC && tw_mode_of(ir, stmt, of->alias))
+        refuse_alias(ir, of);
+    return stmt;
+}
+
+/* A buffer that is never written reads its twin, if it has just one: a written buffer of the same bytes. */
+static void resolve_pins(tw_builder *builder) {
     tw_ir *ir = builder->ir;
     const tw_mode *modes = tw_buffer_modes(ir);
-    TW_EACH (read, builder->npu.pinned)
-        TW_EACH (written, builder->npu.pinned)
-            if (modes[(*read)->id] == TW_READS && modes[(*written)->id] & TW_WRITES &&
-                (lies_within(*read, *written) || lies_within(*written, *read)))
-                tw_fail(ir->context, (*read)->position,
-                        "`%s` gets its data only by sharing an address with `%s`\tMake it a view, with T.view or "
-                        "T.reinterpretcast.",
-                        (*read)->name, (*written)->name);
+    TW_EACH (alias, builder->npu.pinned) {
+        twins of = {*alias};
+        int count = 0;
+        TW_EACH (other, builder->npu.pinned) {
+            bool holds = lies_within(*alias, *other), is_held = lies_within(*other, *alias);
+            if (modes[(*alias)->id] != TW_READS || !(modes[(*other)->id] & TW_WRITES) || !(holds || is_held))
+                continue;
+            bool is_twin = holds && is_held && tw_bytes((*alias)->dtype) == tw_bytes((*other)->dtype);
+            of.owner = is_twin || !count ? *other : of.owner;
+            count += is_twin;
+        }
+        if (count == 1)
+            tw_expand(ir, &ir->body, read_through, &of);
+        else if (of.owner)
+            refuse_alias(ir, &of);
+    }
     TW_EACH (buffer, builder->npu.pinned)
         (*buffer)->address = -1;
 }
@@ -212,7 +255,7 @@ static tw_stmt *write_out(tw_ir *ir, tw_stmt *loop, void *data) {
 void tw_apply_advice(tw_builder *builder) {
     tw_ir *ir = builder->ir;
     if (builder->npu.pinned.count)
-        check_pins(builder);
+        resolve_pins(builder);
     if (builder->npu.sites.count) {
         matcher m = {builder, TW_NEW_ARRAY(ir->context, tw_expr *, ir->vars.count)};
         tw_walk(ir->body, note_value, &m);

@@ -1,6 +1,7 @@
 /* Kernels, loops and branches. A statement joins its block when it opens, and its body is filled in afterwards. */
 #include "capture/builder.h"
 
+#include "base/integer.h"
 #include "ir/text.h"
 
 #include <inttypes.h>
@@ -25,6 +26,29 @@ tw_expr *tw_hold(tw_builder *builder, tw_expr *value) {
     tw_var *held = tw_new_var(builder->ir, "held", value->dtype);
     tw_append_stmts(builder, tw_let(builder->ir, held, value));
     return tw_use(builder->ir, held);
+}
+
+static bool prove_within(tw_ir *ir, const tw_scope *scope, tw_expr *condition) {
+    if (!scope->owner)
+        return tw_prove(ir, condition);
+    const tw_expr *test = scope->owner->op == TW_IF ? scope->owner->args[0] : NULL;
+    if (!test || (test->op != TW_LT && test->op != TW_LE) || !tw_is_signed(test->args[0]->dtype) ||
+        (test->args[0]->op != TW_VAR && test->args[1]->op != TW_VAR))
+        return prove_within(ir, scope->parent, condition);
+    const tw_expr *less = test->args[scope->is_else], *more = test->args[!scope->is_else];
+    int64_t gap = (test->op == TW_LT) != scope->is_else;
+    tw_var *var = (less->op == TW_VAR ? less : more)->var, known = *var;
+    if (less->op == TW_VAR)
+        var->max = tw_smaller(var->max, tw_saturating_add(tw_bounds(more).max, -gap));
+    else
+        var->min = tw_larger(var->min, tw_saturating_add(tw_bounds(less).min, gap));
+    bool holds = var->min > var->max || prove_within(ir, scope->parent, condition);
+    *var = known;
+    return holds;
+}
+
+bool tw_prove_here(tw_builder *builder, tw_expr *condition) {
+    return prove_within(builder->ir, builder->scope, condition);
 }
 
 tw_scope *tw_parallel_scope(const tw_builder *builder) {
@@ -323,6 +347,7 @@ tw_operand tw_build_else(tw_builder *builder, const tw_operand *in) {
     if (!branch || branch->op != TW_IF || branch->otherwise)
         TW_REFUSE(builder, "no branch is open");
     enter(builder, branch, leave(builder)->before, &branch->otherwise);
+    builder->scope->is_else = true;
     return TW_NOTHING;
 }
 

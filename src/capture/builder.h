@@ -12,7 +12,7 @@ typedef struct tw_scope {
     tw_stmt *owner;   /* NULL for those two */
     tw_stmt **before; /* a link that precedes the owner */
     tw_stmt **tail;
-    bool closed;
+    bool closed, is_else;
     bool in_order;  /* a parallel loop whose iterations must run one after another */
     tw_block after; /* what follows the owner */
 } tw_scope;
@@ -138,6 +138,8 @@ tw_expr *tw_index_of(tw_builder *builder, tw_operand operand, const char *what);
 void tw_append_stmts(tw_builder *builder, tw_stmt *stmts);
 /* The value as it is now, however often it is used. */
 tw_expr *tw_hold(tw_builder *builder, tw_expr *value);
+/* tw_prove, knowing too what the open branches say of a variable's range. */
+bool tw_prove_here(tw_builder *builder, tw_expr *condition);
 /* The outermost parallel loop that is open, or NULL. */
 tw_scope *tw_parallel_scope(const tw_builder *builder);
 /* Refuses `what` inside a parallel loop. */

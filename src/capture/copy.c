@@ -50,15 +50,17 @@ static int locality(const side *of) {
     return space == TW_GLOBAL ? 0 : space == TW_SHARED ? 1 : 2;
 }
 
-static void limit(tw_ir *ir, side *of, int i, tw_expr *extent, tw_expr *valid) {
-    if (!tw_prove(ir, tw_binary(ir, TW_LE, extent, valid)))
+static void limit(tw_builder *builder, side *of, int i, tw_expr *extent, tw_expr *valid) {
+    tw_ir *ir = builder->ir;
+    if (!tw_prove_here(builder, tw_binary(ir, TW_LE, extent, valid)))
         of->valid[i] = of->valid[i] ? tw_binary(ir, TW_MIN, of->valid[i], valid) : valid;
 }
 
-static void clip_to_buffer(tw_ir *ir, side *of, int i, tw_expr *extent) {
+static void clip_to_buffer(tw_builder *builder, side *of, int i, tw_expr *extent) {
+    tw_ir *ir = builder->ir;
     int axis = of->axes[i];
     if (locality(of))
-        limit(ir, of, i, extent, tw_simplify(ir, tw_sub(ir, of->tile.view->shape[axis], of->tile.start[axis])));
+        limit(builder, of, i, extent, tw_simplify(ir, tw_sub(ir, of->tile.view->shape[axis], of->tile.start[axis])));
 }
 
 /* A run-time length is made a constant one, with a mask, if it has a bound that an on-chip buffer could hold. */
@@ -86,11 +88,11 @@ static void pair(tw_builder *builder, side *to, side *from, tw_expr **extents) {
         else if (both_constant && locality(to))
             fits = room->integer >= given->integer;
         extents[i] = bounded(ir, length, to, from, i);
-        limit(ir, to, i, extents[i], length);
+        limit(builder, to, i, extents[i], length);
         if (length != room)
-            limit(ir, to, i, extents[i], room);
-        clip_to_buffer(ir, to, i, extents[i]);
-        clip_to_buffer(ir, from, i, extents[i]);
+            limit(builder, to, i, extents[i], room);
+        clip_to_buffer(builder, to, i, extents[i]);
+        clip_to_buffer(builder, from, i, extents[i]);
     }
     if (!fits)
         TW_REFUSE(builder,
@@ -412,12 +414,13 @@ static void move(tw_builder *builder, const tw_operand *in) {
         tw_expr *room = to.tile.length[to.axes[i]], *given = from.tile.length[from.axes[i]];
         tw_expr *length = is_load ? room : !locality(&to) ? given : tw_simplify(ir, tw_binary(ir, TW_MIN, room, given));
         extents[i] = bounded(ir, length, &to, &from, i);
-        limit(ir, &to, i, extents[i], room);
-        limit(ir, is_load && !clips ? &from : &to, i, extents[i], given);
+        limit(builder, &to, i, extents[i], room);
+        limit(builder, is_load && !clips ? &from : &to, i, extents[i], given);
         if (clips)
-            limit(ir, &to, i, extents[i], tw_sub(ir, source.view->shape[from.axes[i]], source.start[from.axes[i]]));
-        clip_to_buffer(ir, &to, i, extents[i]);
-        clip_to_buffer(ir, &from, i, extents[i]);
+            limit(builder, &to, i, extents[i],
+                  tw_sub(ir, source.view->shape[from.axes[i]], source.start[from.axes[i]]));
+        clip_to_buffer(builder, &to, i, extents[i]);
+        clip_to_buffer(builder, &from, i, extents[i]);
     }
     transfer_paired(builder, to, from, extents, -1, TW_NOTHING, TW_NOTHING);
 }
@@ -441,8 +444,8 @@ void tw_fill_tile(tw_builder *builder, tw_tile target, tw_expr *value, int combi
     for (int i = 0; i < to.count; i++) {
         tw_expr *length = target.length[to.axes[i]];
         extents[i] = bounded(builder->ir, length, &to, &to, i);
-        limit(builder->ir, &to, i, extents[i], length);
-        clip_to_buffer(builder->ir, &to, i, extents[i]);
+        limit(builder, &to, i, extents[i], length);
+        clip_to_buffer(builder, &to, i, extents[i]);
     }
     if (combine < 0 && !is_point(&target) && region_of_side(builder, &to, extents, &region))
         tw_append_stmts(builder, tw_fill(builder->ir, region, value));

@@ -332,6 +332,8 @@ void tw_divide_among_cores(tw_builder *builder) {
     bool is_a2 = builder->dialect == TW_DIALECT_A2;
     if (is_a2)
         place_tiles(ir);
+    else
+        tw_tidy_registers(ir);
     tw_apply_advice(builder);
     tw_walk(ir->body, note_inside, &all);
     assign(&all, ir->body, TW_MAIN);

@@ -31,6 +31,8 @@ static inline tw_stmt *tw_new_flag(tw_ir *ir, bool waits, tw_engine from, tw_eng
 /* The cores whose own memories a statement and its bodies use. */
 tw_cores tw_cores_touched(tw_ir *ir, tw_stmt *stmt);
 
+/* Makes the pointers of SIMD code plain indices, and drops registers that nothing reads (registers.c). */
+void tw_tidy_registers(tw_ir *ir);
 /* Whether a statement of the Cube's uses UB, or one of the Vector cores' uses L1. */
 bool tw_has_direct_copies(tw_ir *ir);
 /* Takes the tiles that those use out of the body, and returns their allocations. Each in UB gains a first axis for the

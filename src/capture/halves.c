@@ -118,6 +118,8 @@ static void double_buffer(halves *h, tw_stmt *alloc) {
         shape[axis + 1] = tw_extent(buffer, axis);
     h->ir->here = buffer->position;
     h->doubled[buffer->id] = tw_new_buffer(h->ir, buffer->name, buffer->space, buffer->dtype, buffer->rank + 1, shape);
+    h->doubled[buffer->id]->wanted_versions = buffer->wanted_versions;
+    h->doubled[buffer->id]->labels = buffer->labels;
     alloc->regions[0] = tw_whole(h->ir, h->doubled[buffer->id]);
 }
 

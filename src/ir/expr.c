@@ -1,5 +1,7 @@
 #include "ir/expr.h"
 
+#include "ir/stmt.h"
+
 #include "base/integer.h"
 #include "base/text.h"
 
@@ -76,17 +78,18 @@ tw_expr *tw_use(tw_ir *ir, tw_var *var) {
     return expr;
 }
 
-static tw_expr *access(tw_ir *ir, tw_operator op, tw_buffer *buffer, tw_expr *const *indices) {
-    int count = buffer->rank + (buffer->versions > 1);
+static tw_expr *access(tw_ir *ir, tw_operator op, tw_buffer *buffer, int count, tw_expr *const *indices) {
     tw_expr *expr = node(ir, op, op == TW_LOAD ? buffer->dtype : TW_U64, (uint64_t)buffer->id, count, indices);
     expr->buffer = buffer;
     return expr;
 }
 
-tw_expr *tw_load(tw_ir *ir, tw_buffer *buffer, tw_expr *const *indices) { return access(ir, TW_LOAD, buffer, indices); }
+tw_expr *tw_load(tw_ir *ir, tw_buffer *buffer, tw_expr *const *indices) {
+    return access(ir, TW_LOAD, buffer, tw_index_count(buffer), indices);
+}
 
 tw_expr *tw_address(tw_ir *ir, tw_buffer *buffer, tw_expr *const *indices) {
-    return access(ir, TW_ADDRESS, buffer, indices);
+    return access(ir, TW_ADDRESS, buffer, tw_index_count(buffer), indices);
 }
 
 tw_expr *tw_primitive(tw_ir *ir, tw_dtype dtype, const char *name, int count, tw_expr *const *args) {
@@ -215,7 +218,7 @@ tw_expr *tw_with_args(tw_ir *ir, tw_expr *model, tw_expr *const *args) {
     tw_expr *made;
     switch (model->op) {
     case TW_LOAD:
-    case TW_ADDRESS: made = access(ir, model->op, model->buffer, args); break;
+    case TW_ADDRESS: made = access(ir, model->op, model->buffer, model->count, args); break;
     case TW_PRIMITIVE: made = tw_primitive(ir, model->dtype, model->name, model->count, args); break;
     case TW_CAST: made = tw_cast(ir, model->dtype, args[0]); break;
     case TW_BITCAST: made = tw_bitcast(ir, model->dtype, args[0]); break;

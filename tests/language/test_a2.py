@@ -117,6 +117,13 @@ def reductions_of_both_halves(y, x):
     T.tile.fill(y, total)
 
 
+def two_shapes_at_one_address(y, x):
+    flat, square = ub(64), ub((4, 16))
+    T.annotate_address({flat: 4096, square: 4096})
+    T.copy(x[3, :], flat)
+    T.copy(square, y[0:4, 0:16])
+
+
 def placed(*parts):
     y = np.zeros((7, 64))
     for index, values in parts:
@@ -136,6 +143,7 @@ VECTOR_WORK = {
     gathers: lambda x: np.pad(x.ravel()[::-1][1::2], (0, 224)).reshape(7, 64),
     real_shapes: lambda x: placed((at[:], x), (at[0, :8], 1), (at[0, :5], x[:5, :20].sum(1))),
     any_parallel_body: lambda x: placed((at[:, :24], np.where(COLUMN <= 3 * ROW, abs(x[:, :48:2] - x[::-1, :24]), -1))),
+    two_shapes_at_one_address: lambda x: placed((at[:4, :16], x[3].reshape(4, 16))),
     reductions_of_both_halves: lambda x: placed((at[:], x.max(0).sum())),
 }
 
@@ -503,3 +511,21 @@ def test_printing(run, capfd):
     ctypes.CDLL(None).fflush(None)
     lines = ["before", "%d: 100% of -1, 0.500000 and f", "x: desc=7, dtype=int16", " 0 1 2 3 4 5 6 7", " 8 9"]
     assert capfd.readouterr().out.splitlines() == lines
+
+
+def test_a_gather_whose_table_and_offsets_both_have_versions(run, random):
+    @T.prim_func
+    def main(X: T.Tensor((8, 64)), Offsets: T.Tensor((8, 64), "int32"), Y: T.Tensor((8, 64))):
+        with T.Kernel(1, threads=1, is_npu=True):
+            x, offsets, y = ub(64), ub(64, "int32"), ub(64)
+            for i in T.Pipelined(8, num_stages=2):
+                T.copy(X[i, :], x)
+                T.copy(Offsets[i, :], offsets)
+                y[0] = x[offsets[0] // 4]
+                T.tile.gather(y[8:], x, offsets, 0)
+                T.tile.fill(y[:8], y[0])
+                T.copy(y, Y[i, :])
+
+    x, chosen = integers(random, 8, 64), random.integers(0, 64, (8, 64), np.int32)
+    expected = np.take_along_axis(x, chosen[:, [0] * 8 + list(range(56))], 1)
+    assert_array_equal(run(main, x, 4 * chosen, out_idx=2), expected)

@@ -176,7 +176,7 @@ STATEMENTS_950 = {
     "T.alloc_shared(7, 'float4_e2m1fn')": "are not whole bytes",
     "u[0, 0] = T.alloc_shared(8, 'float4_e2m1fn')[0]": "holds four-bit floats",
     "T.gemm_blockscaled(a, a, c, u, u)": "takes 8-bit or 4-bit floats",
-    "x, s = T.alloc_l1((16, 128), 'float8_e5m2'), T.alloc_l1((16, 1), 'int16'); T.gemm_blockscaled(x, x, c, s, s)": "few",
+    "x, s = T.alloc_l1((16, 64), 'float8_e5m2'), T.alloc_l1((16, 1), 'int8'); T.gemm_blockscaled(x, x, c, s, s)": "few",
     "T.simd.vld(A[0, 0])": "SIMD code cannot reach `A`",
     "T.simd.vld(u[0, 0], 'SIDEWAYS')": 'a distribution cannot be "SIDEWAYS"',
     "T.simd.vadd(1.0, 2.0)": "must be a register",

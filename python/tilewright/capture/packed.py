@@ -1,5 +1,5 @@
-"""Four-bit floats. They are stored two to a byte along the last axis, the first in the low bits, and the builder sees only
-those bytes. So they can be moved, and converted by the few operations that know of them."""
+"""Four-bit floats. They are stored two to a byte along the last axis, the first in the low bits, and the builder sees
+only those bytes. So they can be moved, and converted by the few operations that know of them."""
 
 from typing import Any, NoReturn
 

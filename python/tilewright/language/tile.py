@@ -1,6 +1,7 @@
 """`T.tile`: the A2 dialect's vector calls. The destination comes first. Each is a scalar function, which the builder
 applies over the destination; it also decides which elements of the operands go together."""
 
+import builtins
 import math
 import operator
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from ..capture.function import macro
 from ..capture.trace import build, current
 from ..capture.values import Buffer
 from ..errors import UnknownNameError, choose
+from ..math import next_power_of_2
 from . import arithmetic as scalar
 from . import tiles
 from .control import Parallel, serial
@@ -206,29 +208,42 @@ def brcb_experiment(dst: Any, src: Any, repeat_times: Any, dst_blk_stride: Any, 
 
 
 @macro
-def _take_largest(dst: Any, keys: Any, count: Any, valid: Any, payload: Callable[[Any], Any]) -> None:
-    """Writes pairs of a key and its position's payload, for the largest of the first `valid` keys, in order."""
+def _sort(keys: Any, positions: Any) -> None:
+    """A bitonic network: largest first, and of equal keys the earlier."""
     size = keys.shape[0]
-    positions, tied = alloc_ub(size, "float32"), alloc_ub(size, "float32")
-    largest, first = alloc_ub(1, "float32"), alloc_ub(1, "float32")
+    other_keys, other_positions = alloc_ub(size, "float32"), alloc_ub(size, "float32")
     for i in Parallel(size):
-        positions[i] = i if i < valid else size
-        keys[i] = keys[i] if i < valid else -math.inf
-    for rank in serial(count):
-        tiles.reduce_max(keys, largest)
-        for i in Parallel(size):
-            tied[i] = positions[i] if keys[i] == largest[0] else size
-        tiles.reduce_min(tied, first)
-        taken = scalar.min(scalar.cast(first[0], "int32"), size - 1)
-        build("store", _flat(dst, 2 * rank), largest[0])
-        build("store", _flat(dst, 2 * rank + 1), payload(taken))
-        keys[taken], positions[taken] = -math.inf, size
+        positions[i] = i
+    for merge in serial((size - 1).bit_length()):
+        for step in serial(merge + 1):
+            apart, run = 1 << merge - step, 2 << merge
+            for i in Parallel(size):
+                other_keys[i] = keys[i ^ apart]
+                other_positions[i] = positions[i ^ apart]
+            for i in Parallel(size):
+                follows = (keys[i] < other_keys[i]) | (keys[i] == other_keys[i]) & (other_positions[i] < positions[i])
+                swaps = follows ^ (i & apart != 0) ^ (i & run != 0)
+                keys[i] = other_keys[i] if swaps else keys[i]
+                positions[i] = other_positions[i] if swaps else positions[i]
+
+
+def _take_largest(dst: Any, given: Any, count: Any, valid: Any, payload: Callable[[Any], Any]) -> None:
+    """Writes pairs of a key and its position's payload, for the largest of the first `valid` keys, in order."""
+    size = next_power_of_2(builtins.min(valid, _size(given)) if isinstance(valid, int) else _size(given))
+    keys, positions = alloc_ub(size, "float32"), alloc_ub(size, "float32")
+    tiles.fill(keys, -math.inf)
+    _each(lambda i, _: scalar.max(scalar.cast(_flat(given, i), "float32"), -math.inf), keys, count=valid)
+    _sort(keys, positions)
+
+    def pair(i: Any, _: Any) -> Any:
+        key, carried = keys[i // 2], payload(scalar.cast(positions[i // 2], "int32"))
+        return scalar.if_then_else(i % 2 == 0, key, scalar.cast(carried, "float32"))
+
+    _each(pair, dst, count=2 * scalar.min(count, size))
 
 
 def topk(dst: Any, src: Any, K: Any, actual_num: Any) -> None:
-    keys = alloc_ub(_size(src), "float32")
-    _each(lambda i, _: scalar.if_then_else(i < actual_num, _flat(src, i), 0), keys)
-    _take_largest(dst, keys, K, actual_num, lambda position: position)
+    _take_largest(dst, src, K, actual_num, lambda position: position)
 
 
 def sort(dst: Any, src: Any, actual_num: Any) -> None:

@@ -489,10 +489,10 @@ def _folded(kind: str, src: Register, mask: Any, groups: int, element: DType) ->
     ends = {"max": scalar.min_value, "min": scalar.max_value}
     identity = 0 if kind == "sum" else {"max": -math.inf, "min": math.inf}[kind] if "float" in element else None
     neutral = ends[kind](element) if identity is None else element(identity)
-    values, results = alloc_fragment((groups, size), element), alloc_fragment(groups, element)
+    values, results = alloc_fragment((groups, size) if groups > 1 else size, element), alloc_fragment(groups, element)
 
     def fill(i: Any) -> None:
-        values[i // size, i % size] = _select(active(i), element(src[i]), neutral)
+        values[divmod(i, size) if groups > 1 else i] = _select(active(i), element(src[i]), neutral)
 
     for_lanes(src.count, fill)
     tiles.reduce(values, results, kind)
@@ -523,8 +523,12 @@ def _extreme(kind: str) -> _Call:
         places = tabulate(src.count, DType("int32"), lambda i: _select(active(i) & (src[i] == best[0]), i, src.count))
         first = alloc_fragment(1, "int32")
         tiles.reduce_min(places, first)
-        index = scalar.reinterpret(scalar.cast(first[0] % src.count, f"int{element.bits}"), element)
-        return _leading(element, 2, lambda i: _select(i == 0, best[0], index), mode)
+
+        def lane(i: Any) -> Any:
+            index = scalar.reinterpret(scalar.cast(first[0] % src.count, f"int{element.bits}"), element)
+            return _select(i == 0, best[0], index)
+
+        return _leading(element, 2, lane, mode)
 
     return call
 
