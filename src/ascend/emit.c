@@ -13,7 +13,7 @@ static const char prelude[] = {
 static const struct {
     const char *call, *setting;
 } settings[] = {
-    {"asc_sync_block_arrive", "asc_set_ffts_base_addr((uint64_t)tw_sync_address);"},
+    {"_arrive", "asc_set_ffts_base_addr((uint64_t)tw_sync_address);"},
     {"asc_mmad", "asc_set_fp32_mode();"},
     {"asc_copy_l0c2gm", "asc_set_atomic_none();"},
     {"asc_copy_l0c2gm", "asc_set_l0c_copy_params(1, 1, 1);"},
@@ -64,6 +64,11 @@ static bool calls(const tw_ir *ir, const char *name) {
 static const char *choose_cores(tw_compilation *compilation) {
     bool *uses = compilation->program->uses_role, is_split = calls(compilation->ir, "asc_get_sub_block_id");
     uses[TW_CUBE] |= is_split;
+    if (calls(compilation->ir, "asc_sync_inter_arrive"))
+        return !uses[TW_CUBE]     ? "__schedmode__(1) __mix__(0, 1)"
+               : !uses[TW_VECTOR] ? "__schedmode__(1) __mix__(1, 0)"
+               : is_split         ? "__schedmode__(1) __mix__(1, 2)"
+                                  : "__schedmode__(1) __mix__(1, 1)";
     if (!uses[TW_CUBE] || !uses[TW_VECTOR])
         return uses[TW_CUBE] ? "__cube__" : "__vector__";
     return is_split ? "__mix__(1, 2)" : "__mix__(1, 1)";
@@ -86,7 +91,7 @@ static void print_signature(tw_compilation *compilation, tw_printer *printer) {
         tw_append(&list, ", __gm__ uint8_t *tw_workspace");
         TW_PUSH(ir->context, program->arguments, (tw_entry_argument){TW_PASS_WORKSPACE});
     }
-    if (calls(ir, "asc_sync_block_arrive")) {
+    if (calls(ir, "_arrive")) {
         tw_append(&list, ", __gm__ uint8_t *tw_sync_address");
         TW_PUSH(ir->context, program->arguments, (tw_entry_argument){TW_PASS_SYNC_ADDRESS});
     }

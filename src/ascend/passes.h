@@ -13,6 +13,8 @@ void tw_check_for_ascend(tw_compilation *compilation);
 void tw_adopt_streams(tw_compilation *compilation);
 /* What tw_route_cube_data does for such a kernel: checks the Cube's work, and gives it engines. */
 void tw_route_cube_stream(tw_compilation *compilation);
+/* A bit for each id that a signal or a wait may have; all of them if those have no bound. */
+uint64_t tw_ids_named_by(const tw_stmt *event);
 /* The let that gives `var` the number of the Vector core, 0 or 1. */
 tw_stmt *tw_bind_core(tw_ir *ir, tw_var *var);
 
@@ -58,10 +60,22 @@ void tw_scope_tiles(tw_compilation *compilation);
  *     parallel { c *= f }; gemm p, a, b; copy t, p; parallel { c += t }    =>    gemm p, a, b; ...; c *= f; c += t */
 void tw_delay_updates(tw_compilation *compilation);
 
+/* Where L0C is too small to overlap a fresh product with the copy of its result, does both a strip at a time.
+ *
+ *     gemm p, a, b, true; copy w, p    =>    for s stages=2 { gemm q, a, b[:, s], true; copy w[:, s], q } */
+void tw_cut_results(tw_compilation *compilation);
+
 /* Cuts each product along K into steps whose operands fit twice in L0A and L0B.
  *
  *     gemm p, a, b, clear    =>    for s stages=2 { copy x, a[:, s]; copy y, b[s, :]; gemm p, x, y, clear & s == 0 } */
 void tw_cut_products(tw_compilation *compilation);
+
+/* Hands sums that L0C cannot hold twice to their copy piece by piece, with no signal, by telling each product whether
+ * it is the last.
+ *
+ *     for k = 0, 8 { gemm p, a, b, k == 0 }; copy C, p    =>    for k = 0, 8 { gemm p, a, b, k == 0, k == 7 }; copy C,
+ * p */
+void tw_use_unit_flags(tw_compilation *compilation);
 
 /* In a kernel that uses the Cube, gives each of a group's two Vector cores half of every tile that can be halved. Both
  * work out the rest, and the first alone writes it to global memory. If nothing is split, one core is enough.

@@ -4,6 +4,10 @@
 #include "utils/debug/asc_assert.h"
 #define tw_assert(condition, message) ascendc_assert(condition, "%s\n", message)
 
+// printf: from a core to the host's standard output.
+#include "utils/debug/asc_printf.h"
+using __asc_aicore::printf;
+
 // tw_bitcast: the same bits as another type.
 template <typename To, typename From> __aicore__ inline To tw_bitcast(From value) {
     To result;

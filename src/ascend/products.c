@@ -1,5 +1,6 @@
 /* An operand in L0 keeps the orientation that it has in L1, and the product keeps its transpose flags. Only the layout
  * says that blocks run along K; where they did not in L1, the load between the two will transpose. */
+#include "analysis/access.h"
 #include "ascend/cube_moves.h"
 #include "ascend/passes.h"
 #include "base/integer.h"
@@ -107,4 +108,72 @@ void tw_cut_products(tw_compilation *compilation) {
     tw_walk(compilation->ir->body, count_product, &c);
     tw_expand(compilation->ir, &compilation->ir->body, cut, &c);
     tw_walk(compilation->ir->body, lay_out_source, compilation->ir);
+}
+
+/* ---- Strips of a result ---- */
+
+typedef struct {
+    const int *uses;
+    int64_t room; /* for one strip */
+} stripper;
+
+static void cut_into_strips(tw_ir *ir, const stripper *s, tw_stmt **link) {
+    tw_stmt *gemm = *link, **after = &gemm->next;
+    tw_buffer *sums = gemm->regions[0].buffer;
+    while (*after && (*after)->op == TW_ALLOC)
+        after = &(*after)->next;
+    tw_stmt *copy = *after;
+    int64_t rows = tw_extent(sums, 0), columns = tw_extent(sums, sums->rank - 1), square = tw_square(sums->dtype);
+    int64_t least = TW_LINE_BYTES / tw_bytes(sums->dtype);
+    int64_t width = tw_larger(s->room / rows / tw_bytes(sums->dtype) / square * square, least);
+    while (width && columns % width)
+        width -= square;
+    if (!copy || copy->op != TW_COPY || copy->regions[1].buffer != sums || !tw_is_whole(&copy->regions[1]) ||
+        !tw_is_whole(&gemm->regions[0]) || s->uses[sums->id] != 2 || sums->rank != 2 || width < least ||
+        width >= columns)
+        return;
+    ir->here = gemm->position;
+    tw_buffer *strip = tw_declare(ir, sums->name, TW_L0C, sums->dtype, 2, (int64_t[]){rows, width});
+    tw_lay_out_fractals(ir, strip, 1, 0);
+    tw_var *index = tw_new_index(ir, "strip", columns / width);
+    tw_expr *first = tw_times(ir, tw_use(ir, index), width);
+    int axes[2];
+    tw_matrix_axes(&copy->regions[0], axes);
+    tw_slice_region(ir, &copy->regions[0], axes[1], first, width);
+    tw_slice_region(ir, &gemm->regions[2], gemm->regions[2].buffer->rank - 1 - gemm->gemm.transpose_b, first, width);
+    gemm->regions[0] = tw_whole(ir, strip);
+    copy->regions[1] = tw_whole(ir, strip);
+    tw_stmt *loop = tw_for(ir, index, tw_index(ir, 0), tw_index(ir, columns / width), gemm);
+    loop->loop.stages = 2;
+    tw_replace(after, loop);
+    *link = gemm->next;
+    gemm->next = copy;
+    copy->next = NULL;
+}
+
+static void strip_in(tw_ir *ir, const stripper *s, tw_stmt **link) {
+    for (; *link; link = &(*link)->next) {
+        tw_stmt *stmt = *link;
+        if (stmt->op == TW_GEMM && tw_is_constant(stmt->args[0], true) && stmt->regions[1].buffer->space == TW_L1)
+            cut_into_strips(ir, s, link);
+        strip_in(ir, s, &stmt->body);
+        strip_in(ir, s, &stmt->otherwise);
+    }
+}
+
+void tw_cut_results(tw_compilation *compilation) {
+    tw_ir *ir = compilation->ir;
+    stripper s = {tw_count_accesses(ir, ir->body)};
+    int64_t capacity = compilation->chip->memories[TW_L0C].capacity, bytes = 0, count = 0;
+    TW_EACH (buffer, ir->buffers)
+        if ((*buffer)->space == TW_L0C && s.uses[(*buffer)->id]) {
+            bytes += tw_version_bytes(*buffer);
+            count++;
+        }
+    /* Two tiles overlap with each other, and one needs two versions. */
+    if (bytes * (count == 1 ? 2 : 1) <= capacity)
+        return;
+    s.room = capacity / count / 2;
+    TW_EACH_STMT (kernel, ir->body)
+        strip_in(ir, &s, &kernel->body);
 }

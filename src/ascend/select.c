@@ -91,11 +91,19 @@ static void select_event(tw_calls *calls, const tw_chip *chip, const tw_stmt *ev
 typedef struct {
     const tw_chip *chip;
     const tw_mode *modes;
+    bool *has_units;
     int spare_flag;
+    unsigned cross_ids; /* that signals use */
+    unsigned meeting;   /* the scalar engines that meet all others */
 } selector;
 
-static bool skip_used_flags(tw_stmt *stmt, void *data) {
+static bool note_flags(tw_stmt *stmt, void *data) {
     selector *s = data;
+    s->meeting |= (unsigned)(stmt->op == TW_MEET && stmt->meet.among == TW_AMONG_ALL) << stmt->engine;
+    if (stmt->op == TW_SIGNAL && s->chip->engines[stmt->sync.from].role != s->chip->engines[stmt->sync.to].role)
+        s->cross_ids |= (unsigned)tw_ids_named_by(stmt);
+    if (stmt->op == TW_GEMM)
+        s->has_units[stmt->regions[0].buffer->id] = stmt->arg_count > 1;
     bool is_between = stmt->op == TW_SIGNAL &&
                       (1u << stmt->sync.from | 1u << stmt->sync.to) == (1u << TW_VECTOR_V | 1u << TW_VECTOR_MTE2);
     if (is_between && s->spare_flag >= 0) {
@@ -103,6 +111,43 @@ static bool skip_used_flags(tw_stmt *stmt, void *data) {
         s->spare_flag = last < s->chip->within_stream.ids - 1 ? (int)last + 1 : -1;
     }
     return true;
+}
+
+/* What a meeting needs ids between cores for. */
+enum { AMONG_BLOCKS, WITHIN_GROUP, AMONG_PAIR };
+
+static tw_expr *spare_id(tw_ir *ir, const selector *s, int purpose) {
+    for (int id = s->chip->between_streams.ids - 1; id >= 0; id--)
+        if (!(s->cross_ids >> id & 1) && purpose-- == 0)
+            return tw_index(ir, id);
+    tw_fail(ir->context, ir->here, "no flag between cores is left for this barrier\tUse fewer of the %d ids.",
+            s->chip->between_streams.ids);
+}
+
+/* Where both kinds of core meet, the Cube cores do so for their groups. */
+static void select_meeting(tw_calls *calls, const selector *s, const tw_stmt *meeting) {
+    tw_ir *ir = calls->ir;
+    bool is_cube = meeting->engine == TW_CUBE_S, is_pair = meeting->meet.among == TW_AMONG_PAIR;
+    bool by_groups = meeting->meet.among == TW_AMONG_ALL && !tw_is_power_of_two(s->meeting);
+    tw_expr *pipe = tw_symbol(ir, TW_I32, is_cube ? "PIPE_FIX" : "PIPE_MTE3"),
+            *scalar = tw_symbol(ir, TW_I32, "PIPE_S");
+    if (!is_pair) {
+        tw_stmt *check = tw_new_stmt(ir, TW_ASSERT, 0, 1, 0);
+        check->text = "a barrier between blocks needs a core for each of them";
+        check->args[0] = tw_binary(ir, TW_LE, ir->grid[0].extent, tw_use(ir, ir->block_count));
+        tw_emit(&calls->out, check);
+    }
+    if (by_groups)
+        TW_CALL(calls, is_cube ? "asc_sync_block_wait" : "asc_sync_block_arrive", is_cube ? scalar : pipe,
+                spare_id(ir, s, WITHIN_GROUP));
+    if (is_cube || !by_groups) {
+        tw_expr *id = spare_id(ir, s, is_pair ? AMONG_PAIR : AMONG_BLOCKS);
+        TW_CALL(calls, is_pair ? "asc_sync_subblock_arrive" : "asc_sync_inter_arrive", pipe, id);
+        TW_CALL(calls, is_pair ? "asc_sync_subblock_wait" : "asc_sync_inter_wait", scalar, id);
+    }
+    if (by_groups)
+        TW_CALL(calls, is_cube ? "asc_sync_block_arrive" : "asc_sync_block_wait", is_cube ? pipe : scalar,
+                spare_id(ir, s, WITHIN_GROUP));
 }
 
 /* The scalar cache does not see what transfers write. */
@@ -116,10 +161,11 @@ static tw_expr *read_past_cache(tw_ir *ir, tw_expr *expr, void *data) {
 
 static tw_stmt *select_stmt(tw_ir *ir, tw_stmt *stmt, void *data) {
     selector *s = data;
-    tw_calls calls = {ir, s->spare_flag};
+    tw_calls calls = {ir, s->spare_flag, s->has_units};
     switch (stmt->op) {
     case TW_SIGNAL:
     case TW_WAIT: select_event(&calls, s->chip, stmt); break;
+    case TW_MEET: select_meeting(&calls, s, stmt); break;
     case TW_BARRIER: tw_call_barrier(&calls, pipes[stmt->engine]); break;
     case TW_PARALLEL:
     case TW_GEMM:
@@ -147,7 +193,7 @@ static tw_stmt *select_stmt(tw_ir *ir, tw_stmt *stmt, void *data) {
 
 void tw_select_ascend_calls(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
-    selector s = {compilation->chip, tw_buffer_modes(ir)};
-    tw_walk(ir->body, skip_used_flags, &s);
+    selector s = {compilation->chip, tw_buffer_modes(ir), TW_NEW_ARRAY(ir->context, bool, ir->buffers.count)};
+    tw_walk(ir->body, note_flags, &s);
     tw_expand_all(ir, &ir->body, select_stmt, &s);
 }

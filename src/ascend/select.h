@@ -7,9 +7,12 @@
 
 typedef struct {
     tw_ir *ir;
-    int spare_flag; /* an id between V and MTE2 that no signal uses; -1 if there is none */
+    int spare_flag;        /* an id between V and MTE2 that no signal uses; -1 if there is none */
+    const bool *has_units; /* by buffer id: its products and its copy use unit flags */
     tw_block out;
 } tw_calls;
+
+enum { TW_UNIT_WAITS = 2, TW_UNIT_FLIPS = 3 };
 
 extern const char *const tw_ascend_types[TW_DTYPE_COUNT];
 extern const char *const tw_ascend_qualifiers[TW_SPACE_COUNT];

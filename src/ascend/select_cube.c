@@ -56,8 +56,11 @@ static void multiply(tw_calls *calls, const tw_stmt *gemm) {
     tw_expr *operands[3], *no = tw_bool(ir, false);
     for (int i = 0; i < 3; i++)
         operands[i] = tw_address(ir, gemm->regions[i].buffer, gemm->regions[i].start);
+    tw_expr *unit = tw_index(ir, 0);
+    if (gemm->arg_count > 1)
+        unit = tw_select(ir, tw_simplify(ir, gemm->args[1]), tw_index(ir, TW_UNIT_FLIPS), tw_index(ir, TW_UNIT_WAITS));
     TW_CALL(calls, "asc_mmad", operands[0], operands[1], operands[2], tw_index(ir, shape.m), tw_index(ir, shape.k),
-            tw_index(ir, shape.n), tw_index(ir, 0), no, no, tw_simplify(ir, gemm->args[0]));
+            tw_index(ir, shape.n), unit, no, no, tw_simplify(ir, gemm->args[0]));
 }
 
 void tw_select_cube(tw_calls *calls, const tw_stmt *stmt) {

@@ -219,10 +219,10 @@ static void store_l0c_rows(mover *m) {
     const char *mode = to->dtype == TW_F16    ? "QuantMode_t::F322F16"
                        : to->dtype == TW_BF16 ? "QuantMode_t::F322BF16"
                                               : "QuantMode_t::NoQuant";
-    tw_expr *count, *pitch, *zero = tw_index(ir, 0);
+    tw_expr *count, *pitch, *unit = tw_index(ir, m->calls->has_units[sums->id] ? TW_UNIT_FLIPS : 0);
     tw_nest scope = open_rows(m, MAX_BURSTS, MAX_PITCH_BYTES, &count, &pitch);
     TW_CALL(m->calls, "asc_copy_l0c2gm", pointer(m, &m->far, to->dtype), pointer(m, &m->near, sums->dtype),
-            m->spans[m->rank - 1].count, count, pitch, sums->shape[sums->rank - 2], zero, tw_symbol(ir, TW_U64, mode),
+            m->spans[m->rank - 1].count, count, pitch, sums->shape[sums->rank - 2], unit, tw_symbol(ir, TW_U64, mode),
             tw_index(ir, m->rectifies), tw_bool(ir, false), tw_bool(ir, true));
     tw_close_nest(m->calls, scope);
 }

@@ -17,7 +17,7 @@ enum { ROWS, CHUNKS };
 static const struct {
     const char *prefix;
     form form;
-    bool takes_16_bits;
+    bool takes_16_bits, reads_result;
 } forms[] = {
     {"asc_repeat_reduce", REDUCE},
     {"asc_datablock_reduce", REDUCE_BLOCKS},
@@ -30,6 +30,9 @@ static const struct {
     {"asc_and", ELEMENTWISE, true},
     {"asc_or", ELEMENTWISE, true},
     {"asc_not", ELEMENTWISE, true},
+    {"asc_fma", ELEMENTWISE, .reads_result = true},
+    {"asc_axpy", ELEMENTWISE, .reads_result = true},
+    {"asc_mul_add", ELEMENTWISE, .reads_result = true},
     {"", ELEMENTWISE},
 };
 
@@ -220,7 +223,7 @@ void tw_select_vector(tw_calls *calls, const tw_stmt *task) {
     bool takes_16_bits = forms[kind].takes_16_bits;
     add_operand(&p, tw_load(ir, store->regions[0].buffer, store->regions[0].start),
                 takes_16_bits ? TW_U16 : p.instruction->dtype);
-    for (int i = p.form == GATHER; i < p.instruction->count; i++) {
+    for (int i = p.form == GATHER || forms[kind].reads_result; i < p.instruction->count; i++) {
         tw_expr *arg = p.instruction->args[i];
         if (arg->reads_memory)
             add_operand(&p, tw_without_bitcasts(arg), takes_16_bits ? TW_U16 : arg->dtype);

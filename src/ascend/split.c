@@ -26,8 +26,12 @@ static bool is_safe(const tw_stretch *s) {
 }
 
 static tw_stmt *guard_effect(tw_ir *ir, tw_stmt *stmt, void *condition) {
-    bool is_effect = stmt->region_count && tw_is_off_chip(stmt->regions[0].buffer);
+    bool is_effect = stmt->op == TW_PRINT || (stmt->region_count && tw_is_off_chip(stmt->regions[0].buffer));
     return is_effect ? tw_if(ir, condition, stmt, NULL) : stmt;
+}
+
+static tw_stmt *print_once(tw_ir *ir, tw_stmt *stmt, void *is_first) {
+    return stmt->op == TW_PRINT ? guard_effect(ir, stmt, is_first) : stmt;
 }
 
 /* Lets the effects of an operation on global memory happen once. */
@@ -84,6 +88,7 @@ static void split(tw_compilation *compilation, tw_stmt *kernel) {
     }
     TW_EACH (operation, s.operations)
         guard_effects(ir, operation, core);
+    tw_expand(ir, &kernel->body, print_once, tw_equals(ir, core, 0));
     tw_stmt **link = &ir->body;
     while (*link != kernel)
         link = &(*link)->next;

@@ -100,8 +100,7 @@ static bool is_own_flag(const tw_chip *chip, const tw_stmt *stmt) {
            chip->engines[stmt->sync.from].role == chip->engines[stmt->sync.to].role;
 }
 
-/* A bit for each id that it may have; all of them if those have no bound. */
-static uint64_t ids_of(const tw_stmt *event) {
+uint64_t tw_ids_named_by(const tw_stmt *event) {
     tw_interval ids = tw_bounds(event->args[0]);
     return ids.min < 0 || ids.max > 62 ? UINT64_MAX : (UINT64_C(2) << ids.max) - (UINT64_C(1) << ids.min);
 }
@@ -118,7 +117,7 @@ static bool note_ids(tw_stmt *stmt, void *data) {
     if (!is_own_flag(f->chip, stmt))
         return true;
     uint64_t *used = &f->used[stmt->sync.from][stmt->sync.to];
-    *used |= ids_of(stmt);
+    *used |= tw_ids_named_by(stmt);
     f->fits &= __builtin_popcountll(*used) <= f->chip->within_stream.ids;
     return true;
 }
@@ -205,21 +204,29 @@ static void release_hasty_flags(reuse_finder *f, tw_stmt *block, int depth) {
 
 /* ---- The two Vector cores ---- */
 
-/* Where both cores store to one place in a tensor that they do not read, the first does it for both. */
-static void store_once(tw_ir *ir, tw_stmt *stream, tw_stmt **link, tw_taint *differs) {
+static bool is_read_before_meeting(tw_ir *ir, tw_stmt *rest, const tw_buffer *tensor) {
+    for (; rest && rest->op != TW_MEET; rest = rest->next)
+        if (tw_mode_of(ir, rest, tensor) & TW_READS)
+            return true;
+    return false;
+}
+
+/* Where both cores store to one place that they do not read back, the first does it for both. `top` is the statement of
+ * the stream that the block lies in, if it is not the stream's own. */
+static void store_once(tw_ir *ir, tw_var *core, tw_stmt *top, tw_stmt **link, tw_taint *differs) {
     for (; *link; link = &(*link)->next) {
-        tw_stmt *stmt = *link;
+        tw_stmt *stmt = *link, *rest = top ? top : stmt;
         bool may_differ = tw_has_tainted_operand(differs, stmt);
         for (int i = 0; i < stmt->var_count; i++)
             differs->vars[stmt->vars[i]->id] = may_differ;
         if (may_differ || stmt->op == TW_PARALLEL)
             continue;
-        store_once(ir, stream, &stmt->body, differs);
-        store_once(ir, stream, &stmt->otherwise, differs);
+        store_once(ir, core, rest, &stmt->body, differs);
+        store_once(ir, core, rest, &stmt->otherwise, differs);
         const tw_buffer *to = stmt->regions[0].buffer;
-        if (stmt->op == TW_COPY && to->space == TW_GLOBAL && tw_mode_of(ir, stream, to) == TW_WRITES) {
+        if (stmt->op == TW_COPY && to->space == TW_GLOBAL && !is_read_before_meeting(ir, rest, to)) {
             ir->here = stmt->position;
-            tw_replace(link, tw_if(ir, tw_equals(ir, tw_use(ir, stream->vars[0]), 0), tw_clone_stmt(ir, stmt), NULL));
+            tw_replace(link, tw_if(ir, tw_equals(ir, tw_use(ir, core), 0), tw_clone_stmt(ir, stmt), NULL));
         }
     }
 }
@@ -229,7 +236,7 @@ static void bind_core(tw_ir *ir, tw_stmt *stream) {
     differs.vars[stream->vars[0]->id] = true;
     TW_EACH (buffer, ir->buffers)
         differs.buffers[(*buffer)->id] = (*buffer)->space != TW_GLOBAL;
-    store_once(ir, stream, &stream->body, &differs);
+    store_once(ir, stream->vars[0], NULL, &stream->body, &differs);
     ir->here = stream->position;
     tw_insert(&stream->body, tw_bind_core(ir, stream->vars[0]));
     stream->var_count = 0;
@@ -240,6 +247,8 @@ static void bind_core(tw_ir *ir, tw_stmt *stream) {
 typedef struct {
     const tw_chip *chip;
     tw_engine scalar;
+    bool is_twofold;
+    int resident; /* blocks */
     bool has_own_flags;
 } survey;
 
@@ -251,11 +260,34 @@ static bool adopt_sync(tw_stmt *stmt, void *data) {
     return true;
 }
 
+/* A core drains before it meets others. They must all be running, so no core may have a second block. */
+static tw_stmt *adopt_meeting(tw_ir *ir, tw_stmt *stmt, void *data) {
+    survey *s = data;
+    if (stmt->op == TW_FOR && tw_contains(stmt->body, TW_MEET))
+        stmt->loop.stages = 0;
+    if (stmt->op != TW_MEET)
+        return stmt;
+    tw_stmt *drain = tw_on(s->scalar, tw_new_stmt(ir, TW_BARRIER, 0, 0, 0));
+    if (stmt->meet.among == TW_AMONG_PAIR && !s->is_twofold)
+        return drain;
+    REQUIRE(ir, stmt->meet.among == TW_AMONG_PAIR || tw_bounds(ir->grid[0].extent).min <= s->resident,
+            "a barrier between blocks needs them all to run at once, and the chip has room for %d"
+            "\tStart no more blocks than that, and loop in each.",
+            s->resident);
+    drain->next = tw_on(s->scalar, stmt);
+    return drain;
+}
+
 static void adopt(tw_compilation *compilation, tw_stmt *stream) {
     tw_ir *ir = compilation->ir;
     ir->here = stream->position;
-    survey s = {compilation->chip, stream->stream.role == TW_CUBE ? TW_CUBE_S : TW_VECTOR_S};
+    survey s = {compilation->chip, stream->stream.role == TW_CUBE ? TW_CUBE_S : TW_VECTOR_S, stream->var_count > 0};
+    bool needs_group = s.is_twofold || s.scalar == TW_CUBE_S;
+    TW_EACH_STMT (other, ir->body)
+        needs_group |= other->op == TW_STREAM && other != stream;
+    s.resident = compilation->chip->cores * (needs_group ? 1 : TW_VECTOR_CORES);
     tw_walk(stream->body, adopt_sync, &s);
+    tw_expand(ir, &stream->body, adopt_meeting, &s);
     if (stream->var_count)
         bind_core(ir, stream);
     if (s.has_own_flags && !renumber_flags(compilation->chip, ir, stream)) {
@@ -292,7 +324,7 @@ typedef struct {
 static bool note_cross_ids(tw_stmt *stmt, void *data) {
     cross_ids *c = data;
     if (stmt->op == TW_SIGNAL && !is_own_flag(c->chip, stmt))
-        c->used |= ids_of(stmt);
+        c->used |= tw_ids_named_by(stmt);
     return true;
 }
 

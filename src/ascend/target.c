@@ -4,7 +4,9 @@
 #include "lower/passes.h"
 #include "schedule/passes.h"
 
-static void loop_over_grid(tw_compilation *compilation) { tw_order_grid(compilation, true, 2); }
+static void loop_over_grid(tw_compilation *compilation) {
+    tw_order_grid(compilation, true, tw_contains(compilation->ir->body, TW_MEET) ? 0 : 2);
+}
 
 const tw_pass *tw_ascend_passes(void) {
     static const tw_pass passes[] = {
@@ -21,7 +23,9 @@ const tw_pass *tw_ascend_passes(void) {
         {"route-cube-data", tw_route_cube_data},
         {"fuse-rows", tw_fuse_rows},
         {"delay-updates", tw_delay_updates},
+        {"cut-results", tw_cut_results},
         {"cut-products", tw_cut_products},
+        {"use-unit-flags", tw_use_unit_flags},
         {"split-vector-work", tw_split_vector_work},
         {"cut-vector-work", tw_cut_vector_work},
         {"scope-tiles", tw_scope_tiles},

@@ -8,6 +8,7 @@
 #include "layout/layout.h"
 
 enum { TW_BLOCK_BYTES = 32, TW_REPEAT_BYTES = 256, TW_FRACTAL_ROWS = 16, TW_FRACTAL_BYTES = 512 };
+enum { TW_LINE_BYTES = 512 }; /* in which global memory is moved */
 
 static inline int64_t tw_per_block(tw_dtype dtype) { return TW_BLOCK_BYTES / tw_bytes(dtype); }
 /* The side of a square of operands, or of the sums that they give. */

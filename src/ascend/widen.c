@@ -5,8 +5,6 @@
 #include "ascend/tiles.h"
 #include "base/integer.h"
 
-enum { LINE_BYTES = 512 };
-
 typedef struct {
     const tw_chip *chip;
     const int *uses;
@@ -66,7 +64,7 @@ static int64_t choose_factor(const widener *w, const feed feeds[2], tw_expr *tri
         int64_t square = tw_square(tile->dtype), size = tw_bytes(tile->dtype);
         bytes += tw_round_up(tw_extent(tile, 0), square) * tw_round_up(tw_extent(tile, 1), square) * size;
         if (feeds[i].axis == 1)
-            wanted = tw_larger(wanted, LINE_BYTES / (tw_extent(tile, 1) * size));
+            wanted = tw_larger(wanted, TW_LINE_BYTES / (tw_extent(tile, 1) * size));
     }
     int64_t most = tw_bounds(trips).max;
     int64_t factor = tw_smaller(tw_smaller(wanted, most), w->chip->memories[TW_L1].capacity / w->products / 2 / bytes);

@@ -7,19 +7,29 @@
 #include "lower/passes.h"
 #include "schedule/passes.h"
 
-enum { LEAST_BANK_ROWS = 16 };
+enum { LEAST_BANK_ROWS = 16, LONG_LOOP = 8, BANK_ROWS_PER_SPAN = 256 /* after which addresses go on in other banks */ };
+
+/* Another operand of one of a buffer's tasks. */
+typedef struct {
+    const tw_buffer *buffer;
+    bool one_is_written;
+} partner;
 
 typedef struct {
     tw_buffer *buffer;
     int first, last; /* statement numbers; 0 if never accessed */
     int64_t bytes;
-    unsigned engines;                    /* a bit for each that touches it */
-    const tw_stmt *loop;                 /* the innermost that holds all its accesses */
-    TW_LIST(const tw_buffer *) partners; /* the other operands of its tasks, once for each */
+    unsigned engines;    /* a bit for each that touches it */
+    const tw_stmt *loop; /* the innermost that holds all its accesses */
+    int loop_first, loop_last;
+    TW_LIST(partner) partners; /* once for each task */
 } lifetime;
 
 /* Which buffers may share bytes, from the cheapest to the dearest. */
-typedef enum { NONE, OF_ONE_ENGINE, OF_DIFFERENT_LOOPS, ANY } sharing;
+typedef enum { NONE, CHEAP, OF_DIFFERENT_LOOPS, ANY } sharing;
+
+/* How much is done to keep operands out of each other's banks. */
+typedef enum { IGNORING_BANKS, BY_GROUP, BY_GROUP_AND_SPAN } banking;
 
 typedef struct {
     tw_compilation *compilation;
@@ -43,7 +53,8 @@ static void find_lifetimes(planner *p, tw_stmt *block) {
             p->lives[access->region.buffer->id].engines |= 1u << access->engine;
             if (stmt->op == TW_PARALLEL && p->compilation->chip->memories[access->region.buffer->space].bank_bytes)
                 TW_EACH (other, accesses)
-                    TW_PUSH(ir->context, p->lives[access->region.buffer->id].partners, other->region.buffer);
+                    TW_PUSH(ir->context, p->lives[access->region.buffer->id].partners,
+                            (partner){other->region.buffer, (access->mode | other->mode) & TW_WRITES});
         }
         if (tw_is_task(stmt))
             continue;
@@ -54,8 +65,11 @@ static void find_lifetimes(planner *p, tw_stmt *block) {
         const int *counts = tw_count_accesses(ir, stmt->body);
         for (int id = 0; id < ir->buffers.count; id++) {
             const tw_buffer *buffer = ir->buffers.items[id];
-            if (counts[id] == p->all_counts[id] && !p->lives[id].loop)
+            if (counts[id] == p->all_counts[id] && !p->lives[id].loop) {
                 p->lives[id].loop = stmt;
+                p->lives[id].loop_first = first;
+                p->lives[id].loop_last = p->now;
+            }
             if (counts[id] && p->compilation->chip->memories[buffer->space].name &&
                 (counts[id] != p->all_counts[id] || tw_carries_value(ir, stmt, buffer)))
                 touch(&p->lives[id], first, p->now);
@@ -65,41 +79,73 @@ static void find_lifetimes(planner *p, tw_stmt *block) {
 
 typedef TW_LIST(lifetime) lifetimes;
 
+/* Whether `a` belongs to a long loop that `b` stays out of, so that they would wait for each other only at its ends. */
+static bool is_in_long_loop(const lifetime *a, const lifetime *b) {
+    return a->loop && a->loop->op == TW_FOR &&
+           a->loop->vars[0]->max >= tw_saturating_add(a->loop->vars[0]->min, LONG_LOOP) &&
+           (b->last < a->loop_first || a->loop_last < b->first);
+}
+
 static bool may_share(const lifetime *a, const lifetime *b, sharing level) {
-    bool have_one_engine = tw_is_power_of_two(a->engines | b->engines);
-    return (a->last < b->first || b->last < a->first) && level >= (have_one_engine      ? OF_ONE_ENGINE
+    bool is_cheap = tw_is_power_of_two(a->engines | b->engines) || is_in_long_loop(a, b) || is_in_long_loop(b, a);
+    return (a->last < b->first || b->last < a->first) && level >= (is_cheap             ? CHEAP
                                                                    : a->loop != b->loop ? OF_DIFFERENT_LOOPS
                                                                                         : ANY);
 }
 
-/* 0, or `bank_bytes`: whichever parts a buffer from more of the partners that have their places. */
-static int64_t choose_bank(lifetimes lives, const lifetime *life, int64_t bank_bytes) {
-    int votes = 0;
-    TW_EACH (partner, life->partners)
-        for (const lifetime *other = lives.items; other < life; other++)
-            if (other->buffer == *partner && other->bytes >= LEAST_BANK_ROWS * bank_bytes)
-                votes += other->buffer->address / bank_bytes % 2 ? -1 : 1;
-    return votes > 0 ? bank_bytes : 0;
+/* The lowest free address from `start` on that is `start` plus a multiple of the alignment. */
+static int64_t first_fit(lifetimes lives, const lifetime *life, int64_t start, int64_t alignment, sharing level) {
+    int64_t address = start;
+    for (const lifetime *other = lives.items; other < life;) {
+        int64_t end = other->buffer->address + other->bytes;
+        if (!may_share(life, other, level) && address < end && other->buffer->address < address + life->bytes) {
+            address = tw_round_up(end - start, alignment) + start;
+            other = lives.items;
+        } else {
+            other++;
+        }
+    }
+    return address;
 }
 
-/* First fit, in the order given. Returns the bytes used. */
-static int64_t assign_addresses(lifetimes lives, int least_alignment, int64_t bank_bytes, sharing level) {
-    int64_t top = 0;
-    TW_EACH (life, lives) {
-        bool minds_banks = bank_bytes && life->bytes >= LEAST_BANK_ROWS * bank_bytes;
-        int64_t alignment = tw_larger(minds_banks ? 2 * bank_bytes : least_alignment, life->buffer->alignment);
-        int64_t bank = minds_banks ? choose_bank(lives, life, bank_bytes) : 0, address = bank;
-        for (const lifetime *other = lives.items; other < life;) {
-            int64_t end = other->buffer->address + other->bytes;
-            if (!may_share(life, other, level) && address < end && other->buffer->address < address + life->bytes) {
-                address = tw_round_up(end - bank, alignment) + bank;
-                other = lives.items;
-            } else {
-                other++;
-            }
+static bool minds_banks(const tw_memory *memory, const lifetime *life) {
+    return memory->bank_bytes && life->bytes >= (int64_t)LEAST_BANK_ROWS * memory->bank_bytes;
+}
+
+/* A measure of the conflicts with the partners that have their places. Two reads collide in one group of banks, and a
+ * read and a write in one bank. Operands of different widths drift through all groups. */
+static int conflicts_at(const tw_memory *memory, lifetimes lives, const lifetime *life, int64_t address) {
+    int conflicts = 0;
+    TW_EACH (each, life->partners)
+        for (const lifetime *other = lives.items; other < life; other++) {
+            if (other->buffer != each->buffer || !minds_banks(memory, other))
+                continue;
+            int64_t start = other->buffer->address, span = memory->bank_bytes * (int64_t)BANK_ROWS_PER_SPAN;
+            bool share_groups = (start - address) / memory->bank_bytes % 2 == 0;
+            bool share_span = (start / span <= (address + life->bytes - 1) / span &&
+                               address / span <= (start + other->bytes - 1) / span);
+            conflicts += each->one_is_written ? share_span * (1 + share_groups) : 2 * share_groups;
         }
-        life->buffer->address = address;
-        top = tw_larger(top, address + life->bytes);
+    return conflicts;
+}
+
+/* In the order given. Returns the bytes used. */
+static int64_t assign_addresses(const tw_memory *memory, lifetimes lives, banking care, sharing level) {
+    int64_t top = 0,
+            step = care == BY_GROUP_AND_SPAN ? memory->bank_bytes * (int64_t)BANK_ROWS_PER_SPAN : memory->capacity;
+    TW_EACH (life, lives) {
+        bool has_choice = care != IGNORING_BANKS && minds_banks(memory, life);
+        int64_t alignment = tw_larger(has_choice ? 2 * memory->bank_bytes : 0, life->buffer->alignment);
+        int64_t best = first_fit(lives, life, 0, alignment, level);
+        for (int64_t span = 0; has_choice && span < memory->capacity; span += step)
+            for (int odd = 0; odd < 2; odd++) {
+                int64_t address = first_fit(lives, life, span + (int64_t)odd * memory->bank_bytes, alignment, level);
+                if (address + life->bytes <= memory->capacity &&
+                    conflicts_at(memory, lives, life, address) < conflicts_at(memory, lives, life, best))
+                    best = address;
+            }
+        life->buffer->address = best;
+        top = tw_larger(top, best + life->bytes);
     }
     return top;
 }
@@ -136,7 +182,7 @@ static sharing dearest_sharing(const tw_compilation *compilation, tw_space space
         return compilation->plan.persistent && compilation->ir->block_count ? NONE : ANY;
     TW_EACH (life, lives)
         if (versions_to_give(compilation, life->buffer) > 1)
-            return tw_has_tiles_to_spare(compilation, space) ? OF_ONE_ENGINE : OF_DIFFERENT_LOOPS;
+            return tw_has_tiles_to_spare(compilation, space) ? CHEAP : OF_DIFFERENT_LOOPS;
     return ANY;
 }
 
@@ -161,14 +207,17 @@ static int64_t plan_space(planner *p, tw_space space) {
     const tw_event_info *events = &compilation->chip->between_streams;
     int64_t capacity = memory->capacity - (space == TW_SHARED ? events->ids * events->bytes : 0);
     sharing dearest = dearest_sharing(compilation, space, lives), level = NONE;
-    int64_t used = assign_addresses(lives, memory->alignment, memory->bank_bytes, level);
+    int64_t used = assign_addresses(memory, lives, IGNORING_BANKS, level);
     /* Sharing costs a barrier, which a few bytes of occupancy do not repay. */
     if (memory->limits_occupancy && used > capacity / 16)
-        used = assign_addresses(lives, memory->alignment, memory->bank_bytes, level = dearest);
+        used = assign_addresses(memory, lives, IGNORING_BANKS, level = dearest);
     while (used > capacity && level < dearest)
-        used = assign_addresses(lives, memory->alignment, memory->bank_bytes, ++level);
-    if (used > capacity && memory->bank_bytes)
-        used = assign_addresses(lives, memory->alignment, 0, level);
+        used = assign_addresses(memory, lives, IGNORING_BANKS, ++level);
+    for (int care = memory->bank_bytes && used <= capacity ? BY_GROUP_AND_SPAN : -1; care >= IGNORING_BANKS; care--) {
+        used = assign_addresses(memory, lives, (banking)care, level);
+        if (used <= capacity)
+            break;
+    }
     if (used > capacity)
         report_overflow(compilation, space, lives, used, capacity);
     TW_EACH (life, lives)

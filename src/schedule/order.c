@@ -257,10 +257,20 @@ static bool is_left_to_author(const tw_order *order, const tw_dependence *d) {
            has_flags_between(order, d);
 }
 
+/* Products that are told which is the last hand their sums to a copy, and get them back, by themselves. */
+static bool passes_by_units(const tw_order *order, const tw_dependence *d) {
+    for (int side = 0; side < 2 && d->buffer == d->to_buffer && d->from_engine != d->to_engine; side++)
+        TW_EACH (access, order->accesses[side ? d->to : d->from])
+            if (access->stmt->op == TW_GEMM && access->stmt->arg_count > 1 &&
+                access->stmt->regions[0].buffer == d->buffer)
+                return true;
+    return false;
+}
+
 static bool needs_sync(const tw_order *order, const tw_dependence *d) {
     if (d->buffer->space == TW_LOCAL || d->from_engine == TW_CONTROL || d->to_engine == TW_CONTROL)
         return false;
-    if (d->buffer->hand_ordered && is_left_to_author(order, d))
+    if ((d->buffer->hand_ordered && is_left_to_author(order, d)) || passes_by_units(order, d))
         return false;
     int ordered_bytes = d->from_engine == d->to_engine ? engine_info(order, d->to_engine)->ordered_bytes : 0;
     if (ordered_bytes && tw_version_bytes(d->buffer) >= ordered_bytes)

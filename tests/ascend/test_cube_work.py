@@ -125,7 +125,7 @@ def test_operands_and_results_are_double_buffered():
         for line in text.get_ir("plan-memory").splitlines()
         if "versions=" in line
     }
-    assert versions == {"l1": "3", "l0a": "2", "l0b": "2", "l0c": "2", "workspace": "4"}
+    assert versions == {"l1": "3", "l0a": "2", "l0b": "2", "l0c": "2", "workspace": "8"}
 
 
 def test_overflow_lists_each_buffer():

@@ -155,5 +155,5 @@ def test_a_flag_set_again_at_once_and_a_store_that_both_cores_make(run, random):
 
     x = whole(random, 4, 64).astype(np.float32)
     y, first = run(kernel, x, out_idx=[1, 2])
-    np.testing.assert_array_equal(y, x.sum(0) + [[0], [1]])
+    np.testing.assert_array_equal(y, [x.sum(0), x.sum(0) + 1])
     np.testing.assert_array_equal(first, x[0])
