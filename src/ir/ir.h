@@ -285,6 +285,7 @@ struct tw_stmt {
         } stream;
         struct {
             int threads;
+            int cycles; /* an estimate, for the scheduler */
         } function;
         struct {
             int transpose_a, transpose_b, policy;

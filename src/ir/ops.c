@@ -77,7 +77,7 @@ const tw_op_info tw_ops[TW_OP_COUNT] = {
     [TW_PARALLEL] = {"parallel", .args = {1, TW_MAX_RANK}, .vars = {1, TW_MAX_RANK}, .bodies = 1, .is_tile_op = true,
                      .attributes = {{"vector"}, {"implied"}}},
     [TW_STREAM] = {"stream", .vars = {0, 1}, .bodies = 1, .attributes = {{"role", tw_role_names}}},
-    [TW_FUNCTION] = {"function", .bodies = 1, .attributes = {{"threads"}}},
+    [TW_FUNCTION] = {"function", .bodies = 1, .attributes = {{"threads"}, {"cycles"}}},
     [TW_COPY] = {"copy", .regions = {2, 2}, .modes = {TW_WRITES, TW_READS}, .is_tile_op = true,
                  .attributes = {{"vector"}}},
     [TW_FILL] = {"fill", .regions = {1, 1}, .args = {1, 1}, .modes = {TW_WRITES}, .is_tile_op = true},
