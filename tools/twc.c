@@ -15,7 +15,7 @@
 
 static const char usage[] = "usage: twc [options] FILE\n"
                             "Compiles text IR, from standard input if FILE is -, and prints the source.\n"
-                            "  --chip NAME       sm_80, sm_86, sm_90 (the default) or a2\n"
+                            "  --chip NAME       sm_80, sm_86, sm_90 (the default), a2 or 950\n"
                             "  --after PASS      stop there and print the IR; 'input' is before the first pass\n"
                             "  --each            print the IR after every pass, as it runs\n"
                             "  --passes A,B,...  run only these, in this order, and print the IR\n"
@@ -102,7 +102,7 @@ static void compile(void *data) {
     session *s = data;
     const tw_chip *chip = tw_find_chip(s->chip);
     if (!chip)
-        FAIL(s, "unknown chip '%s'\tuse sm_80, sm_86, sm_90 or a2", s->chip);
+        FAIL(s, "unknown chip '%s'\tuse sm_80, sm_86, sm_90, a2 or 950", s->chip);
     const tw_pass *table = chip->family == TW_FAMILY_CUDA ? tw_cuda_passes() : tw_ascend_passes();
     if (s->list) {
         for (const tw_pass *pass = table; pass->name; pass++)

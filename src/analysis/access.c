@@ -95,6 +95,29 @@ tw_mode *tw_buffer_modes(tw_ir *ir) {
     return modes;
 }
 
+typedef struct {
+    const tw_var *var;
+    bool found;
+} var_search;
+
+static void look_in_operand(tw_expr **operand, void *data) {
+    var_search *search = data;
+    search->found = search->found || tw_mentions(*operand, search->var);
+}
+
+static bool look_in_stmt(tw_stmt *stmt, void *search) {
+    tw_each_operand(stmt, look_in_operand, search);
+    return true;
+}
+
+bool tw_uses_var(tw_stmt *stmt, const tw_var *var) {
+    var_search search = {var, false};
+    look_in_stmt(stmt, &search);
+    tw_walk(stmt->body, look_in_stmt, &search);
+    tw_walk(stmt->otherwise, look_in_stmt, &search);
+    return search.found;
+}
+
 /* ---- What happens first to the value that a buffer holds ---- */
 
 typedef enum { SURVIVES, IS_LOST, IS_READ } fate;
@@ -171,6 +194,8 @@ static fate fate_if_run(tracker *t, tw_stmt *stmt) {
             return IS_LOST;
     if (stmt->op == TW_PARALLEL)
         return fate_in_parallel(t, stmt);
+    if (stmt->op == TW_FUNCTION)
+        return fate_in_block(t, stmt->body);
     if (tw_is_loop(stmt))
         return fate_in_loop(t, stmt);
     fate then = fate_in_block(t, stmt->body), otherwise = fate_in_block(t, stmt->otherwise);

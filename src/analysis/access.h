@@ -25,6 +25,9 @@ int *tw_count_accesses(tw_ir *ir, tw_stmt *block);
 /* How the whole kernel uses each buffer, by id. A parameter that may overlap a written one counts as written. */
 tw_mode *tw_buffer_modes(tw_ir *ir);
 
+/* Whether a variable appears in one statement with its bodies. */
+bool tw_uses_var(tw_stmt *stmt, const tw_var *var);
+
 /* Whether the statement always writes every element, and never reads one first. An allocation does. */
 bool tw_overwrites(tw_ir *ir, tw_stmt *stmt, const tw_buffer *buffer);
 /* Whether running the block can read a value that the buffer held before. */

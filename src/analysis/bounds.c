@@ -218,6 +218,8 @@ static bool learn_each(tw_stmt *stmt, void *ir) {
     return true;
 }
 
+void tw_learn_block(tw_ir *ir, tw_stmt *block) { tw_walk(block, learn_each, ir); }
+
 void tw_derive_facts(tw_ir *ir) {
     TW_EACH (parameter, ir->parameters)
         if (parameter->var) {
@@ -234,5 +236,5 @@ void tw_derive_facts(tw_ir *ir) {
         ir->block_count->min = 1;
         ir->block_count->max = tw_larger(1, tw_bounds(ir->grid[0].extent).max);
     }
-    tw_walk(ir->body, learn_each, ir);
+    tw_learn_block(ir, ir->body);
 }

@@ -9,6 +9,7 @@
  * variables and then reasons about them calls tw_learn on the statement that binds them, or tw_new_index. */
 void tw_derive_facts(tw_ir *ir);
 void tw_learn(tw_ir *ir, const tw_stmt *stmt);
+void tw_learn_block(tw_ir *ir, tw_stmt *block);
 /* An i32 known to run from 0 to extent - 1. */
 tw_var *tw_new_index(tw_ir *ir, const char *name, int64_t extent);
 /* tw_emit_let of the simplified value, with its facts learnt. */

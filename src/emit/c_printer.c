@@ -10,16 +10,24 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { LONGEST_LIST = 80 };
+
+typedef struct {
+    tw_text text;
+    TW_LIST(tw_position) lines;
+    int indent;
+} listing;
+
 struct tw_printer {
     tw_compilation *compilation;
     tw_context *context;
     const tw_c_dialect *dialect;
     tw_names names;
     const char *entry, **var_names, **buffer_names, **counter_names;
-    tw_text text;
-    TW_LIST(tw_position) lines;
+    listing out, functions;
+    const tw_stmt *function; /* the one being printed */
     tw_position here;
-    int indent, depth;
+    int depth, function_count;
 };
 
 tw_printer *tw_new_printer(tw_compilation *compilation, const tw_c_dialect *dialect) {
@@ -32,7 +40,8 @@ tw_printer *tw_new_printer(tw_compilation *compilation, const tw_c_dialect *dial
                       .var_names = TW_NEW_ARRAY(ir->context, const char *, ir->vars.count),
                       .counter_names = TW_NEW_ARRAY(ir->context, const char *, ir->vars.count),
                       .buffer_names = TW_NEW_ARRAY(ir->context, const char *, ir->buffers.count),
-                      .text = {ir->context},
+                      .out.text = {ir->context},
+                      .functions.text = {ir->context},
                       .here = ir->position};
     p->entry = tw_take_name(&p->names, tw_format(ir->context, "%s_kernel", ir->name));
     return p;
@@ -110,9 +119,14 @@ static void print_call(tw_printer *p, tw_text *out, const char *name, int count,
     tw_append(out, ")");
 }
 
+static bool is_in_registers(const tw_printer *p) { return p->function && !p->function->function.threads; }
+static bool is_register(const tw_printer *p, const tw_buffer *buffer) {
+    return is_in_registers(p) && buffer->space == TW_LOCAL && buffer->rank;
+}
+
 static void print_element(tw_printer *p, tw_text *out, const tw_buffer *buffer, tw_expr *const *offset) {
     tw_append(out, tw_c_buffer(p, buffer));
-    if (buffer->rank) {
+    if (buffer->rank && !is_register(p, buffer)) {
         tw_append(out, "[");
         print_expr(p, out, offset[0], ANYWHERE);
         tw_append(out, "]");
@@ -239,10 +253,10 @@ void tw_print_line(tw_printer *p, const char *format, ...) {
     tw_text line = {p->context};
     tw_append_formatted(&line, format, values);
     va_end(values);
-    p->indent -= tw_string(&line)[0] == '}';
-    tw_appendf(&p->text, "%*s%s\n", line.length ? 4 * p->indent : 0, "", tw_string(&line));
-    p->indent += line.length && line.bytes[line.length - 1] == '{';
-    TW_PUSH(p->context, p->lines, p->here);
+    p->out.indent -= tw_string(&line)[0] == '}';
+    tw_appendf(&p->out.text, "%*s%s\n", line.length ? 4 * p->out.indent : 0, "", tw_string(&line));
+    p->out.indent += line.length && line.bytes[line.length - 1] == '{';
+    TW_PUSH(p->context, p->out.lines, p->here);
 }
 
 /* Everything but plain words is escaped, so that the text can neither end the literal nor pass for a primitive. */
@@ -307,8 +321,8 @@ static void print_for(tw_printer *p, tw_stmt *loop) {
     const char *index = tw_c_var(p, var);
     if (loop->loop.unroll && p->dialect->unroll)
         tw_print_line(p, loop->loop.unroll < 0 ? "%s 1" : "%s", p->dialect->unroll);
-    tw_print_line(p, "for (%s %s = %s; %s < %s; %s++) {", tw_c_type(p, var->dtype), index, tw_c_expr(p, loop->args[0]),
-                  index, tw_string(&stop), index);
+    tw_print_line(p, "for (%s %s = %s; %s < %s; %s++) {", tw_c_type(p, is_in_registers(p) ? TW_U16 : var->dtype), index,
+                  tw_c_expr(p, loop->args[0]), index, tw_string(&stop), index);
 }
 
 static void print_compound(tw_printer *p, tw_stmt *stmt, const tw_stmt *previous) {
@@ -370,13 +384,103 @@ static void print_simple(tw_printer *p, tw_stmt *stmt) {
     }
 }
 
+/* ---- Functions ---- */
+
+/* Declares a run of registers of one type, and returns the last. */
+static tw_stmt *print_registers(tw_printer *p, tw_stmt *alloc) {
+    tw_text names = {p->context};
+    tw_dtype dtype = alloc->regions[0].buffer->dtype;
+    for (;; alloc = alloc->next) {
+        tw_appendf(&names, "%s%s", names.length ? ", " : "", tw_c_buffer(p, alloc->regions[0].buffer));
+        const tw_buffer *next = alloc->next && alloc->next->op == TW_ALLOC ? alloc->next->regions[0].buffer : NULL;
+        if (!next || !is_register(p, next) || next->dtype != dtype || names.length > LONGEST_LIST)
+            break;
+    }
+    tw_print_line(p, "%s%s %s;", p->dialect->register_prefix, tw_c_type(p, dtype), tw_string(&names));
+    return alloc;
+}
+
+/* What a function takes from its caller, under the caller's names. */
+typedef struct {
+    tw_printer *p;
+    bool *has_var, *has_buffer;
+    tw_text parameters, arguments;
+} captures;
+
+static void capture(captures *c, const char *type, const char *name) {
+    tw_appendf(&c->parameters, "%s%s%s", c->parameters.length ? ", " : "", type, name);
+    tw_appendf(&c->arguments, "%s%s", c->arguments.length ? ", " : "", name);
+}
+
+static void capture_buffer(captures *c, const tw_buffer *buffer) {
+    const char *type = tw_c_type(c->p, buffer->dtype);
+    if (!c->has_buffer[buffer->id])
+        capture(c,
+                buffer->space == TW_LOCAL
+                    ? tw_format(c->p->context, "%s ", type)
+                    : tw_format(c->p->context, "%s %s *", c->p->dialect->qualifiers[buffer->space], type),
+                tw_c_buffer(c->p, buffer));
+    c->has_buffer[buffer->id] = true;
+}
+
+static void capture_operand(tw_expr **operand, void *data) {
+    captures *c = data;
+    tw_expr *expr = *operand;
+    if (expr->op == TW_LOAD || expr->op == TW_ADDRESS)
+        capture_buffer(c, expr->buffer);
+    if (expr->op == TW_VAR && !c->has_var[expr->var->id]) {
+        c->has_var[expr->var->id] = true;
+        capture(c, tw_format(c->p->context, "%s ", tw_c_type(c->p, expr->dtype)), tw_c_var(c->p, expr->var));
+    }
+    for (int i = 0; i < expr->count; i++)
+        capture_operand(&expr->args[i], c);
+}
+
+static bool capture_stmt(tw_stmt *stmt, void *data) {
+    captures *c = data;
+    tw_each_operand(stmt, capture_operand, c);
+    for (int i = 0; i < stmt->var_count; i++)
+        c->has_var[stmt->vars[i]->id] = true;
+    if (stmt->op == TW_ALLOC)
+        c->has_buffer[stmt->regions[0].buffer->id] = true;
+    if (stmt->region_count)
+        capture_buffer(c, stmt->regions[0].buffer);
+    return true;
+}
+
+static void print_function(tw_printer *p, tw_stmt *function) {
+    const tw_ir *ir = p->compilation->ir;
+    captures c = {p,
+                  TW_NEW_ARRAY(p->context, bool, ir->vars.count),
+                  TW_NEW_ARRAY(p->context, bool, ir->buffers.count),
+                  {p->context},
+                  {p->context}};
+    tw_walk(function->body, capture_stmt, &c);
+    const char *name = tw_format(p->context, "tw_vector_function_%d", ++p->function_count);
+    p->dialect->call_function(p, function, name, tw_string(&c.arguments));
+    listing caller = p->out;
+    p->out = p->functions;
+    p->function = function;
+    p->dialect->open_function(p, function, name, tw_string(&c.parameters));
+    tw_print_block(p, function->body);
+    tw_print_line(p, "}");
+    tw_print_line(p, "%s", "");
+    p->function = NULL;
+    p->functions = p->out;
+    p->out = caller;
+}
+
 void tw_print_block(tw_printer *p, tw_stmt *block) {
     int outer_names = p->names.taken.count;
     if (p->depth++ == 0)
         tw_walk(block, declare_counter, p);
     for (tw_stmt *stmt = block, *previous = NULL; stmt; previous = stmt, stmt = stmt->next) {
         p->here = stmt->position;
-        if (tw_ops[stmt->op].bodies && stmt->op != TW_PARALLEL)
+        if (stmt->op == TW_FUNCTION)
+            print_function(p, stmt);
+        else if (stmt->op == TW_ALLOC && is_register(p, stmt->regions[0].buffer))
+            stmt = print_registers(p, stmt);
+        else if (tw_ops[stmt->op].bodies && stmt->op != TW_PARALLEL)
             print_compound(p, stmt, previous);
         else
             print_simple(p, stmt);
@@ -387,7 +491,9 @@ void tw_print_block(tw_printer *p, tw_stmt *block) {
 
 /* ---- The whole file ---- */
 
-bool tw_printer_uses(const tw_printer *p, const char *name) { return tw_has_identifier(tw_string(&p->text), name); }
+bool tw_printer_uses(const tw_printer *p, const char *name) {
+    return tw_has_identifier(tw_string(&p->out.text), name) || tw_has_identifier(tw_string(&p->functions.text), name);
+}
 
 static bool is_needed(const tw_printer *p, const char *paragraph, const char *later) {
     const char *colon = strchr(paragraph, ':');
@@ -417,8 +523,10 @@ void tw_finish_printing(tw_printer *p, const char *head) {
     tw_program *program = p->compilation->program;
     for (const char *at = strchr(head, '\n'); at; at = strchr(at + 1, '\n'))
         TW_PUSH(p->context, program->lines, p->compilation->ir->position);
-    TW_EACH (line, p->lines)
+    TW_EACH (line, p->functions.lines)
         TW_PUSH(p->context, program->lines, *line);
-    program->source = tw_format(p->context, "%s%s", head, tw_string(&p->text));
+    TW_EACH (line, p->out.lines)
+        TW_PUSH(p->context, program->lines, *line);
+    program->source = tw_format(p->context, "%s%s%s", head, tw_string(&p->functions.text), tw_string(&p->out.text));
     program->entry = p->entry;
 }

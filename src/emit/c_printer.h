@@ -24,6 +24,12 @@ typedef struct {
     const char *stream_conditions[TW_ROLE_COUNT];
     /* Prints the allocation of a buffer that is not local. */
     void (*declare)(tw_printer *printer, const tw_buffer *buffer);
+    /* Functions are printed before the kernel, and take all that they use from it as parameters. In one without
+     * threads, a local array is a register and a loop counts in 16 bits. */
+    void (*open_function)(tw_printer *printer, const tw_stmt *function, const char *name, const char *parameters);
+    void (*call_function)(tw_printer *printer, const tw_stmt *function, const char *name, const char *arguments);
+    const char *const *qualifiers; /* of a pointer, by space */
+    const char *register_prefix;   /* makes an element's type that of a register */
 } tw_c_dialect;
 
 tw_printer *tw_new_printer(tw_compilation *compilation, const tw_c_dialect *dialect);

@@ -5,7 +5,7 @@
 #include <string.h>
 
 const tw_chip *tw_find_chip(const char *name) {
-    static const tw_chip *const chips[] = {&tw_chip_sm80, &tw_chip_sm86, &tw_chip_sm90, &tw_chip_a2};
+    static const tw_chip *const chips[] = {&tw_chip_sm80, &tw_chip_sm86, &tw_chip_sm90, &tw_chip_a2, &tw_chip_950};
     for (int i = 0; i < TW_COUNT(chips); i++)
         if (strcmp(chips[i]->name, name) == 0)
             return chips[i];

@@ -61,7 +61,7 @@ typedef struct {
     bool is_simt;     /* many threads, which see each other's work in memory only after a barrier */
 } tw_role_info;
 
-enum { TW_REGISTER_STEP = 8 };
+enum { TW_REGISTER_STEP = 8, TW_ARCH_3510 = 3510 };
 
 typedef enum { TW_FAMILY_CUDA, TW_FAMILY_ASCEND } tw_family;
 
@@ -74,6 +74,8 @@ typedef struct {
     int multiply_adds_per_cycle; /* of a gemm, whichever engine runs it */
     /* SIMT chips. A block's warps are dealt to the schedulers, each of which has this many registers for each lane. */
     int schedulers, scheduler_registers;
+    int architecture; /* Ascend: the vendor's number, on which the arguments of its calls depend */
+    bool has_vector_registers;
     int role_count;
     tw_role_info roles[2]; /* the first runs scalar work that could go anywhere */
     int route_count;
@@ -83,9 +85,9 @@ typedef struct {
     const tw_engine (*unlinked_pairs)[2];
 } tw_chip;
 
-extern const tw_chip tw_chip_sm80, tw_chip_sm86, tw_chip_sm90, tw_chip_a2;
+extern const tw_chip tw_chip_sm80, tw_chip_sm86, tw_chip_sm90, tw_chip_a2, tw_chip_950;
 
-/* "sm_80", "sm_86", "sm_90" or "a2"; NULL for any other name. */
+/* "sm_80", "sm_86", "sm_90", "a2" or "950"; NULL for any other name. */
 const tw_chip *tw_find_chip(const char *name);
 /* The engine that copies directly between two spaces; TW_CONTROL if none does. */
 tw_engine tw_route_engine(const tw_chip *chip, tw_space from, tw_space to);

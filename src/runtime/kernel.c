@@ -85,11 +85,7 @@ static const tw_chip *choose_chip(tw_context *context, const tw_options *options
     switch (options->target) {
     case TW_TARGET_REFERENCE: return NULL;
     case TW_TARGET_ASCEND_A2: return &tw_chip_a2;
-    case TW_TARGET_ASCEND_950:
-        if ((chip = tw_find_chip("950")))
-            return chip;
-        tw_fail_as(context, TW_ERROR_ARGUMENT, (tw_position){0},
-                   "the ascend-950 target is not implemented yet\tuse ascend-a2, cuda or reference");
+    case TW_TARGET_ASCEND_950: return &tw_chip_950;
     case TW_TARGET_CUDA:
         if (!chip || chip->family != TW_FAMILY_CUDA)
             tw_fail_as(context, TW_ERROR_ARGUMENT, (tw_position){0},

@@ -44,29 +44,8 @@ static void find_limits(pipeliner *p) {
     }
 }
 
-typedef struct {
-    const tw_var *var;
-    bool found;
-} var_search;
-
-static void look_in_operand(tw_expr **operand, void *data) {
-    var_search *search = data;
-    search->found |= tw_mentions(*operand, search->var);
-}
-
-static bool look_in_stmt(tw_stmt *stmt, void *search) {
-    tw_each_operand(stmt, look_in_operand, search);
-    return true;
-}
-
 static bool uses_result_of(tw_stmt *stmt, const tw_stmt *task) {
-    if (!task->var_count || tw_ops[task->op].bodies)
-        return false;
-    var_search search = {task->vars[0], false};
-    look_in_stmt(stmt, &search);
-    tw_walk(stmt->body, look_in_stmt, &search);
-    tw_walk(stmt->otherwise, look_in_stmt, &search);
-    return search.found;
+    return task->var_count && !tw_ops[task->op].bodies && tw_uses_var(stmt, task->vars[0]);
 }
 
 static bool is_free_let(pipeliner *p, tw_stmt *stmt) {
@@ -146,7 +125,7 @@ static tw_loop_problem state_problem(pipeliner *p, const tw_scope *scope) {
     /* Nor do stages repay their memory where one inner loop takes nearly all the time. */
     int64_t longest = 0, all = 0;
     for (int task = 0; task < p->tasks.count; task++) {
-        longest = tw_larger(longest, tw_is_loop(p->tasks.items[task]) ? costs[task].duration : 0);
+        longest = tw_larger(longest, tw_is_loop(p->tasks.items[task]) ? costs[task].duration + costs[task].latency : 0);
         all += costs[task].duration + costs[task].latency;
     }
     problem.stage_limit = all - longest < all / NEGLIGIBLE_SHARE ? 1 : problem.stage_limit;
@@ -300,6 +279,7 @@ static void skew(pipeliner *p, tw_block *body, int last_stage) {
         bind_stage(p, body, stage, tw_use(ir, steps->vars[0]), trips);
     loop->vars = steps->vars;
     loop->args = steps->args;
+    loop->position.advice = 0; /* conflict hints spoke of iterations, which steps are not */
 }
 
 static bool spans_stages(pipeliner *p, const tw_accesses *accesses, const tw_buffer *buffer) {

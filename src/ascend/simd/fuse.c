@@ -1,0 +1,280 @@
+/* See passes.h. Two loops become one where the first can move down to the second, or the second up to the first. */
+#include "analysis/access.h"
+#include "ascend/simd/passes.h"
+#include "ascend/tiles.h"
+
+enum { MOST_DISTANCE = 24 };
+
+/* The blocks around the statement in hand, from the inside out. */
+typedef struct surroundings {
+    tw_stmt *owner;
+    const struct surroundings *outer;
+} surroundings;
+
+static bool is_loop(const tw_stmt *stmt) { return stmt->op == TW_PARALLEL && stmt->engine == TW_VECTOR_V; }
+
+static bool same_element(tw_ir *ir, const tw_buffer *buffer, tw_expr *const *a, tw_expr *const *b) {
+    for (int axis = 0; axis < buffer->rank; axis++)
+        if (a[axis]->reads_memory || !(tw_same(a[axis], b[axis]) || tw_prove_equal(ir, a[axis], b[axis])))
+            return false;
+    return true;
+}
+
+/* ---- Joining ---- */
+
+static bool commute(tw_ir *ir, tw_accesses first, tw_stmt *second) {
+    tw_accesses accesses = tw_accesses_of(ir, second);
+    TW_EACH (a, first) {
+        if (second->op == TW_ALLOC && a->region.buffer == second->regions[0].buffer)
+            return false;
+        TW_EACH (b, accesses)
+            if (a->region.buffer == b->region.buffer && (a->mode | b->mode) & TW_WRITES)
+                return false;
+    }
+    return true;
+}
+
+static bool has_every_index(const tw_stmt *loop, const tw_region *element) {
+    for (int i = 0; i < loop->var_count; i++) {
+        bool has = false;
+        for (int axis = 0; axis < element->buffer->rank; axis++)
+            has |= tw_depends_on(element->start[axis], loop->vars[i]);
+        if (!has)
+            return false;
+    }
+    return true;
+}
+
+/* The body of `second` on the indices of `first`, if they share a tile and meet only within an iteration. */
+static tw_stmt *body_to_join(tw_ir *ir, tw_stmt *first, tw_accesses accesses, const tw_stmt *second) {
+    tw_expr *indices[TW_MAX_RANK];
+    if (first->var_count != second->var_count)
+        return NULL;
+    for (int axis = 0; axis < first->var_count; axis++) {
+        if (!tw_same(first->args[axis], second->args[axis]) || first->vars[axis]->dtype != second->vars[axis]->dtype)
+            return NULL;
+        indices[axis] = tw_use(ir, first->vars[axis]);
+    }
+    tw_stmt *body = tw_clone_block(ir, second->body);
+    tw_rewrite_block(ir, body, tw_substitution_rule, &(tw_substitution){second->var_count, second->vars, indices});
+    tw_learn_block(ir, body);
+    tw_accesses others = tw_block_accesses(ir, body);
+    bool shares = false;
+    TW_EACH (a, accesses)
+        TW_EACH (b, others) {
+            if (a->region.buffer != b->region.buffer || a->region.buffer->space != TW_UB)
+                continue;
+            if ((a->mode | b->mode) & TW_WRITES &&
+                (a->mode == TW_UPDATES || b->mode == TW_UPDATES || !has_every_index(first, &a->region) ||
+                 !same_element(ir, a->region.buffer, a->region.start, b->region.start)))
+                return NULL;
+            shares = true;
+        }
+    return shares ? body : NULL;
+}
+
+static bool can_be_passed(const tw_stmt *stmt) {
+    return stmt->op == TW_ALLOC || stmt->op == TW_LET || stmt->engine == TW_VECTOR_V ||
+           (stmt->op == TW_COPY && stmt->engine == TW_VECTOR_MTE2);
+}
+
+/* Moves what lies between two loops to before the first, or else to after the second. False if something must stay. */
+static bool clear_the_way(tw_ir *ir, tw_stmt **link, tw_stmt *second) {
+    tw_stmt *first = *link, *rest = second->next;
+    TW_LIST(tw_stmt *) before = {0}, after = {0};
+    tw_accesses held = tw_accesses_of(ir, first), waiting = tw_accesses_of(ir, second);
+    for (tw_stmt *stmt = first->next; stmt != second; stmt = stmt->next) {
+        if (commute(ir, held, stmt)) {
+            TW_PUSH(ir->context, before, stmt);
+            continue;
+        }
+        if (stmt->op == TW_LET || !commute(ir, waiting, stmt))
+            return false;
+        TW_PUSH(ir->context, after, stmt);
+        tw_accesses own = tw_accesses_of(ir, stmt);
+        TW_EACH (access, own)
+            TW_PUSH(ir->context, held, *access);
+    }
+    TW_PUSH(ir->context, before, first);
+    TW_EACH (stmt, after)
+        TW_PUSH(ir->context, before, *stmt);
+    TW_EACH (stmt, before) {
+        *link = *stmt;
+        link = &(*stmt)->next;
+    }
+    *link = rest;
+    return true;
+}
+
+static bool join_next(tw_ir *ir, tw_stmt **link) {
+    tw_stmt *first = *link, *second = first->next;
+    tw_accesses accesses = tw_accesses_of(ir, first);
+    for (int distance = 0; second && distance < MOST_DISTANCE && can_be_passed(second); second = second->next) {
+        distance += second->op != TW_ALLOC;
+        tw_stmt *body = is_loop(second) ? body_to_join(ir, first, accesses, second) : NULL;
+        if (!body)
+            continue;
+        /* Each may want its lanes along another axis. */
+        tw_stmt trial = *first;
+        tw_block both = {0};
+        tw_emit(&both, tw_clone_block(ir, first->body));
+        tw_emit(&both, body);
+        trial.body = both.first;
+        if ((tw_contains(trial.body, TW_ATOMIC) && !tw_suits_registers(ir, &trial, &(const char *){NULL})) ||
+            !clear_the_way(ir, link, second))
+            continue;
+        first->body = trial.body;
+        tw_learn_block(ir, first->body);
+        return true;
+    }
+    return false;
+}
+
+/* ---- Forwarding ---- */
+
+typedef struct {
+    const tw_region *element;
+    tw_expr *value;
+} forwarder;
+
+static tw_expr *forward(tw_ir *ir, tw_expr *expr, void *data) {
+    const forwarder *f = data;
+    bool is_it = expr->op == TW_LOAD && expr->buffer == f->element->buffer &&
+                 same_element(ir, expr->buffer, expr->args, f->element->start);
+    return is_it ? f->value : expr;
+}
+
+static void forward_stores(tw_ir *ir, tw_stmt **link) {
+    for (; *link; link = &(*link)->next) {
+        tw_stmt *store = *link;
+        if (store->op != TW_STORE || store->regions[0].buffer->space != TW_UB)
+            continue;
+        tw_buffer *buffer = store->regions[0].buffer;
+        tw_block let = {0};
+        ir->here = store->position;
+        forwarder f = {&store->regions[0], tw_emit_let(ir, &let, buffer->name, store->args[0])};
+        store->args[0] = f.value;
+        link = tw_insert(link, let.first);
+        for (tw_stmt *stmt = store->next; stmt; stmt = stmt->next) {
+            bool writes = tw_mode_of(ir, stmt, buffer) & TW_WRITES;
+            (writes ? tw_rewrite_operands : tw_rewrite_stmt)(ir, stmt, forward, &f);
+            if (writes)
+                break;
+        }
+    }
+}
+
+static void fuse_in(tw_ir *ir, tw_stmt **link) {
+    while (*link) {
+        tw_stmt *stmt = *link;
+        if (is_loop(stmt) && join_next(ir, link))
+            continue;
+        if (is_loop(stmt)) {
+            forward_stores(ir, &stmt->body);
+        } else if (!tw_is_task(stmt)) {
+            fuse_in(ir, &stmt->body);
+            fuse_in(ir, &stmt->otherwise);
+        }
+        link = &stmt->next;
+    }
+}
+
+/* ---- Dead stores ---- */
+
+/* 1 if the block may read what the tile holds, 0 if it cannot before it is overwritten, and -1 if it leaves it. */
+static int fate_in(tw_ir *ir, tw_stmt *block, const tw_buffer *tile) {
+    if (tw_reads_old_value(ir, block, tile))
+        return 1;
+    TW_EACH_STMT (stmt, block)
+        if (tw_overwrites(ir, stmt, tile))
+            return 0;
+    return -1;
+}
+
+static bool is_read_after(tw_ir *ir, const surroundings *place, const tw_buffer *tile) {
+    for (; place; place = place->outer) {
+        tw_stmt *owner = place->owner;
+        if (tw_is_loop(owner) && tw_reads_old_value(ir, owner->body, tile))
+            return true;
+        int fate = fate_in(ir, owner->next, tile);
+        if (fate >= 0)
+            return fate;
+    }
+    return false;
+}
+
+typedef struct {
+    tw_ir *ir;
+    const bool *is_read; /* anywhere, by buffer id, other than to update it */
+    bool changed;
+} sweeper;
+
+static bool is_dead(sweeper *s, tw_stmt *stmt, const surroundings *loop) {
+    if (stmt->op == TW_LET) {
+        TW_EACH_STMT (later, stmt->next)
+            if (tw_uses_var(later, stmt->vars[0]))
+                return false;
+        return true;
+    }
+    const tw_region *element = &stmt->regions[0];
+    if ((stmt->op != TW_STORE && stmt->op != TW_ATOMIC) || element->buffer->space != TW_UB ||
+        element->buffer->hand_ordered)
+        return stmt->op == TW_IF && !stmt->body && !stmt->otherwise;
+    if (!s->is_read[element->buffer->id])
+        return true;
+    if (stmt->op == TW_ATOMIC || !loop)
+        return false;
+    TW_EACH_STMT (later, stmt->next) {
+        if (tw_mode_of(s->ir, later, element->buffer) & TW_READS)
+            return false;
+        if (later->op == TW_STORE && later->regions[0].buffer == element->buffer &&
+            same_element(s->ir, element->buffer, element->start, later->regions[0].start))
+            return true;
+    }
+    return !is_read_after(s->ir, loop, element->buffer);
+}
+
+/* From the end, so that what only a dead statement used goes too. `loop` is NULL under a branch. */
+static void sweep_body(sweeper *s, tw_stmt **link, const surroundings *loop) {
+    tw_stmt *stmt = *link;
+    if (!stmt)
+        return;
+    sweep_body(s, &stmt->next, loop);
+    sweep_body(s, &stmt->body, NULL);
+    sweep_body(s, &stmt->otherwise, NULL);
+    if (is_dead(s, stmt, loop)) {
+        *link = stmt->next;
+        s->changed = true;
+    }
+}
+
+static void sweep(sweeper *s, tw_stmt **link, const surroundings *outer) {
+    while (*link) {
+        tw_stmt *stmt = *link;
+        surroundings place = {stmt, outer};
+        if (is_loop(stmt)) {
+            sweep_body(s, &stmt->body, &place);
+        } else if (!tw_is_task(stmt)) {
+            sweep(s, &stmt->body, &place);
+            sweep(s, &stmt->otherwise, &place);
+        }
+        link = is_loop(stmt) && !stmt->body ? tw_replace(link, NULL) : &stmt->next;
+    }
+}
+
+void tw_fuse_vector_loops(tw_compilation *compilation) {
+    tw_ir *ir = compilation->ir;
+    if (!compilation->chip->has_vector_registers)
+        return;
+    fuse_in(ir, &ir->body);
+    for (sweeper s = {ir, .changed = true}; s.changed;) {
+        bool *is_read = TW_NEW_ARRAY(ir->context, bool, ir->buffers.count);
+        tw_accesses accesses = tw_block_accesses(ir, ir->body);
+        TW_EACH (access, accesses)
+            is_read[access->region.buffer->id] |=
+                access->mode == TW_READS ||
+                (access->mode == TW_UPDATES && (access->stmt->op != TW_ATOMIC || access->stmt->var_count));
+        s = (sweeper){ir, is_read};
+        sweep(&s, &ir->body, NULL);
+    }
+}
