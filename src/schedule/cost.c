@@ -34,6 +34,8 @@ static int64_t operations_in(tw_ir *ir, const tw_stmt *stmt) {
 }
 
 static int64_t cycles_of_task(tw_ir *ir, const tw_chip *chip, const tw_stmt *task) {
+    if (task->op == TW_FUNCTION)
+        return tw_larger(task->function.cycles, 1);
     if (task->op == TW_GEMM) {
         tw_gemm_shape shape = tw_shape_of_gemm(task);
         return 1 + capped_product(capped_product(shape.m, shape.n), shape.k) / chip->multiply_adds_per_cycle;
