@@ -2,6 +2,7 @@
  * alike and a part that may differ between them, of which only the bounds are used. */
 #include "analysis/dependence.h"
 
+#include "analysis/coverage.h"
 #include "analysis/taint.h"
 #include "base/integer.h"
 #include "ir/advice.h"
@@ -37,7 +38,7 @@ tw_scope tw_inner_scope(const tw_scope *outer, const tw_stmt *owner) {
 
 bool tw_carries_value(tw_ir *ir, const tw_stmt *loop, const tw_buffer *buffer) {
     return !(loop->op == TW_FOR && loop->loop.independent == TW_IN_ALL_MEMORY) &&
-           tw_reads_old_value(ir, loop->body, buffer);
+           tw_reads_old_value(ir, loop->body, buffer) && !tw_reads_what_it_wrote(ir, loop->body, buffer);
 }
 
 tw_expr *tw_version_at(tw_ir *ir, tw_var *clock, int lag, int versions) {

@@ -50,10 +50,6 @@ void tw_route_cube_data(tw_compilation *compilation);
  *     for h { let s = m[h]; parallel j { x[h, j] -= s } }    =>    parallel h, j { x[h, j] -= m[h] } */
 void tw_fuse_rows(tw_compilation *compilation);
 
-/* Moves the allocation of a tile that a loop fills row by row to just before that loop. Later passes then see that no
- * value reaches it from an earlier iteration, and may share its bytes or give it versions. */
-void tw_scope_tiles(tw_compilation *compilation);
-
 /* Moves work on a tile down to where its result is first needed, if that is past the arrival of a product. The Vector
  * cores can then go on with the next iteration while the Cube works.
  *

@@ -28,7 +28,6 @@ const tw_pass *tw_ascend_passes(void) {
         {"use-unit-flags", tw_use_unit_flags},
         {"split-vector-work", tw_split_vector_work},
         {"cut-vector-work", tw_cut_vector_work},
-        {"scope-tiles", tw_scope_tiles},
         {"expand-folds", tw_expand_folds},
         {"compose-functions", tw_compose_functions},
         {"lower-vector-work", tw_lower_vector_work},

@@ -493,12 +493,11 @@ static void precede_signal(const tw_order *order, int signal, tw_dependences *de
         TW_EACH (access, order->accesses[node]) {
             const tw_buffer *buffer = access->region.buffer;
             const tw_stmt *copy = access->stmt;
+            tw_dependence d = {node, signal, 0, access->engine, from, access->mode, buffer, buffer, order->depth};
             if (buffer->space == TW_GLOBAL && buffer->hand_ordered && copy->op == TW_COPY && access->engine != from &&
                 same_stream(order, access->engine, from) &&
-                !copy->regions[access->mode == TW_WRITES].buffer->hand_ordered)
-                TW_PUSH(
-                    order->ir->context, *dependences,
-                    (tw_dependence){node, signal, 0, access->engine, from, access->mode, buffer, buffer, order->depth});
+                !(copy->regions[access->mode == TW_WRITES].buffer->hand_ordered && has_flags_between(order, &d)))
+                TW_PUSH(order->ir->context, *dependences, d);
         }
 }
 
