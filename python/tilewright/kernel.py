@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from . import _core
-from .capture.function import PrimFunc
+from .capture.function import Parameter, PrimFunc
 from .capture.values import TensorType
 from .errors import ArgumentError, TilewrightError
-from .targets import NAMES, PassConfigKey, Target, choose_target, kernel_options
+from .targets import NAMES, PassConfigKey, PassContext, Target, choose_target, kernel_options
 from .tensors import (
     EXPORTERS,
     allocate_like,
@@ -45,6 +45,10 @@ def _tensor_indices(function: PrimFunc, given: int | Iterable[int] | None, optio
     return [index % count for index in indices]
 
 
+def _is_packed(parameter: Parameter) -> bool:
+    return isinstance(parameter.type, TensorType) and parameter.type.is_packed
+
+
 class JITKernel:
     """Call it with a tensor or a number for each parameter that is not an output. It returns the outputs."""
 
@@ -76,7 +80,7 @@ class JITKernel:
                 "`out_idx` is for kernels that return nothing", "Leave it out: T.empty names the outputs."
             )
         self.out_idx = func.outputs or _tensor_indices(func, out_idx, "out_idx")
-        self.pass_configs = {**func.pass_configs, **(pass_configs or {})}
+        self.pass_configs = {**PassContext.current().config, **func.pass_configs, **(pass_configs or {})}
         self._allocated = sorted({*self.out_idx, *func.scratch, *_tensor_indices(func, workspace_idx, "workspace_idx")})
         self.inputs = [parameter for i, parameter in enumerate(func.params) if i not in self._allocated]
         self._tensors = [i for i, parameter in enumerate(self.inputs) if isinstance(parameter.type, TensorType)]
@@ -86,7 +90,7 @@ class JITKernel:
             for part in ("shape", "strides")
             for size in getattr(func.params[i].type, part) or ()
         )
-        self._packed = {i for i, parameter in enumerate(func.params) if getattr(parameter.type, "is_packed", False)}
+        self._packed = [i for i, parameter in enumerate(func.params) if _is_packed(parameter)]
         self._described: list[Any] = []
         self._has_run = False
         self._asked = choose_target(target)
@@ -124,7 +128,9 @@ class JITKernel:
         if self.prim_func.dialect == "a2":
             args = tuple(map(as_declared, args, [parameter.shape for parameter in self.inputs]))
         if self._packed:
-            args = tuple(map(pairs_as_bytes, args))
+            args = tuple(
+                pairs_as_bytes(arg) if _is_packed(of) else arg for arg, of in zip(args, self.inputs, strict=True)
+            )
         arguments = self._with_outputs(args) if self._allocated else list(args)
         for kernel in self._kernels:
             if simulated := kernel.launch(arguments, EXPORTERS, stream_of):

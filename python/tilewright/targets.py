@@ -4,6 +4,7 @@ import enum
 import functools
 import os
 import sys
+from contextvars import ContextVar
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -105,6 +106,27 @@ class PassConfigKey(enum.StrEnum):
 
 
 _KEYS = frozenset(PassConfigKey)
+
+
+class PassContext:
+    """Gives its pass configs to every kernel that is compiled inside the `with` statement."""
+
+    def __init__(self, opt_level: int = 2, config: dict[str, Any] | None = None) -> None:
+        self.config = dict(config or {})
+
+    @staticmethod
+    def current() -> "PassContext":
+        return _context.get() or PassContext()
+
+    def __enter__(self) -> "PassContext":
+        self._token = _context.set(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _context.reset(self._token)
+
+
+_context: ContextVar[PassContext | None] = ContextVar("pass context", default=None)
 
 
 @functools.cache

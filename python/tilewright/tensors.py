@@ -187,8 +187,10 @@ def as_declared(argument: Any, shape: tuple[Any, ...]) -> Any:
 
 
 def pairs_as_bytes(argument: Any) -> Any:
-    is_pairs = is_torch(argument) and "float4" in str(argument.dtype)
-    return argument.view(sys.modules["torch"].uint8) if is_pairs else argument
+    """Four-bit floats come in PyTorch's type for a pair, or in either kind of byte."""
+    if not str(getattr(argument, "dtype", "")).endswith(("int8", "float4_e2m1fn_x2")):
+        return argument
+    return argument.view(sys.modules["torch"].uint8 if is_torch(argument) else "uint8")
 
 
 def bytes_as_pairs(tensor: Any) -> Any:

@@ -38,9 +38,9 @@ def assert_close(
 torch_assert_close = functools.partial(assert_close, max_mismatched_ratio=0.001)  # as TileLang's does
 
 
-def requires_cuda(test: Any) -> Any:
+def requires_cuda(test: Any = None, **_: Any) -> Any:
     """The simulator is always there."""
-    return test
+    return test or requires_cuda
 
 
 requires_ascend = requires_cuda

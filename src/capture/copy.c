@@ -415,8 +415,10 @@ static void move(tw_builder *builder, const tw_operand *in) {
         tw_expr *length = is_load ? room : !locality(&to) ? given : tw_simplify(ir, tw_binary(ir, TW_MIN, room, given));
         extents[i] = bounded(ir, length, &to, &from, i);
         limit(builder, &to, i, extents[i], room);
-        limit(builder, is_load && !clips ? &from : &to, i, extents[i], given);
-        if (clips)
+        /* Nor does it clear the matrices of a batch that do not exist. */
+        bool skips = clips || (is_load && !is_a2 && i < count - 2);
+        limit(builder, is_load && !skips ? &from : &to, i, extents[i], given);
+        if (skips)
             limit(builder, &to, i, extents[i],
                   tw_sub(ir, source.view->shape[from.axes[i]], source.start[from.axes[i]]));
         clip_to_buffer(builder, &to, i, extents[i]);

@@ -12,7 +12,7 @@ static int labels_of(const tw_ir *ir, tw_toucher of) {
 tw_verdict tw_said_of(const tw_ir *ir, tw_toucher a, tw_toucher b, const tw_stmt *loop, bool across) {
     int x = labels_of(ir, a), y = labels_of(ir, b);
     /* The author spoke of statements, not of the parts into which one has been lowered. */
-    if (!x || !y || (!across && a.stmt->position.advice == b.stmt->position.advice))
+    if (!x || !y || (!across && a.stmt->position.line == b.stmt->position.line))
         return TW_UNSAID;
     /* Nor of blocks that share a core, or of buffers that have been given the same bytes. */
     bool is_grid = loop && loop->op == TW_FOR && loop->loop.independent;

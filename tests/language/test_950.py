@@ -486,3 +486,35 @@ def test_streams_pass_halves_directly_under_flags_for_each_core(run, random):
     a = integers(random, 32, 32)
     second = (a @ a.T).clip(-2, 2) + np.arange(32)[:, None] // 16
     assert_array_equal(run(main, a.astype(np.float16), out_idx=1), second @ second.T)
+
+
+# ---- What transfers leave alone, and see ----
+
+
+@only_meaning
+def test_a_load_to_l1_clears_tails_but_not_absent_matrices(run, random):
+    @T.prim_func
+    def main(X: T.Tensor((1, 10, 16), "float16"), Y: T.Tensor((2, 16, 16), "float16")):
+        with T.Kernel(1):
+            x = T.alloc_l1((2, 16, 16), "float16")
+            T.copy(Y, x)
+            T.copy(X[0:2, 0:16, :], x)
+            T.copy(x, Y)
+
+    x, y = integers(random, 1, 10, 16, dtype=np.float16), np.full((2, 16, 16), 9, np.float16)
+    run(main, x, y)
+    assert_array_equal(y, [np.pad(x[0], [(0, 6), (0, 0)]), np.full((16, 16), 9)])
+
+
+def test_a_tensor_gets_fractals_as_they_lie(run, random):
+    @T.prim_func
+    def main(X: T.Tensor((4, 32)), Y: T.Tensor((4, 32))):
+        with T.Kernel(1):
+            x, fractals = T.alloc_shared((4, 32), "float32"), T.alloc_shared((4, 32), "float32")
+            T.annotate_layout({fractals: tilewright.layout.make_ascend_compact_nz_layout(fractals)})
+            T.copy(X, x)
+            T.copy(x, fractals)
+            T.copy(fractals, Y)
+
+    x = integers(random, 4, 32)
+    assert_array_equal(run(main, x, out_idx=1).ravel(), x.reshape(4, 4, 8).transpose(1, 0, 2).ravel())

@@ -465,7 +465,6 @@ def test_a_swizzle_visits_each_tile_once(run, direction):
 
 
 @pytest.mark.parametrize("mode", [None, 0, 1], ids=["all", "of a kind", "pair"])
-@pytest.mark.targets("reference")
 def test_cores_see_what_others_wrote_before_a_barrier(run, random, mode):
     @T.prim_func
     def main(X: T.Tensor((6, 8)), Relay: T.Tensor((6, 8)), Y: T.Tensor((6, 8))):

@@ -13,7 +13,9 @@ from .layouts import Fragment, Layout, annotate_layout, use_swizzle
 from .memory import *
 from .npu import *
 from .printing import *
+from .random import *
 from .tiles import *
+from .warps import *
 
 # The approximate forms may be as exact as the others.
 globals().update(

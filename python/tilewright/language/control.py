@@ -26,7 +26,13 @@ class Kernel:
             threads = [] if is_npu else [128]
         self.threads = list(threads) if isinstance(threads, (tuple, list)) else [threads]
         self.arrivals: dict[int, tuple[Any, ...]] = {}  # at barriers between cores, by flag: see npu.set_cross_flag
-        self.settings: dict[str, Any] = {}  # variables for the chip's registers: see npu.remember
+        self.settings: dict[str, Any] = {}  # state that outlasts a call, such as the chip's registers
+
+    def thread_axes(self) -> tuple[list[Any], list[Any]]:
+        """The indices, and their extents."""
+        if self.dialect == "a2":
+            raise KernelError("the A2 dialect has no threads")
+        return get_thread_bindings(), get_thread_extents()
 
     def __enter__(self) -> Any:
         trace = current()

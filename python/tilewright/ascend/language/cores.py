@@ -57,6 +57,9 @@ class Kernel(control.Kernel):
             raise KernelError(f'the group "{min(self.groups)}" has only one conflict hint', "Give it exactly two.")
         super().__exit__(failure)
 
+    def thread_axes(self) -> tuple[list[Any], list[Any]]:
+        return get_thread_bindings(), get_thread_extents()
+
     @property
     def sid(self) -> Any:
         return self.thread_indices[0] if self.thread_indices else 0

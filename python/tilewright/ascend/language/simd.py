@@ -161,6 +161,8 @@ def make_ubuf_ptr(buf_access: Any, dtype: Any) -> AddressVariable:
 def _unit(dist: str, given: DType) -> DType:
     """The type that a distribution moves: the given one, unless it names another width."""
     _, named, bits = dist.rpartition("_B")
+    if bits.isdigit():
+        choose(dict.fromkeys(("8", "16", "32", "64")), bits, "a distribution's width")
     return given if not named or not bits.isdigit() or int(bits) == given.bits else DType(f"uint{bits}")
 
 

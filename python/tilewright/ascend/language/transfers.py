@@ -8,6 +8,7 @@ from ...capture.values import DType
 from ...errors import KernelError, choose
 from ...language import arithmetic, memory, npu, tiles
 from .cores import launch
+from .registers import Address, for_lanes
 
 __all__ = [
     "alloc_l0a",
@@ -54,6 +55,32 @@ def _as_stored(src: Any, dst: Any, transposes: bool = False) -> tuple[Any, Any]:
     )
 
 
+def _reorder(to: Address, source: Address) -> None:
+    for_lanes(to.size, lambda i: to.store(i, source.load(i)))
+
+
+def _is_raw(part: Any, other: Any) -> bool:
+    """Between a tensor and UB a transfer moves bytes as they lie, so it sees a tile of fractals in that order."""
+    *_, number, space = build("locate", part)
+    return number in current().fractals and (space, build("locate", other)[3]) == ("ub", "global")
+
+
+def _move(src: Any, dst: Any, *options: Any) -> None:
+    is_load = current().fractals and _is_raw(dst, src)
+    if not is_load and not (current().fractals and _is_raw(src, dst)):
+        build("move", src, dst, False, *options)
+        return
+    tile, offset, *_ = build("locate", dst if is_load else src)
+    fractals, raw = Address(tile, 0, True), Address(memory.alloc_ub(tile.shape, tile.dtype), 0, False)
+    start, extents = arithmetic.index_to_coordinates(offset, tile.shape), build("shape", dst if is_load else src)
+    indexed = len(start) - len(extents)
+    part = raw.tile[start[:indexed] + [slice(i, i + n) for i, n in zip(start[indexed:], extents, strict=True)]]
+    _reorder(raw, fractals)
+    build("move", *((src, part) if is_load else (part, dst)), False, *options)
+    if is_load:
+        _reorder(fractals, raw)
+
+
 def set_atomic(op: str = "add", dtype: Any = "float32") -> None:
     build("store_mode", choose(_COMBINES, op, "an atomic mode"))
 
@@ -86,10 +113,10 @@ def copy(
     if launch().function and not transpose:
         tiles.copy(src, dst)
     else:
-        build("move", src, dst, False, transpose, _padding(dst.dtype) if data_select else pad_value, False)
+        _move(src, dst, transpose, _padding(dst.dtype) if data_select else pad_value, False)
     if sub_blockid is not None:
         current().close()
 
 
 def dual_copy(src: Any, dst: Any, *, unit_flag_ctrl: Any = None, l2_cache_ctrl: Any = 0) -> None:
-    build("move", *_as_stored(src, dst), False, False, None, True)
+    _move(*_as_stored(src, dst), False, None, True)

@@ -1,0 +1,111 @@
+"""What the 32 threads of a warp do together. Threads run in lockstep, so each of these is a store to shared memory and
+loads from it."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from ..capture.trace import build, current
+from . import arithmetic as scalar
+from .memory import alloc_shared
+from .tiles import clear
+
+__all__ = [
+    "all_sync",
+    "any_sync",
+    "ballot",
+    "ballot_sync",
+    "get_lane_idx",
+    "get_warp_idx",
+    "shfl_down",
+    "shfl_sync",
+    "shfl_up",
+    "shfl_xor",
+    "sync_warp",
+    "warp_reduce_bitand",
+    "warp_reduce_bitor",
+    "warp_reduce_max",
+    "warp_reduce_min",
+    "warp_reduce_sum",
+]
+
+_WARP, _ALL = 32, 2**32 - 1
+
+
+def thread_number() -> tuple[Any, int]:
+    """Counted with the first axis fastest; and how many threads there are."""
+    launch = current().launch
+    (x, y, z), extents = launch.thread_axes() if launch else ((0, 0, 0), (1, 1, 1))
+    return x + extents[0] * (y + extents[1] * z), math.prod(extents)
+
+
+def get_lane_idx(warp_size: int = _WARP) -> Any:
+    return thread_number()[0] % warp_size
+
+
+def get_warp_idx(warp_size: int = _WARP) -> Any:
+    return thread_number()[0] // warp_size
+
+
+def sync_warp(mask: Any = None) -> None:
+    """Barriers are placed for you."""
+
+
+def _publish(value: Any, starts_clear: bool = False) -> tuple[Callable[[Any], Any], Any]:
+    """Returns what each lane of this warp gave, and whether that lane exists."""
+    thread, count = thread_number()
+    board, first = alloc_shared(scalar.align_up(count, _WARP), build("dtype", value)), thread // _WARP * _WARP
+    if starts_clear:
+        clear(board)
+    board[thread] = value
+    return lambda lane: board[first + lane], lambda lane: count % _WARP == 0 or first + lane < count
+
+
+def _shuffle(source: Callable[[Any, Any, int], Any]) -> Callable[..., Any]:
+    """`source` gives a lane within the group of `width`; a thread that is sent outside it keeps its own value."""
+
+    def shuffle(value: Any, which: Any, width: int = _WARP, mask: Any = _ALL) -> Any:
+        (given_by, _), lane = _publish(value), get_lane_idx()
+        chosen = source(lane % width, which, width)
+        return given_by(scalar.if_then_else((chosen >= 0) & (chosen < width), lane // width * width + chosen, lane))
+
+    return shuffle
+
+
+shfl_sync, shfl_xor = _shuffle(lambda _, lane, width: lane % width), _shuffle(lambda own, bits, _: own ^ bits)
+shfl_down, shfl_up = _shuffle(lambda own, delta, _: own + delta), _shuffle(lambda own, delta, _: own - delta)
+
+
+def _reduction(combine: Callable[[Any, Any], Any]) -> Callable[[Any], Any]:
+    def reduce(value: Any) -> Any:
+        given_by, exists = _publish(value)
+        result = given_by(0)
+        for lane in range(1, _WARP):
+            result = scalar.if_then_else(exists(lane), combine(result, given_by(lane)), result)
+            result = build("name", result, "partial")
+        return result
+
+    return reduce
+
+
+warp_reduce_sum, warp_reduce_max, warp_reduce_min = map(_reduction, (operator.add, scalar.max, scalar.min))
+warp_reduce_bitand, warp_reduce_bitor = _reduction(operator.and_), _reduction(operator.or_)
+
+
+def ballot_sync(predicate: Any, mask: Any = _ALL) -> Any:
+    """The clear needs every thread, so this is refused where some may be absent."""
+    given_by, _ = _publish(scalar.cast(scalar.cast(predicate, "bool"), "uint32"), True)
+    return scalar.cast(sum(given_by(lane) << lane for lane in range(_WARP)) & scalar.cast(mask, "uint32"), "uint64")
+
+
+def ballot(predicate: Any) -> Any:
+    return ballot_sync(predicate)
+
+
+def any_sync(predicate: Any, mask: Any = _ALL) -> Any:
+    return scalar.cast(ballot_sync(predicate, mask) != 0, "int32")
+
+
+def all_sync(predicate: Any, mask: Any = _ALL) -> Any:
+    return 1 - any_sync(scalar.Not(predicate), mask)
