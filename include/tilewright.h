@@ -56,12 +56,17 @@ typedef struct tw_kernel tw_kernel;
 typedef enum { TW_TARGET_REFERENCE, TW_TARGET_CUDA, TW_TARGET_ASCEND_A2, TW_TARGET_ASCEND_950 } tw_target;
 
 /* Every field may be left zero. */
+/* Whether on-chip buffers whose values are never live together share bytes. */
+typedef enum { TW_REUSE_IF_IT_HELPS, TW_REUSE_NEVER, TW_REUSE_ALWAYS } tw_reuse;
+
 typedef struct {
     tw_target target;
     const char *arch; /* CUDA: "sm_80", "sm_86" or "sm_90" (the default). On a GPU, that GPU's is used instead */
     bool fast_math, no_warp_specialization, no_tma;
     const char *library_path; /* folders, parted by ':', in which to look for NVRTC first */
     const char *z3_library;   /* the path of libz3, to schedule loops exactly */
+    tw_reuse reuse;
+    int buffer_alignment; /* 0, or a power of two: each on-chip buffer starts at a multiple of it */
 } tw_options;
 
 /* Parses, verifies and compiles, assuming aligned tensors that do not overlap. Touches no device. */

@@ -8,6 +8,8 @@ typedef struct {
     bool fast_math;
     bool no_warp_specialization, no_tma;
     const char *z3_library; /* NULL, or loops are scheduled exactly with the Z3 at this path */
+    tw_reuse reuse;
+    int buffer_alignment;
 } tw_pass_options;
 
 /* The choices that constrain each other. The search relaxes them until the kernel fits. */

@@ -31,7 +31,9 @@ static tw_job job_for(const tw_kernel *kernel, const tw_chip *chip) {
                     {.fast_math = options->fast_math,
                      .no_warp_specialization = options->no_warp_specialization,
                      .no_tma = options->no_tma,
-                     .z3_library = options->z3_library}};
+                     .z3_library = options->z3_library,
+                     .reuse = options->reuse,
+                     .buffer_alignment = options->buffer_alignment}};
 }
 
 typedef struct {
@@ -130,6 +132,9 @@ static void build_kernel(void *data) {
     tw_context *context = &kernel->context;
     kernel->chip = choose_chip(context, &kernel->options);
     kernel->options.arch = NULL;
+    int alignment = kernel->options.buffer_alignment;
+    if (alignment < 0 || alignment & (alignment - 1))
+        tw_fail_as(context, TW_ERROR_ARGUMENT, (tw_position){0}, "the alignment %d is not a power of two", alignment);
     const char **paths[] = {&kernel->options.library_path, &kernel->options.z3_library};
     for (int i = 0; i < TW_COUNT(paths); i++)
         *paths[i] = *paths[i] ? tw_format(context, "%s", *paths[i]) : NULL;

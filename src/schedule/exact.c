@@ -62,6 +62,8 @@ static void state_succession(tw_text *out, const tw_loop_problem *problem, int a
 static void state_task(tw_text *out, const tw_loop_problem *problem, int task, long long interval) {
     tw_appendf(out, "(declare-const s_%d Int) (declare-const p_%d Int) (declare-const x_%d Int)\n", task, task, task);
     tw_appendf(out, "(assert (and (<= 0 s_%d) (< s_%d %d)))\n", task, task, problem->stage_limit);
+    if (problem->stages)
+        tw_appendf(out, "(assert (= s_%d %d))\n", task, problem->stages[task]);
     for (int r = 0; r < problem->chip->role_count; r++) {
         tw_role role = problem->chip->roles[r].role;
         if (tw_passes_through(problem, task, role))
@@ -90,8 +92,8 @@ static void state_precedence(tw_text *out, const tw_loop_problem *problem, const
     if (p->same_stage)
         tw_appendf(out, "(assert (= s_%d s_%d))\n", p->to, p->from);
     for (int steps = 0; steps < p->distance + problem->stage_limit; steps++) {
-        tw_appendf(out, "(assert (=> (<= (+ s_%d %d) (+ s_%d %d)) (and (>= (+ %s %lld) (+ x_%d %lld))", p->to, p->distance,
-                   p->from, steps, time, interval * steps, p->from, cycles);
+        tw_appendf(out, "(assert (=> (<= (+ s_%d %d) (+ s_%d %d)) (and (>= (+ %s %lld) (+ x_%d %lld))", p->to,
+                   p->distance, p->from, steps, time, interval * steps, p->from, cycles);
         tw_appendf(out, steps ? ")))\n" : " (< p_%d p_%d))))\n", p->from, p->to);
     }
 }

@@ -66,6 +66,26 @@ static bool drag(const searcher *s, int *keys, bool later) {
     return true;
 }
 
+static bool keeps_given_stages(const tw_loop_problem *problem, const int *keys) {
+    for (int task = 0; task < problem->task_count && problem->stages; task++)
+        if (keys[task] / STEP != problem->stages[task])
+            return false;
+    return true;
+}
+
+/* Program order, as far as the given stages allow. */
+static bool start_keys(const searcher *s, int *keys) {
+    for (int task = 0; task < s->count; task++)
+        keys[task] = (s->problem->stages ? s->problem->stages[task] * STEP : 0) + (task + 1) * s->gap;
+    return drag(s, keys, true) && keeps_given_stages(s->problem, keys);
+}
+
+bool tw_has_possible_stages(tw_context *context, const tw_loop_problem *problem) {
+    int count = problem->task_count;
+    return start_keys(&(searcher){problem, .count = count, .gap = STEP / (count + 1)},
+                      TW_NEW_ARRAY(context, int, count));
+}
+
 /* Sets s->stages and s->order, and spaces the keys out again. The order is nearly sorted from the last call. */
 static void decode(searcher *s, int *keys) {
     for (int i = 1; i < s->count; i++) {
@@ -92,7 +112,7 @@ static bool try_move(searcher *s, const candidate *from, int task, int key, int6
         return false;
     assign(s, trial, from);
     trial->keys[task] = key;
-    if (!drag(s, trial->keys, key > from->keys[task]))
+    if (!drag(s, trial->keys, key > from->keys[task]) || !keeps_given_stages(s->problem, trial->keys))
         return false;
     decode(s, trial->keys);
     trial->interval = tw_interval_of(s->timer, s->stages, s->order, limit);
@@ -107,13 +127,16 @@ static int random_key(searcher *s, const candidate *now, int task, int other) {
 
 static void search(searcher *s, tw_context *context, candidate *best, candidate *now, candidate *trial) {
     int *critical = TW_NEW_ARRAY(context, int, s->count), critical_count = tw_critical_tasks(s->timer, critical);
-    int moves = (int)tw_smaller(MOST_MOVES_PER_TASK * (int64_t)s->count, MOST_WORK / (s->count + s->problem->precedences.count));
+    int moves = (int)tw_smaller(MOST_MOVES_PER_TASK * (int64_t)s->count,
+                                MOST_WORK / (s->count + s->problem->precedences.count));
     assign(s, now, best);
     for (int move = 0, idle = 0; move < moves && best->interval > tw_lower_bound(s->timer); move++, idle++) {
         int task = critical_count ? critical[random_below(s, critical_count)] : 0;
-        int other = critical_count && random_below(s, 4) ? critical[random_below(s, critical_count)] : random_below(s, s->count);
+        int other = critical_count && random_below(s, 4) ? critical[random_below(s, critical_count)]
+                                                         : random_below(s, s->count);
         bool is_stuck = idle > PATIENCE;
-        if (!try_move(s, now, task, random_key(s, now, task, other), is_stuck ? best->interval * 5 / 4 : now->interval, trial))
+        if (!try_move(s, now, task, random_key(s, now, task, other), is_stuck ? best->interval * 5 / 4 : now->interval,
+                      trial))
             continue;
         idle = is_stuck || trial->interval < now->interval ? 0 : idle;
         assign(s, now, trial);
@@ -142,7 +165,7 @@ static void tidy(searcher *s, candidate *best, candidate *trial) {
         for (int task = 0; task < s->count; task++)
             for (int choice = 0; choice < 6; choice++) {
                 int stage = best->keys[task] / STEP - choice / 3, side = choice % 3 - 1, other = task + side;
-                int place = other < 0 ? s->gap / 2
+                int place = other < 0           ? s->gap / 2
                             : other == s->count ? STEP - s->gap / 2
                                                 : best->keys[other] % STEP - side * s->gap / 2;
                 if (try_move(s, best, task, stage * STEP + place, best->interval, trial) &&
@@ -156,15 +179,19 @@ static void tidy(searcher *s, candidate *best, candidate *trial) {
 
 tw_schedule tw_modulo_schedule(tw_context *context, const tw_loop_problem *problem) {
     int count = problem->task_count;
-    searcher s = {problem, tw_new_timer(context, problem), count, STEP / (count + 1),
-                  TW_NEW_ARRAY(context, int, count), TW_NEW_ARRAY(context, int, count)};
+    searcher s = {problem,
+                  tw_new_timer(context, problem),
+                  count,
+                  STEP / (count + 1),
+                  TW_NEW_ARRAY(context, int, count),
+                  TW_NEW_ARRAY(context, int, count)};
     candidate best, now, trial, *all[] = {&best, &now, &trial};
     for (int i = 0; i < TW_COUNT(all); i++)
         all[i]->keys = TW_NEW_ARRAY(context, int, count);
-    for (int task = 0; task < count; task++) {
+    for (int task = 0; task < count; task++)
         s.order[task] = task;
-        best.keys[task] = (task + 1) * s.gap;
-    }
+    start_keys(&s, best.keys);
+    decode(&s, best.keys);
     best.interval = tw_interval_of(s.timer, s.stages, s.order, TW_INFINITE);
     if (count <= MOST_TASKS) {
         search(&s, context, &best, &now, &trial);

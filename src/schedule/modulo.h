@@ -29,6 +29,7 @@ typedef struct {
     int task_count, stage_limit;
     const tw_task_cost *costs;
     TW_LIST(tw_precedence) precedences;
+    const int *stages; /* NULL, or the stage that each task must have */
 } tw_loop_problem;
 
 /* Of a task that needs another's results in the same iteration, each working on the given engine. */
@@ -41,6 +42,9 @@ typedef struct {
     int64_t interval, lower_bound;
     tw_schedule_proof proof;
 } tw_schedule;
+
+/* Whether some order of the tasks makes the problem's own stages legal. The schedulers need that. */
+bool tw_has_possible_stages(tw_context *context, const tw_loop_problem *problem);
 
 /* By a bounded local search. Of equally fast schedules it prefers few stages, and then program order. */
 tw_schedule tw_modulo_schedule(tw_context *context, const tw_loop_problem *problem);

@@ -3,6 +3,7 @@
  * need no special case for a start, an end, or a loop that runs once or never. */
 #include "analysis/dependence.h"
 #include "base/integer.h"
+#include "ir/advice.h"
 #include "schedule/cost.h"
 #include "schedule/interval.h"
 #include "schedule/passes.h"
@@ -39,6 +40,11 @@ static void find_limits(pipeliner *p) {
         int limit = is_small || memory->is_mailbox
                         ? p->compilation->chip->memories[TW_WORKSPACE].max_versions
                         : (int)tw_smaller(p->loop->loop.stages, p->compilation->plan.max_versions[buffer->space]);
+        /* The author's count stands until the search finds that memory is short. */
+        int most = p->compilation->plan.max_versions[buffer->space];
+        if (buffer->wanted_versions)
+            limit =
+                most < memory->max_versions ? (int)tw_smaller(buffer->wanted_versions, most) : buffer->wanted_versions;
         bool is_private = counts[id] && counts[id] == p->all_counts[id] && buffer->versions == 1 && limit > 1;
         p->limits[id] = is_private && (memory->is_mailbox || !tw_carries_value(p->ir, p->loop, buffer)) ? limit : 1;
     }
@@ -100,12 +106,55 @@ static void state_tasks(pipeliner *p, tw_loop_problem *problem, tw_task_cost *co
     }
 }
 
+/* The parts of an author's task stay together, and share the cycles that it is said to take. */
+static void join_parts(pipeliner *p, tw_loop_problem *problem, tw_task_cost *costs) {
+    for (int first = 0, end; first < p->tasks.count; first = end) {
+        tw_advice advice = tw_advice_at(p->ir, p->tasks.items[first]->position);
+        for (end = first + 1; end < p->tasks.count && advice.task && !advice.function &&
+                              tw_advice_at(p->ir, p->tasks.items[end]->position).task == advice.task;
+             end++)
+            TW_PUSH(p->ir->context, problem->precedences, (tw_precedence){end - 1, end, .same_stage = true});
+        int interval = advice.interval ? advice.interval : advice.latency;
+        for (int task = first; task < end && interval && !advice.function; task++) {
+            costs[task].duration = costs[task].busy[p->tasks.items[task]->engine] =
+                tw_ceil_quotient(interval, end - first);
+            costs[task].latency = tw_larger(advice.latency - interval, 0);
+        }
+    }
+}
+
+/* The last stage that the author gives to a statement of the loop; -1 if there is none. */
+static int last_given_stage(const tw_ir *ir, const tw_stmt *loop) {
+    int last = -1;
+    tw_advice outer = tw_advice_at(ir, loop->position);
+    TW_EACH_STMT (stmt, outer.is_staged ? NULL : loop->body) {
+        tw_advice advice = tw_advice_at(ir, stmt->position);
+        last = advice.is_staged ? (int)tw_larger(last, advice.stage) : last;
+    }
+    return last;
+}
+
+static void take_given_stages(pipeliner *p, tw_loop_problem *problem) {
+    tw_loop_problem given = *problem;
+    int *stages = TW_NEW_ARRAY(p->ir->context, int, p->tasks.count);
+    for (int task = 0; task < p->tasks.count; task++)
+        stages[task] = tw_advice_at(p->ir, p->tasks.items[task]->position).stage;
+    given.stages = stages;
+    given.stage_limit = last_given_stage(p->ir, p->loop) + 1;
+    if (given.stage_limit && tw_has_possible_stages(p->ir->context, &given))
+        *problem = given;
+    else if (given.stage_limit)
+        tw_note_fallback(p->compilation, p->loop->position,
+                         "the given stages break a dependence or need more versions, so the compiler chooses them");
+}
+
 static tw_loop_problem state_problem(pipeliner *p, const tw_scope *scope) {
     tw_context *context = p->ir->context;
     const tw_chip *chip = p->compilation->chip;
     tw_task_cost *costs = TW_NEW_ARRAY(context, tw_task_cost, p->tasks.count);
     tw_loop_problem problem = {chip, p->tasks.count, p->loop->loop.stages, costs};
     state_tasks(p, &problem, costs);
+    join_parts(p, &problem, costs);
     tw_dependences dependences = tw_find_dependences(p->ir, scope, p->tasks.items, p->tasks.count);
     TW_EACH (d, dependences) {
         /* A round trip through a mailbox is long, and its stages hold no memory on the chip. */
@@ -129,6 +178,7 @@ static tw_loop_problem state_problem(pipeliner *p, const tw_scope *scope) {
         all += costs[task].duration + costs[task].latency;
     }
     problem.stage_limit = all - longest < all / NEGLIGIBLE_SHARE ? 1 : problem.stage_limit;
+    take_given_stages(p, &problem);
     return problem;
 }
 
@@ -138,6 +188,8 @@ static tw_loop_problem state_problem(pipeliner *p, const tw_scope *scope) {
 static int versions_for(pipeliner *p, const tw_accesses *accesses, const tw_buffer *buffer) {
     tw_engine writer = TW_CONTROL;
     int first_stage = -1, needed = 1;
+    if (buffer->wanted_versions)
+        return p->limits[buffer->id];
     int wanted =
         p->compilation->chip->memories[buffer->space].is_mailbox ? p->limits[buffer->id] : p->loop->loop.stages;
     for (int task = 0; task < p->tasks.count; task++)
@@ -180,8 +232,8 @@ static void trim_versions(pipeliner *p, const tw_accesses *accesses, tw_loop_pro
     for (int id = 0; id < p->buffer_count; id++) {
         const tw_buffer *buffer = p->ir->buffers.items[id];
         const tw_memory *memory = &problem->chip->memories[buffer->space];
-        if (p->limits[id] == 1 || !memory->ample_tiles || tw_version_bytes(buffer) * SMALL_SHARE <= memory->capacity ||
-            versions_for(p, accesses, buffer) == 1)
+        if (p->limits[id] == 1 || buffer->wanted_versions || !memory->ample_tiles ||
+            tw_version_bytes(buffer) * SMALL_SHARE <= memory->capacity || versions_for(p, accesses, buffer) == 1)
             continue;
         try_one_version(p, problem, buffer, slowest);
     }
@@ -359,6 +411,21 @@ static void pipeline(pipeliner *p, const tw_scope *scope, tw_block *lifted) {
     p->loop->body = body.first;
 }
 
+/* A loop with no cap of its own is pipelined if it has given stages, or is the home of a buffer with given versions. */
+static int implied_stages(const pipeliner *shared, const tw_stmt *loop) {
+    int stages = last_given_stage(shared->ir, loop) + 1;
+    const int *counts = NULL;
+    for (int id = 0; id < shared->buffer_count; id++) {
+        const tw_buffer *buffer = shared->ir->buffers.items[id];
+        if (buffer->wanted_versions < 2 || buffer->versions > 1 || !shared->all_counts[id])
+            continue;
+        counts = counts ? counts : tw_count_accesses(shared->ir, loop->body);
+        if (counts[id] == shared->all_counts[id] && !tw_carries_value(shared->ir, loop, buffer))
+            stages = (int)tw_larger(stages, 2);
+    }
+    return stages;
+}
+
 static void pipeline_in(const pipeliner *shared, const tw_scope *scope, tw_stmt *block, tw_block *lifted) {
     TW_EACH_STMT (stmt, block) {
         if (tw_is_task(stmt) || !tw_ops[stmt->op].bodies)
@@ -366,6 +433,8 @@ static void pipeline_in(const pipeliner *shared, const tw_scope *scope, tw_stmt 
         tw_scope inner = tw_inner_scope(scope, stmt);
         pipeline_in(shared, &inner, stmt->body, lifted);
         pipeline_in(shared, &inner, stmt->otherwise, lifted);
+        if (stmt->op == TW_FOR && stmt->loop.stages < 2)
+            stmt->loop.stages = implied_stages(shared, stmt);
         if (stmt->op != TW_FOR || stmt->loop.stages < 2 ||
             (!scope->repeats && tw_bounds(tw_trip_count(shared->ir, stmt)).max < 2))
             continue;

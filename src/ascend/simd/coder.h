@@ -12,6 +12,8 @@
 #include "ascend/tiles.h"
 
 enum { TW_WIDEST_SLOT = 4 };
+/* The levels around a nest's own loops: that of the function, and that of the block which holds the nest. */
+enum { TW_IN_FUNCTION, TW_IN_BLOCK };
 
 typedef struct {
     tw_buffer *reg;
@@ -24,6 +26,7 @@ typedef struct {
 typedef struct {
     tw_expr *expr;
     tw_vector value;
+    int slot;                 /* 0 if any will do */
     const tw_expr *condition; /* NULL, or the one under which it is right */
 } tw_known_vector;
 
@@ -38,8 +41,19 @@ typedef struct {
     tw_buffer *view;
 } tw_flat_view;
 
+/* A run of a fragment's elements, one in each slot of a register. */
 typedef struct {
-    tw_var *counter; /* NULL at the first level */
+    tw_buffer *tile;
+    int64_t start, count;
+    int slot;
+    tw_vector value;
+    tw_expr *constant; /* NULL, or what every slot holds */
+} tw_held;
+
+typedef TW_LIST(tw_held) tw_holdings;
+
+typedef struct {
+    tw_var *counter; /* of a nest's own loop */
     tw_block registers[TW_DTYPE_COUNT], code;
 } tw_level;
 
@@ -50,10 +64,12 @@ typedef struct {
     TW_LIST(tw_flat_view) views;
     const char *reason; /* once set, the code is no good */
     bool needs_wider_slots;
+    tw_holdings held;
+    TW_LIST(tw_buffer *) spilled; /* fragments that it could not keep in registers, and took to be in UB */
 
     tw_accesses accesses; /* of the parallel loop in hand */
     int slot, depth;
-    tw_level levels[TW_MAX_RANK + 1];
+    tw_level levels[TW_IN_BLOCK + TW_MAX_RANK + 1];
     tw_var *lane;       /* its range is the lanes that exist */
     tw_expr *condition; /* which of those are active */
     TW_LIST(tw_known_vector) known;
@@ -66,6 +82,10 @@ typedef struct {
 void tw_refuse(tw_coder *c, const char *reason);
 /* A register that is declared at this level. */
 tw_vector tw_new_vector(tw_coder *c, tw_dtype dtype, int level);
+/* Returns the declarations of a level and then its code, and empties it. */
+tw_stmt *tw_take_level(tw_coder *c, int level);
+/* The same, and forgets its values. */
+tw_stmt *tw_close_level(tw_coder *c, int level);
 /* As an operand. */
 tw_expr *tw_operand_of(tw_coder *c, tw_vector value);
 /* Appends `name(result, operands..., scalar, mask)`. `scalar` and `mask` may be NULL. */
@@ -111,10 +131,30 @@ tw_expr *tw_restated(tw_ir *ir, tw_expr *expr);
 tw_expr *tw_offset_of(tw_ir *ir, const tw_buffer *buffer, tw_expr *const *indices);
 bool tw_stride_of(tw_ir *ir, tw_expr *offset, const tw_var *var, int64_t *stride);
 tw_vector tw_load_vector(tw_coder *c, const tw_expr *load);
+/* A value wider than the element stands for it and its next neighbours. */
 void tw_store_vector(tw_coder *c, const tw_region *element, tw_vector value);
 tw_stmt *tw_memory_barrier(tw_ir *ir);
 
+/* ---- Fragments: tiles that never leave the registers ---- */
+
+/* These two return false, and note the fragment as spilled, if registers cannot serve the access. */
+bool tw_read_held(tw_coder *c, tw_buffer *tile, tw_expr *offset, tw_vector *value);
+bool tw_write_held(tw_coder *c, tw_buffer *tile, tw_expr *offset, tw_vector value);
+/* Says that the value of this constant is that, should a fragment hold it. */
+void tw_note_constant(tw_coder *c, tw_expr *constant);
+/* Whether the element is known to hold this constant. */
+bool tw_holds(tw_coder *c, const tw_region *element, const tw_expr *constant);
+/* Around the body of a serial loop. What it carries gets a register of its own, which the first returns. */
+tw_holdings tw_enter_loop(tw_coder *c, tw_stmt *loop, tw_block *before);
+void tw_leave_loop(tw_coder *c, tw_stmt *loop, tw_holdings carried, tw_block *end);
+
 /* ---- Loops ---- */
+
+/* Folds what a new index has decided. A rule for tw_rewrite. */
+tw_expr *tw_fold_lanes(tw_ir *ir, tw_expr *expr, void *unused);
+/* A loop that interleaves wide values into narrow elements, as one that stores all the parts of a slot at once. Its
+ * value is a primitive of those parts. NULL for any other loop. */
+tw_stmt *tw_by_whole_slots(tw_ir *ir, const tw_stmt *loop);
 
 /* The code for a parallel loop. */
 tw_stmt *tw_code_loop(tw_coder *c, tw_stmt *loop);

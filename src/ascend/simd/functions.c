@@ -8,7 +8,15 @@
 
 #include <string.h>
 
-enum { MOST_TRIPS = 65535, LOOP_HALF_CYCLES = 40, CALL_CYCLES = 35 };
+enum { MOST_TRIPS = 65535, LOOP_HALF_CYCLES = 40, CALL_CYCLES = 35, MOST_HELD = 256 };
+
+static bool has_atomic_on_ub(tw_ir *ir, tw_stmt *loop) {
+    tw_accesses accesses = tw_accesses_of(ir, loop);
+    TW_EACH (access, accesses)
+        if (access->mode == TW_UPDATES && access->region.buffer->space == TW_UB)
+            return true;
+    return false;
+}
 
 /* Sets a bit of `at_ends` for the depth of each block around that needs a barrier at its end. */
 static tw_stmt *code_block(tw_coder *c, const tw_scope *scope, tw_stmt *block, unsigned *at_ends) {
@@ -25,8 +33,9 @@ static tw_stmt *code_block(tw_coder *c, const tw_scope *scope, tw_stmt *block, u
         else if (d->buffer->space == TW_UB && d->from >= follows[d->to])
             follows[d->to] = d->from + 1;
     }
-    tw_block out = {0};
+    tw_block all = {0};
     for (int i = 0; i < nodes.count && !c->reason; i++) {
+        tw_block out = {0};
         tw_stmt *stmt = nodes.items[i];
         ir->here = stmt->position;
         if (follows[i] > ordered) {
@@ -39,8 +48,11 @@ static tw_stmt *code_block(tw_coder *c, const tw_scope *scope, tw_stmt *block, u
                 tw_bounds(stmt->args[1]).max > MOST_TRIPS || !tw_is_scalar(c, stmt->args[1]) ||
                 stmt->vars[0]->dtype != TW_I32)
                 tw_refuse(c, "the Vector unit has no such loop");
-            tw_stmt *body = code_block(c, scope ? &inner : NULL, stmt->body, at_ends);
-            tw_emit(&out, tw_for(ir, stmt->vars[0], stmt->args[0], tw_passed_scalar(c, stmt->args[1]), body));
+            tw_holdings carried = tw_enter_loop(c, stmt, &out);
+            tw_block body = {0};
+            tw_emit(&body, code_block(c, scope ? &inner : NULL, stmt->body, at_ends));
+            tw_leave_loop(c, stmt, carried, &body);
+            tw_emit(&out, tw_for(ir, stmt->vars[0], stmt->args[0], tw_passed_scalar(c, stmt->args[1]), body.first));
         } else if (stmt->op == TW_LET) {
             if (!tw_is_scalar(c, stmt->args[0]) || stmt->args[0]->reads_memory)
                 tw_refuse(c, "the Vector unit has no such scalar");
@@ -49,14 +61,17 @@ static tw_stmt *code_block(tw_coder *c, const tw_scope *scope, tw_stmt *block, u
         } else if (stmt->op == TW_PARALLEL) {
             tw_emit(&out, tw_code_loop(c, stmt));
             /* The analysis takes two atomics to commute. */
-            follows[i + 1] = tw_contains(stmt->body, TW_ATOMIC) ? i + 1 : follows[i + 1];
+            follows[i + 1] = has_atomic_on_ub(ir, stmt) ? i + 1 : follows[i + 1];
         }
+        if (block == c->function->body)
+            tw_emit(&all, tw_take_level(c, TW_IN_FUNCTION));
+        tw_emit(&all, out.first);
     }
     if (scope && scope->owner && (follows[nodes.count] || *at_ends >> scope->depth & 1)) {
-        tw_emit(&out, tw_memory_barrier(ir));
+        tw_emit(&all, tw_memory_barrier(ir));
         *at_ends &= ~(1u << scope->depth);
     }
-    return out.first;
+    return all.first;
 }
 
 static tw_stmt *new_function(tw_ir *ir, tw_stmt *body) {
@@ -66,19 +81,20 @@ static tw_stmt *new_function(tw_ir *ir, tw_stmt *body) {
 }
 
 /* The code for a copy of a block, without its barriers. */
-static tw_stmt *try_coding(tw_ir *ir, tw_stmt *copy, const char **reason) {
-    tw_position here = ir->here;
-    tw_coder c = {ir, new_function(ir, copy)};
-    tw_learn_block(ir, copy);
-    tw_stmt *code = code_block(&c, NULL, copy, NULL);
-    ir->here = here;
-    *reason = c.reason;
+static tw_stmt *try_coding(tw_coder *c, tw_stmt *copy) {
+    tw_position here = c->ir->here;
+    c->function = new_function(c->ir, copy);
+    tw_learn_block(c->ir, copy);
+    tw_stmt *code = code_block(c, NULL, copy, NULL);
+    c->ir->here = here;
     return code;
 }
 
 bool tw_suits_registers(tw_ir *ir, tw_stmt *stmt, const char **reason) {
-    try_coding(ir, tw_clone_stmt(ir, stmt), reason);
-    return !*reason;
+    tw_coder c = {ir, .depth = TW_IN_BLOCK};
+    try_coding(&c, tw_clone_stmt(ir, stmt));
+    *reason = c.reason;
+    return !c.reason;
 }
 
 /* In half cycles. Two instructions start in a cycle, and those of the slow unit take four. */
@@ -99,11 +115,13 @@ static int64_t estimate(const tw_stmt *block) {
 }
 
 static tw_stmt *code_function(tw_ir *ir, tw_stmt *function) {
-    tw_coder c = {ir, function};
+    tw_coder c = {ir, function, .depth = TW_IN_BLOCK};
     tw_ir inside = *ir;
     inside.body = function->body;
     tw_scope top = tw_top_scope(&inside);
     function->body = code_block(&c, &top, function->body, &(unsigned){0});
+    if (c.spilled.count)
+        tw_refuse(&c, "a fragment needs memory");
     if (c.reason)
         tw_fail_as(ir->context, TW_ERROR_INTERNAL, function->position, "this was to run in registers, but %s",
                    c.reason);
@@ -186,13 +204,32 @@ static bool holds_up_others(tw_ir *ir, tw_stmt *run, tw_stmt *next, const bool *
     return false;
 }
 
-static void form_in(tw_ir *ir, tw_stmt **link, const bool *is_shared) {
+/* Makes a fragment of each small tile of the function's own that registers can hold, and estimates its cycles. */
+static void settle(tw_ir *ir, tw_stmt *function, const int *uses) {
+    const int *own = tw_count_accesses(ir, function->body);
+    tw_accesses accesses = tw_accesses_of(ir, function);
+    TW_EACH (access, accesses) {
+        tw_buffer *tile = access->region.buffer;
+        if (tile->space == TW_UB && own[tile->id] == uses[tile->id] && tw_element_count(tile) <= MOST_HELD)
+            tile->space = TW_FRAGMENT;
+    }
+    for (bool is_settled = false; !is_settled;) {
+        tw_coder c = {ir, .depth = TW_IN_BLOCK};
+        int64_t cycles = estimate(try_coding(&c, tw_clone_block(ir, function->body))) / 2;
+        function->function.cycles = CALL_CYCLES + (int)tw_smaller(cycles, INT32_MAX / 2);
+        TW_EACH (tile, c.spilled)
+            (*tile)->space = TW_UB;
+        is_settled = !c.spilled.count;
+    }
+}
+
+static void form_in(tw_ir *ir, tw_stmt **link, const bool *is_shared, const int *uses) {
     while (*link) {
         tw_stmt *first = *link;
         if (!is_work(first)) {
             if (!tw_is_task(first)) {
-                form_in(ir, &first->body, is_shared);
-                form_in(ir, &first->otherwise, is_shared);
+                form_in(ir, &first->body, is_shared, uses);
+                form_in(ir, &first->otherwise, is_shared, uses);
             }
             link = &first->next;
             continue;
@@ -208,8 +245,7 @@ static void form_in(tw_ir *ir, tw_stmt **link, const bool *is_shared) {
         }
         ir->here = first->position;
         tw_emit(&ahead, new_function(ir, body.first));
-        int64_t cycles = estimate(try_coding(ir, tw_clone_block(ir, body.first), &(const char *){NULL})) / 2;
-        ahead.last->function.cycles = CALL_CYCLES + (int)tw_smaller(cycles, INT32_MAX / 2);
+        settle(ir, ahead.last, uses);
         *link = ahead.first;
         link = &ahead.last->next;
         *link = stmt;
@@ -225,5 +261,5 @@ void tw_form_functions(tw_compilation *compilation) {
     tw_accesses accesses = tw_block_accesses(ir, ir->body);
     TW_EACH (access, accesses)
         is_shared[access->region.buffer->id] |= access->engine != TW_VECTOR_V;
-    form_in(ir, &ir->body, is_shared);
+    form_in(ir, &ir->body, is_shared, tw_count_accesses(ir, ir->body));
 }

@@ -266,6 +266,7 @@ void tw_fuse_vector_loops(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
     if (!compilation->chip->has_vector_registers)
         return;
+    tw_inline_shuffles(ir);
     fuse_in(ir, &ir->body);
     for (sweeper s = {ir, .changed = true}; s.changed;) {
         bool *is_read = TW_NEW_ARRAY(ir->context, bool, ir->buffers.count);

@@ -60,9 +60,9 @@ tw_vector tw_first_lanes(tw_coder *c, int bytes, int64_t count) {
     TW_EACH (known, c->known)
         if (tw_same(known->expr, key))
             return known->value;
-    tw_vector mask = tw_new_vector(c, TW_BOOL, 0);
+    tw_vector mask = tw_new_vector(c, TW_BOOL, TW_IN_FUNCTION);
     mask.reg->name = is_all ? "all" : "first";
-    tw_block *code = &c->levels[0].code;
+    tw_block *code = &c->levels[TW_IN_FUNCTION].code;
     tw_expr *operand = tw_symbol(ir, TW_I32, "PAT_ALL");
     if (!is_all) {
         tw_buffer *left = tw_new_buffer(ir, "left", TW_LOCAL, TW_U32, 0, NULL);
@@ -84,4 +84,22 @@ tw_vector tw_active_lanes(tw_coder *c) {
     if (count * c->slot == TW_REPEAT_BYTES)
         return tw_vector_of(c, c->condition);
     return tw_vector_of(c, tw_and(c->ir, tw_name_of(c, tw_first_lanes(c, c->slot, count)), c->condition));
+}
+
+tw_stmt *tw_take_level(tw_coder *c, int level) {
+    tw_block block = {0};
+    for (int dtype = 0; dtype < TW_DTYPE_COUNT; dtype++)
+        tw_emit(&block, c->levels[level].registers[dtype].first);
+    tw_emit(&block, c->levels[level].code.first);
+    c->levels[level] = (tw_level){0};
+    return block.first;
+}
+
+tw_stmt *tw_close_level(tw_coder *c, int level) {
+    int kept = 0;
+    TW_EACH (known, c->known)
+        if (known->value.level < level)
+            c->known.items[kept++] = *known;
+    c->known.count = kept;
+    return tw_take_level(c, level);
 }

@@ -29,7 +29,7 @@ typedef struct {
 
 static bool stride_along(tw_ir *ir, const tw_region *element, const tw_var *var, int64_t *stride) {
     *stride = 0;
-    return element->buffer->space != TW_UB ||
+    return element->buffer->space == TW_LOCAL ||
            tw_stride_of(ir, tw_offset_of(ir, element->buffer, element->start), var, stride);
 }
 
@@ -212,8 +212,10 @@ static void finish(nest *n, accumulator *a) {
         sum = tw_instruction(c, sum.dtype, reductions[a->atomic->fold.combine], 1, &sum, NULL, &all);
     tw_expr *old = tw_load(ir, element.buffer, element.start);
     c->touches.count = 0;
-    tw_store_vector(c, &element, tw_vector_of(c, tw_combined(ir, a->atomic->fold.combine, old, tw_name_of(c, sum))));
-    if (a->may_meet)
+    if (!tw_holds(c, &element, identity_of(ir, a)))
+        sum = tw_vector_of(c, tw_combined(ir, a->atomic->fold.combine, old, tw_name_of(c, sum)));
+    tw_store_vector(c, &element, sum);
+    if (a->may_meet && element.buffer->space == TW_UB)
         tw_emit(&c->levels[c->depth].code, tw_memory_barrier(ir));
 }
 
@@ -233,11 +235,30 @@ static void code_branch(nest *n, tw_stmt *branch) {
     c->condition = outer;
 }
 
+/* Each part in turn takes the low bytes of what those after it have made room for. */
+static tw_vector join_parts(tw_coder *c, const tw_expr *parts) {
+    tw_ir *ir = c->ir;
+    int bytes = tw_bytes(parts->dtype);
+    tw_dtype narrow = tw_unsigned_of(bytes), wide = tw_unsigned_of(c->slot);
+    tw_vector all = tw_all_lanes(c), whole = tw_vector_of(c, parts->args[parts->count - 1]);
+    for (int i = parts->count - 2; i >= 0; i--) {
+        whole = tw_instruction(c, wide, "asc_shiftleft_scalar", TW_VECTORS(tw_viewed_as(whole, wide)),
+                               tw_index(ir, 8 * (int64_t)bytes), &all);
+        tw_vector part = tw_viewed_as(tw_vector_of(c, parts->args[i]), narrow);
+        whole = tw_instruction(c, narrow, "asc_select", TW_VECTORS(part, tw_viewed_as(whole, narrow)), NULL, &all);
+    }
+    return tw_viewed_as(whole, wide);
+}
+
 static void code_store(tw_coder *c, tw_stmt *store) {
     tw_buffer *buffer = store->regions[0].buffer;
     tw_expr *local = buffer->space == TW_LOCAL && !buffer->rank ? tw_load(c->ir, buffer, NULL) : NULL;
     if (!local || tw_is_scalar(c, local)) {
-        tw_store_vector(c, &store->regions[0], tw_vector_of(c, store->args[0]));
+        tw_expr *value = store->args[0];
+        bool has_parts = value->op == TW_PRIMITIVE && value->count > 1;
+        tw_store_vector(c, &store->regions[0], has_parts ? join_parts(c, value) : tw_vector_of(c, value));
+        if (value->op == TW_INT || value->op == TW_FLOAT)
+            tw_note_constant(c, value);
         return;
     }
     tw_bind(c, local, tw_vector_of(c, tw_select(c->ir, c->condition, store->args[0], local)));
@@ -290,14 +311,6 @@ static void code_block(nest *n, tw_stmt *block) {
 
 static void code_from(nest *n, int position);
 
-static tw_stmt *close_level(tw_level *level) {
-    tw_block block = {0};
-    for (int dtype = 0; dtype < TW_DTYPE_COUNT; dtype++)
-        tw_emit(&block, level->registers[dtype].first);
-    tw_emit(&block, level->code.first);
-    return block.first;
-}
-
 /* Codes the rest of the nest `count` times, with this axis at `first`, `first` + `step`, and so on. */
 static void code_steps(nest *n, int position, tw_expr *first, int64_t step, int64_t count, bool unrolls) {
     tw_coder *c = n->c;
@@ -316,14 +329,9 @@ static void code_steps(nest *n, int position, tw_expr *first, int64_t step, int6
         tw_cast(ir, n->loop->vars[axis]->dtype, tw_add(ir, tw_times(ir, tw_use(ir, counter), step), first));
     c->levels[++c->depth] = (tw_level){counter};
     code_from(n, position + 1);
-    tw_stmt *body = close_level(&c->levels[c->depth--]);
+    tw_stmt *body = tw_close_level(c, c->depth--);
     ir->here = n->loop->position;
     tw_emit(&c->levels[c->depth].code, tw_for(ir, counter, tw_index(ir, 0), tw_index(ir, count), body));
-    int kept = 0;
-    TW_EACH (known, c->known)
-        if (known->value.level <= c->depth)
-            c->known.items[kept++] = *known;
-    c->known.count = kept;
 }
 
 static void code_axis(nest *n, int position) {
@@ -372,34 +380,51 @@ static tw_stmt *code_in_slots(nest *n, int slot) {
     int64_t lanes = TW_REPEAT_BYTES / slot, rest = n->loop->args[n->lane_axis]->integer % lanes;
     c->slot = slot;
     c->needs_wider_slots = false;
-    c->known.count = c->bound.count = 0;
-    c->levels[0] = (tw_level){0};
+    c->bound.count = 0;
     c->condition = tw_bool(c->ir, true);
     n->lanes[0] = tw_new_index(c->ir, "lane", lanes);
     n->lanes[1] = tw_new_index(c->ir, "lane", tw_larger(rest, 1));
     for (int axis = 0; axis < n->loop->var_count; axis++)
         n->indices[axis] = tw_use(c->ir, n->loop->vars[axis]);
     code_from(n, 0);
-    return close_level(&c->levels[0]);
+    return tw_close_level(c, TW_IN_BLOCK);
 }
 
 tw_stmt *tw_code_loop(tw_coder *c, tw_stmt *loop) {
-    nest n = {c, loop};
     c->ir->here = loop->position;
     tw_learn(c->ir, loop);
-    choose_lanes(&n);
+    tw_stmt *by_slots = tw_by_whole_slots(c->ir, loop);
+    nest n = {c, by_slots ? by_slots : loop};
+    if (by_slots)
+        n.lane_axis = by_slots->var_count - 1;
+    else
+        choose_lanes(&n);
     c->accesses = tw_accesses_of(c->ir, n.loop);
     choose_order(&n);
     if (c->reason)
         return NULL;
-    int slot = 1;
+    int slot = by_slots ? TW_WIDEST_SLOT : 1;
     TW_EACH (access, c->accesses)
-        if (access->region.buffer->space == TW_UB)
+        if (access->region.buffer->space != TW_LOCAL)
             slot = (int)tw_smaller(tw_larger(slot, tw_bytes(access->region.buffer->dtype)), TW_WIDEST_SLOT);
+    tw_holdings held = {0};
+    TW_EACH (each, c->held)
+        TW_PUSH(c->ir->context, held, *each);
+    int spilled = c->spilled.count, known = c->known.count;
+    tw_level outer = c->levels[TW_IN_FUNCTION];
+    c->levels[TW_IN_FUNCTION] = (tw_level){0};
     tw_stmt *code = code_in_slots(&n, slot);
     if (c->needs_wider_slots && slot < TW_WIDEST_SLOT) {
         c->reason = NULL;
+        c->held = held;
+        c->spilled.count = spilled;
+        c->known.count = known;
+        c->levels[TW_IN_FUNCTION] = (tw_level){0};
         code = code_in_slots(&n, TW_WIDEST_SLOT);
     }
+    for (int dtype = 0; dtype < TW_DTYPE_COUNT; dtype++)
+        tw_emit(&outer.registers[dtype], c->levels[TW_IN_FUNCTION].registers[dtype].first);
+    tw_emit(&outer.code, c->levels[TW_IN_FUNCTION].code.first);
+    c->levels[TW_IN_FUNCTION] = outer;
     return code;
 }

@@ -1,5 +1,5 @@
 /* Loads and stores. How an element's offset moves with the lane picks the instruction: not at all, by one, by one
- * within blocks that lie evenly apart, or in any other way, which takes a register of indices. */
+ * within blocks that lie evenly apart, by two, or in any other way, which takes a register of indices. */
 #include "ascend/select.h"
 #include "ascend/simd/coder.h"
 #include "base/integer.h"
@@ -10,7 +10,7 @@ enum {
     MOST_SHORT_INDEX = 65535
 };
 
-typedef enum { SINGLE, ALIGNED, UNALIGNED, IN_BLOCKS, SCATTERED } pattern;
+typedef enum { SINGLE, ALIGNED, UNALIGNED, IN_BLOCKS, IN_PAIRS, SCATTERED } pattern;
 
 typedef struct {
     pattern pattern;
@@ -46,11 +46,16 @@ static bool is_in_blocks(const tw_coder *c, place *p) {
     return tw_prove_equal(ir, p->offset, tw_add(ir, p->start, within));
 }
 
-static place place_of(tw_coder *c, tw_buffer *buffer, tw_expr *const *indices, bool is_store) {
+static place place_of(tw_coder *c, tw_buffer *buffer, tw_expr *const *indices, const tw_vector *stored) {
     tw_ir *ir = c->ir;
+    bool is_store = stored;
     place p = {SCATTERED, buffer, buffer->dtype == TW_BOOL ? TW_U8 : buffer->dtype, tw_offset_of(ir, buffer, indices)};
     p.version = buffer->versions > 1 ? indices[buffer->rank] : NULL;
-    if (buffer->space != TW_UB)
+    if (stored && tw_bytes(stored->dtype) > tw_bytes(p.dtype)) {
+        p.offset = tw_simplify(ir, tw_over(ir, p.offset, tw_bytes(stored->dtype) / tw_bytes(p.dtype)));
+        p.dtype = stored->dtype;
+    }
+    if (buffer->space != TW_UB && buffer->space != TW_FRAGMENT)
         tw_refuse(c, buffer->space == TW_LOCAL ? "it uses a local array" : "it reaches a tensor element by element");
     if (c->reason || p.offset->reads_memory)
         return p;
@@ -65,6 +70,9 @@ static place place_of(tw_coder *c, tw_buffer *buffer, tw_expr *const *indices, b
         p.pattern = SINGLE;
     else if (is_linear && (stride == 1 || c->lane->max == 0))
         p.pattern = is_aligned ? ALIGNED : is_masked ? SCATTERED : UNALIGNED;
+    else if (is_linear && stride == 2 && !is_store && tw_bytes(p.dtype) == c->slot &&
+             (is_aligned || tw_divisor(tw_simplify(ir, tw_plus(ir, p.start, -1))) % tw_per_block(p.dtype) == 0))
+        p.pattern = IN_PAIRS;
     else if (is_aligned && is_always && is_in_blocks(c, &p))
         p.pattern = IN_BLOCKS;
     return p;
@@ -163,9 +171,32 @@ static tw_vector gather(tw_coder *c, place *p, int level) {
     return tw_viewed_as(tw_vector_of(c, tw_binary(ir, TW_SHIFT_RIGHT, tw_name_of(c, value), shift)), p->dtype);
 }
 
+/* One load gives the even elements and the odd ones, so the other half is kept for whoever wants it. */
+static tw_vector load_pairs(tw_coder *c, place *p, int level) {
+    tw_ir *ir = c->ir;
+    int parity = tw_divisor(p->start) % 2 != 0;
+    p->start = tw_simplify(ir, tw_plus(ir, p->start, -parity));
+    tw_region whole = tw_whole(ir, p->buffer);
+    tw_expr *keys[2];
+    for (int i = 0; i < 2; i++)
+        keys[i] =
+            tw_primitive(ir, p->dtype, i ? "odd" : "even", TW_ARGS(tw_load(ir, p->buffer, whole.start), p->start));
+    TW_EACH (known, c->known)
+        if (tw_same(known->expr, keys[parity]))
+            return known->value;
+    level = (int)tw_larger(level, tw_level_of(c, p->start));
+    tw_vector halves[2] = {tw_new_vector(c, p->dtype, level), tw_new_vector(c, p->dtype, level)};
+    TW_INSTRUCT(c, level, "asc_loadalign_deintlv", tw_operand_of(c, halves[0]), tw_operand_of(c, halves[1]),
+                pointer_to(c, p, p->dtype));
+    TW_PUSH(ir->context, c->known, (tw_known_vector){keys[!parity], halves[!parity]});
+    return halves[parity];
+}
+
 static tw_vector load(tw_coder *c, place *p, int level) {
     if (p->pattern == SCATTERED)
         return gather(c, p, level);
+    if (p->pattern == IN_PAIRS)
+        return load_pairs(c, p, level);
     int bytes = tw_bytes(p->dtype), ratio = c->slot / bytes;
     tw_vector value = tw_new_vector(c, p->dtype, (int)tw_larger(level, tw_level_of(c, p->start)));
     value.reg->name = p->buffer->name;
@@ -185,12 +216,15 @@ static tw_vector load(tw_coder *c, place *p, int level) {
 }
 
 tw_vector tw_load_vector(tw_coder *c, const tw_expr *expr) {
-    place p = place_of(c, expr->buffer, expr->args, false);
+    place p = place_of(c, expr->buffer, expr->args, NULL);
+    tw_vector held;
     if (c->reason)
         return tw_new_vector(c, expr->dtype, 0);
+    if (p.buffer->space == TW_FRAGMENT && tw_read_held(c, p.buffer, p.offset, &held))
+        return held;
     bool may_change = is_written(c, p.buffer);
     uint64_t bit = may_change ? touch(c, &p, NULL) : 0;
-    tw_vector value = load(c, &p, may_change ? c->depth : 0);
+    tw_vector value = load(c, &p, may_change ? c->depth : TW_IN_BLOCK);
     value.loads |= bit;
     if (expr->dtype != TW_BOOL)
         return value;
@@ -221,8 +255,8 @@ static void scatter(tw_coder *c, place *p, tw_vector value) {
 
 void tw_store_vector(tw_coder *c, const tw_region *element, tw_vector value) {
     tw_ir *ir = c->ir;
-    place p = place_of(c, element->buffer, element->start, true);
-    if (c->reason)
+    place p = place_of(c, element->buffer, element->start, &value);
+    if (c->reason || (p.buffer->space == TW_FRAGMENT && tw_write_held(c, p.buffer, p.offset, value)))
         return;
     if (value.dtype == TW_BOOL)
         value = tw_vector_of(c, tw_cast(ir, TW_U8, tw_name_of(c, value)));

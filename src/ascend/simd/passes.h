@@ -27,7 +27,14 @@ bool tw_suits_registers(tw_ir *ir, tw_stmt *stmt, const char **reason);
  */
 void tw_fuse_vector_loops(tw_compilation *compilation);
 
-/* Makes one task, a function, of each run of such loops. */
+/* Its first step. A tile that only moves another's elements between lanes is written out where it is read, which often
+ * undoes the move. One of which only the first element is read gets only that.
+ *
+ *     parallel i { t[i] = select(i % 2 == 0, f16(x[i // 2]), 0.0) }; parallel i { y[i] = t[2 i] }    =>    y[i] =
+ * f16(x[i]) */
+void tw_inline_shuffles(tw_ir *ir);
+
+/* Makes one task, a function, of each run of such loops. Small tiles that only it uses become fragments. */
 void tw_form_functions(tw_compilation *compilation);
 
 /* After scheduling: turns the body of each function into calls on registers, with the barriers that UB needs. A

@@ -70,17 +70,21 @@ static const tw_known_vector *find_bound(const tw_coder *c, const tw_expr *name)
     return NULL;
 }
 
-int tw_level_of(const tw_coder *c, const tw_expr *scalar) {
+static int level_in_nest(const tw_coder *c, const tw_expr *scalar) {
     int level = c->depth;
-    while (level > 0 && !tw_mentions(scalar, c->levels[level].counter))
+    while (level > TW_IN_BLOCK && !tw_mentions(scalar, c->levels[level].counter))
         level--;
     return level;
 }
 
+int tw_level_of(const tw_coder *c, const tw_expr *scalar) {
+    int level = level_in_nest(c, scalar);
+    return level > TW_IN_BLOCK || tw_varies_in(c->function, scalar) ? level : TW_IN_FUNCTION;
+}
+
 static bool is_callers(const tw_coder *c, const tw_expr *expr) {
     if (expr->op == TW_VAR)
-        return expr->var != c->lane && !tw_level_of(c, expr) && !find_bound(c, expr) &&
-               !tw_varies_in(c->function, expr);
+        return expr->var != c->lane && !find_bound(c, expr) && tw_level_of(c, expr) == TW_IN_FUNCTION;
     if (expr->op == TW_LOAD && (expr->buffer->space != TW_LOCAL || find_bound(c, expr)))
         return false;
     for (int i = 0; i < expr->count; i++)
@@ -280,9 +284,10 @@ tw_vector tw_vector_of(tw_coder *c, tw_expr *expr) {
     if (bound)
         return bound->value;
     TW_EACH (known, c->known)
-        if (tw_same(known->expr, expr) && (!known->condition || tw_same(known->condition, c->condition)))
+        if (tw_same(known->expr, expr) && known->slot == c->slot &&
+            (!known->condition || tw_same(known->condition, c->condition)))
             return known->value;
     tw_vector value = evaluate(c, expr);
-    TW_PUSH(c->ir->context, c->known, (tw_known_vector){expr, value, value.is_partial ? c->condition : NULL});
+    TW_PUSH(c->ir->context, c->known, (tw_known_vector){expr, value, c->slot, value.is_partial ? c->condition : NULL});
     return value;
 }
