@@ -10,7 +10,14 @@
 
 #include <string.h>
 
-enum { STEP = 1 << 20, MOST_TASKS = 256, MOST_WORK = 120000, MOST_MOVES_PER_TASK = 150, PATIENCE = 40 };
+enum {
+    STEP = 1 << 20,
+    MOST_TASKS = 256,
+    MOST_WORK = 120000,
+    MOST_MOVES_PER_TASK = 150,
+    FRUITLESS_MOVES_PER_TASK = 40,
+    PATIENCE = 40
+};
 
 typedef struct {
     int *keys;
@@ -106,8 +113,8 @@ static void assign(const searcher *s, candidate *to, const candidate *from) {
     to->interval = from->interval;
 }
 
-/* Whether the move is legal and its interval at most `limit`. */
-static bool try_move(searcher *s, const candidate *from, int task, int key, int64_t limit, candidate *trial) {
+/* False if the move is not legal. */
+static bool make_move(searcher *s, const candidate *from, int task, int key, candidate *trial) {
     if (key < 0 || key >= s->problem->stage_limit * STEP)
         return false;
     assign(s, trial, from);
@@ -115,6 +122,11 @@ static bool try_move(searcher *s, const candidate *from, int task, int key, int6
     if (!drag(s, trial->keys, key > from->keys[task]) || !keeps_given_stages(s->problem, trial->keys))
         return false;
     decode(s, trial->keys);
+    return true;
+}
+
+/* Of the schedule that was decoded last. */
+static bool is_within(searcher *s, candidate *trial, int64_t limit) {
     trial->interval = tw_interval_of(s->timer, s->stages, s->order, limit);
     return trial->interval <= limit;
 }
@@ -130,19 +142,23 @@ static void search(searcher *s, tw_context *context, candidate *best, candidate 
     int moves = (int)tw_smaller(MOST_MOVES_PER_TASK * (int64_t)s->count,
                                 MOST_WORK / (s->count + s->problem->precedences.count));
     assign(s, now, best);
-    for (int move = 0, idle = 0; move < moves && best->interval > tw_lower_bound(s->timer); move++, idle++) {
+    for (int move = 0, idle = 0, found = 0; move < moves && move - found < FRUITLESS_MOVES_PER_TASK * s->count &&
+                                            best->interval > tw_lower_bound(s->timer);
+         move++, idle++) {
         int task = critical_count ? critical[random_below(s, critical_count)] : 0;
         int other = critical_count && random_below(s, 4) ? critical[random_below(s, critical_count)]
                                                          : random_below(s, s->count);
         bool is_stuck = idle > PATIENCE;
-        if (!try_move(s, now, task, random_key(s, now, task, other), is_stuck ? best->interval * 5 / 4 : now->interval,
-                      trial))
+        if (!make_move(s, now, task, random_key(s, now, task, other), trial) ||
+            !is_within(s, trial, is_stuck ? best->interval * 5 / 4 : now->interval))
             continue;
         idle = is_stuck || trial->interval < now->interval ? 0 : idle;
         assign(s, now, trial);
         critical_count = tw_critical_tasks(s->timer, critical);
-        if (now->interval < best->interval)
+        if (now->interval < best->interval) {
             assign(s, best, now);
+            found = move;
+        }
     }
 }
 
@@ -168,8 +184,8 @@ static void tidy(searcher *s, candidate *best, candidate *trial) {
                 int place = other < 0           ? s->gap / 2
                             : other == s->count ? STEP - s->gap / 2
                                                 : best->keys[other] % STEP - side * s->gap / 2;
-                if (try_move(s, best, task, stage * STEP + place, best->interval, trial) &&
-                    disorder_of(s, trial->keys) < least) {
+                if (make_move(s, best, task, stage * STEP + place, trial) && disorder_of(s, trial->keys) < least &&
+                    is_within(s, trial, best->interval)) {
                     least = disorder_of(s, trial->keys);
                     assign(s, best, trial);
                 }
@@ -177,7 +193,27 @@ static void tidy(searcher *s, candidate *best, candidate *trial) {
     }
 }
 
-tw_schedule tw_modulo_schedule(tw_context *context, const tw_loop_problem *problem) {
+static bool implies(const tw_precedence *a, const tw_precedence *b) {
+    return a->from == b->from && a->to == b->to && a->distance <= b->distance && a->cycles >= b->cycles &&
+           (a->blocked == b->blocked || b->blocked == TW_CONTROL) && a->same_stage >= b->same_stage;
+}
+
+/* Two tasks often meet in several buffers. */
+static tw_loop_problem without_repeats(tw_context *context, const tw_loop_problem *problem) {
+    tw_loop_problem lean = {problem->chip, problem->task_count, problem->stage_limit, problem->costs,
+                            .stages = problem->stages};
+    TW_EACH (p, problem->precedences) {
+        bool is_implied = false;
+        TW_EACH (other, problem->precedences)
+            is_implied = is_implied || (implies(other, p) && (other < p || !implies(p, other)));
+        if (!is_implied)
+            TW_PUSH(context, lean.precedences, *p);
+    }
+    return lean;
+}
+
+tw_schedule tw_modulo_schedule(tw_context *context, const tw_loop_problem *given) {
+    tw_loop_problem lean = given->task_count <= MOST_TASKS ? without_repeats(context, given) : *given, *problem = &lean;
     int count = problem->task_count;
     searcher s = {problem,
                   tw_new_timer(context, problem),
