@@ -11,17 +11,17 @@ static const char prelude[] = {
 
 /* A setting is made if the kernel has the call that depends on it. */
 static const struct {
-    const char *call, *setting;
+    const char *call, *setting, *setting_on_950;
 } settings[] = {
     {"_arrive", "asc_set_ffts_base_addr((uint64_t)tw_sync_address);"},
-    {"asc_mmad", "asc_set_fp32_mode();"},
-    {"asc_copy_l0c2gm", "asc_set_atomic_none();"},
-    {"asc_copy_l0c2gm", "asc_set_l0c_copy_params(1, 1, 1);"},
-    {"asc_copy_gm2ub_align", "asc_set_copy_pad_val(uint32_t(0));"},
+    {"asc_mmad", "asc_set_fp32_mode();", "asc_set_fp32_mode();"},
+    {"asc_copy_l0c2gm", "asc_set_atomic_none();", "asc_set_atomic_none();"},
+    {"asc_copy_l0c2", "asc_set_l0c_copy_params(1, 1, 1);", "asc_set_l0c2gm_nz2nd(1, 0, 0);"},
+    {"asc_copy_gm2ub_align", "asc_set_copy_pad_val(uint32_t(0));", "asc_set_copy_pad_val(uint32_t(0));"},
 };
 
 static bool is_reserved(const char *name) {
-    static const char *const prefixes[] = {"asc_", "ASC", "PIPE_", "EVENT_ID", "ascendc_"};
+    static const char *const prefixes[] = {"asc_", "ASC", "PIPE_", "EVENT_ID", "ascendc_", "vector_", "PAT_", "VV_"};
     static const char *const names[] = {"half",   "bfloat16_t",  "block_idx", "block_num", "event_t",
                                         "pipe_t", "QuantMode_t", "AscendC",   "assert"};
     for (int i = 0; i < TW_COUNT(prefixes); i++)
@@ -38,6 +38,22 @@ static void declare(tw_printer *printer, const tw_buffer *buffer) {
     tw_print_line(printer, "%s %s *%s = (%s %s *)%s%lld);", qualifier, type, tw_c_buffer(printer, buffer), qualifier,
                   type, buffer->space == TW_WORKSPACE ? "(tw_slice + " : "asc_get_phy_buf_addr(",
                   (long long)buffer->address);
+}
+
+static void open_function(tw_printer *printer, const tw_stmt *function, const char *name, const char *parameters) {
+    int threads = function->function.threads;
+    if (threads)
+        tw_print_line(printer, "__simt_vf__ __launch_bounds__(%d) inline void %s(%s) {", threads, name, parameters);
+    else
+        tw_print_line(printer, "__simd_vf__ inline void %s(%s) {", name, parameters);
+}
+
+static void call_function(tw_printer *printer, const tw_stmt *function, const char *name, const char *arguments) {
+    int threads = function->function.threads;
+    if (threads)
+        tw_print_line(printer, "asc_vf_call<%s>(dim3(%d), %s);", name, threads, arguments);
+    else
+        tw_print_line(printer, "asc_vf_call<%s>(%s);", name, arguments);
 }
 
 typedef struct {
@@ -91,7 +107,7 @@ static void print_signature(tw_compilation *compilation, tw_printer *printer) {
         tw_append(&list, ", __gm__ uint8_t *tw_workspace");
         TW_PUSH(ir->context, program->arguments, (tw_entry_argument){TW_PASS_WORKSPACE});
     }
-    if (calls(ir, "_arrive")) {
+    if (calls(ir, "_arrive") && compilation->chip->architecture != TW_ARCH_3510) {
         tw_append(&list, ", __gm__ uint8_t *tw_sync_address");
         TW_PUSH(ir->context, program->arguments, (tw_entry_argument){TW_PASS_SYNC_ADDRESS});
     }
@@ -104,16 +120,24 @@ void tw_emit_ascend(tw_compilation *compilation) {
     tw_program *program = compilation->program;
     tw_c_dialect dialect = {.is_reserved = is_reserved,
                             .stream_conditions = {[TW_CUBE] = "ASC_IS_AIC", [TW_VECTOR] = "ASC_IS_AIV"},
-                            .declare = declare};
+                            .declare = declare,
+                            .open_function = open_function,
+                            .call_function = call_function,
+                            .qualifiers = tw_ascend_qualifiers,
+                            .register_prefix = "vector_"};
+    bool is_950 = compilation->chip->architecture == TW_ARCH_3510;
     memcpy(dialect.type_names, tw_ascend_types, sizeof dialect.type_names);
     tw_printer *printer = tw_new_printer(compilation, &dialect);
     print_signature(compilation, printer);
     tw_print_line(printer, "asc_init();");
     tw_print_line(printer,
-                  "asc_set_ctrl((asc_get_ctrl() | 1ull << 48) & ~(1ull << 53)); // floats overflow, integers wrap");
-    for (int i = 0; i < TW_COUNT(settings); i++)
-        if (calls(ir, settings[i].call))
-            tw_print_line(printer, "%s", settings[i].setting);
+                  "asc_set_ctrl((asc_get_ctrl() | 1ull << 48) & ~(1ull << 53%s)); // floats overflow, integers wrap",
+                  is_950 ? " | 1ull << 60" : "");
+    for (int i = 0; i < TW_COUNT(settings); i++) {
+        const char *setting = is_950 ? settings[i].setting_on_950 : settings[i].setting;
+        if (setting && calls(ir, settings[i].call))
+            tw_print_line(printer, "%s", setting);
+    }
     tw_print_line(printer, "const int32_t %s = asc_get_block_idx();", tw_c_var(printer, ir->grid[0].var));
     tw_print_line(printer, "const int32_t %s = asc_get_block_num();", tw_c_var(printer, ir->block_count));
     if (program->workspace_bytes)

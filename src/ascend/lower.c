@@ -3,6 +3,7 @@
  * is scalar code. */
 #include "analysis/access.h"
 #include "ascend/passes.h"
+#include "ascend/simd/passes.h"
 #include "ascend/vector.h"
 #include "base/integer.h"
 #include "base/text.h"
@@ -36,6 +37,7 @@ typedef struct {
     tw_stmt *loop;
     tw_accesses accesses;
     tw_block *ahead;
+    bool keeps_ub; /* a register can load one element */
 } hoister;
 
 /* So that an index mentions a variable only if it depends on it. */
@@ -51,7 +53,8 @@ static tw_expr *hoist_load(tw_ir *ir, tw_expr *expr, void *data) {
         simplify_indices(ir, expr->count, expr->args, indices);
         expr = tw_with_args(ir, expr, indices);
     }
-    if (expr->op != TW_LOAD || tw_varies_in(h->loop, expr) || !tw_is_harmless(ir, expr))
+    if (expr->op != TW_LOAD || (h->keeps_ub && expr->buffer->space == TW_UB) || tw_varies_in(h->loop, expr) ||
+        !tw_is_harmless(ir, expr))
         return expr;
     for (int i = 0; i < expr->count; i++)
         if (expr->args[i]->reads_memory)
@@ -318,7 +321,8 @@ static tw_stmt *lower_loop(lowerer *l, tw_stmt *loop, const tw_staging *outer) {
         return loop->body;
     }
     tw_block out = {0};
-    tidy(ir, &(hoister){loop, tw_accesses_of(ir, loop), &out}, &loop->body);
+    bool has_registers = l->compilation->chip->has_vector_registers;
+    tidy(ir, &(hoister){loop, tw_accesses_of(ir, loop), &out, has_registers}, &loop->body);
     if (!loop->body)
         return NULL;
     if (!loop->body->next && is_shared(loop, loop->body)) {
@@ -338,10 +342,13 @@ static tw_stmt *lower_loop(lowerer *l, tw_stmt *loop, const tw_staging *outer) {
     for (int i = 0; outer && i < outer->outputs.count; i++)
         TW_PUSH(ir->context, staging.outputs, outer->outputs.items[i]);
     tw_stage(ir, loop, &staging);
-    choose_lanes(ir, loop);
+    if (!has_registers)
+        choose_lanes(ir, loop);
     tw_emit(&out, staging.before.first);
     const char *reason = NULL;
-    if (loop->var_count > 2 || !vectorise(l, loop, &staging, &out, &reason)) {
+    if (has_registers && tw_suits_registers(ir, loop, &reason)) {
+        tw_emit(&out, tw_on(TW_VECTOR_V, loop));
+    } else if (has_registers || loop->var_count > 2 || !vectorise(l, loop, &staging, &out, &reason)) {
         bool is_last = loop->var_count == 1;
         int noted = l->compilation->program->fallbacks.count;
         tw_emit(&out, peel(l, loop, &staging));

@@ -17,6 +17,8 @@ void tw_route_cube_stream(tw_compilation *compilation);
 uint64_t tw_ids_named_by(const tw_stmt *event);
 /* The let that gives `var` the number of the Vector core, 0 or 1. */
 tw_stmt *tw_bind_core(tw_ir *ir, tw_var *var);
+/* Such a variable; NULL if one Vector core does all. */
+tw_var *tw_find_core(tw_ir *ir);
 
 /* Waits, at the end of a block, for the author's signals that nothing else has waited for.
  *
@@ -78,6 +80,11 @@ void tw_use_unit_flags(tw_compilation *compilation);
  *
  *     copy t, w[0 +: 128]; copy Y[r +: 128], t    =>    copy t, w[64 core +: 64]; copy Y[r + 64 core +: 64], t */
 void tw_split_vector_work(tw_compilation *compilation);
+
+/* Takes the workspace out of a hand-over for which the chip has a path. An operand is first put in Nz, in UB.
+ *
+ *     copy w, p; copy t, w[64 core +: 64]    =>    copy t, p[64 core +: 64] on cube_fix */
+void tw_shorten_routes(tw_compilation *compilation);
 
 /* Turns a run of Vector work whose tiles would crowd UB into a loop over sub-tiles. */
 void tw_cut_vector_work(tw_compilation *compilation);

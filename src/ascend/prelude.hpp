@@ -27,6 +27,31 @@ template <typename To> __aicore__ inline To tw_cast(bfloat16_t value) {
     return tw_bitcast<float>(uint32_t(tw_bitcast<uint16_t>(value)) << 16);
 }
 
+// fp8_e4m3fn_t, fp8_e5m2_t: nor has it any of these. They round to nearest even, and saturate.
+template <typename To> __aicore__ inline To tw_cast(float value);
+template <int FRACTION, uint32_t LARGEST> __aicore__ inline uint8_t tw_to_fp8(float value) {
+    constexpr uint32_t SHIFT = 23 - FRACTION, REBIAS = 128 - (64 >> FRACTION);
+    const uint32_t bits = tw_bitcast<uint32_t>(value), size = bits & 0x7fffffff;
+    const float grid = tw_bitcast<float>((REBIAS + 1 + SHIFT) << 23);
+    const uint32_t code = size >> 23 <= REBIAS
+                              ? tw_bitcast<uint32_t>(tw_bitcast<float>(size) + grid) - tw_bitcast<uint32_t>(grid)
+                              : (size - (REBIAS << 23) + (1u << (SHIFT - 1)) - 1 + (size >> SHIFT & 1)) >> SHIFT;
+    return uint8_t((bits >> 31 << 7) | (value != value ? 0x7f : code < LARGEST ? code : LARGEST));
+}
+template <> __aicore__ inline fp8_e4m3fn_t tw_cast<fp8_e4m3fn_t>(float value) {
+    return tw_bitcast<fp8_e4m3fn_t>(tw_to_fp8<3, 0x7e>(value));
+}
+template <> __aicore__ inline fp8_e5m2_t tw_cast<fp8_e5m2_t>(float value) {
+    return tw_bitcast<fp8_e5m2_t>(tw_to_fp8<2, 0x7b>(value));
+}
+template <typename To> __aicore__ inline To tw_cast(fp8_e5m2_t value) {
+    return (float)tw_bitcast<half>(uint16_t(tw_bitcast<uint8_t>(value) << 8));
+}
+template <typename To> __aicore__ inline To tw_cast(fp8_e4m3fn_t value) {
+    const uint32_t bits = tw_bitcast<uint8_t>(value), size = bits & 0x7f;
+    return (float)tw_bitcast<half>(uint16_t(size == 0x7f ? 0x7fff : (bits >> 7 << 15) | size << 7)) * 256.0f;
+}
+
 // tw_min, tw_max: of a NaN and a number, the number.
 template <typename T> __aicore__ inline T tw_min(T a, T b) { return b < a || a != a ? b : a; }
 template <typename T> __aicore__ inline T tw_max(T a, T b) { return a < b || a != a ? b : a; }

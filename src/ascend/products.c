@@ -11,13 +11,14 @@ enum {
     SHORT_ROW_BYTES = 128
 };
 
-static tw_buffer *declare_operand(tw_ir *ir, const char *name, tw_space space, tw_dtype dtype, int64_t side,
-                                  int64_t depth, int k_axis) {
+static tw_buffer *declare_operand(tw_ir *ir, const tw_chip *chip, const char *name, tw_space space, tw_dtype dtype,
+                                  int64_t side, int64_t depth, int k_axis) {
     int64_t shape[2] = {side, side};
     shape[k_axis] = depth;
     tw_buffer *buffer =
         tw_declare(ir, tw_format(ir->context, "%s_%s", name, tw_space_names[space]), space, dtype, 2, shape);
-    tw_lay_out_fractals(ir, buffer, k_axis, space == TW_L0A ? k_axis : 1 - k_axis);
+    tw_lay_out_fractals(ir, buffer, k_axis,
+                        space == TW_L0A && chip->architecture != TW_ARCH_3510 ? k_axis : 1 - k_axis);
     return buffer;
 }
 
@@ -51,7 +52,8 @@ static tw_stmt *cut_product(tw_ir *ir, const cutter *c, tw_stmt *gemm) {
         tw_space space = i == 1 ? TW_L0A : TW_L0B;
         int k_axis = i == 1 ? !gemm->gemm.transpose_a : gemm->gemm.transpose_b, last = source->rank - 1;
         tw_slice_region(ir, &from, last - 1 + k_axis, tw_times(ir, step, depth), depth);
-        tw_buffer *operand = declare_operand(ir, source->name, space, dtype, i == 1 ? shape.m : shape.n, depth, k_axis);
+        tw_buffer *operand =
+            declare_operand(ir, c->chip, source->name, space, dtype, i == 1 ? shape.m : shape.n, depth, k_axis);
         tw_emit(&block, tw_on(tw_route_engine(c->chip, TW_L1, space), tw_copy(ir, tw_whole(ir, operand), from)));
         gemm->regions[i] = tw_whole(ir, operand);
     }
@@ -65,7 +67,7 @@ static tw_stmt *cut_product(tw_ir *ir, const cutter *c, tw_stmt *gemm) {
 }
 
 /* Nothing writes L0C but a product, so a clear that could not be folded is a product of zeros. */
-static tw_stmt *multiply_zeros(tw_ir *ir, const tw_stmt *fill) {
+static tw_stmt *multiply_zeros(tw_ir *ir, const tw_chip *chip, const tw_stmt *fill) {
     tw_buffer *sums = fill->regions[0].buffer;
     tw_dtype dtype = sums->dtype == TW_I32 ? TW_I8 : TW_F16;
     tw_stmt *gemm = tw_on(TW_CUBE_M, tw_new_stmt(ir, TW_GEMM, 3, 1, 0));
@@ -75,8 +77,16 @@ static tw_stmt *multiply_zeros(tw_ir *ir, const tw_stmt *fill) {
     tw_block block = {0};
     for (int i = 1; i < 3; i++) {
         tw_space space = i == 1 ? TW_L0A : TW_L0B;
-        tw_buffer *zeros = declare_operand(ir, "zeros", space, dtype, tw_extent(sums, i - 1), tw_square(dtype), 1);
-        tw_emit(&block, tw_on(TW_CUBE_MTE1, tw_fill(ir, tw_whole(ir, zeros), tw_constant(ir, dtype, 0))));
+        tw_buffer *zeros =
+            declare_operand(ir, chip, "zeros", space, dtype, tw_extent(sums, i - 1), tw_square(dtype), 1);
+        /* The 950 fills only L1. */
+        tw_buffer *filled = zeros;
+        if (chip->architecture == TW_ARCH_3510)
+            filled = declare_operand(ir, chip, "zeros", TW_L1, dtype, tw_extent(sums, i - 1), tw_square(dtype), 1);
+        tw_emit(&block, tw_on(filled == zeros ? TW_CUBE_MTE1 : TW_CUBE_MTE2,
+                              tw_fill(ir, tw_whole(ir, filled), tw_constant(ir, dtype, 0))));
+        if (filled != zeros)
+            tw_emit(&block, tw_on(TW_CUBE_MTE1, tw_copy(ir, tw_whole(ir, zeros), tw_whole(ir, filled))));
         gemm->regions[i] = tw_whole(ir, zeros);
     }
     tw_emit(&block, gemm);
@@ -86,7 +96,7 @@ static tw_stmt *multiply_zeros(tw_ir *ir, const tw_stmt *fill) {
 static tw_stmt *cut(tw_ir *ir, tw_stmt *stmt, void *c) {
     if (stmt->op == TW_GEMM && stmt->regions[1].buffer->space == TW_L1)
         return cut_product(ir, c, stmt);
-    return stmt->op == TW_FILL && stmt->engine == TW_CUBE_M ? multiply_zeros(ir, stmt) : stmt;
+    return stmt->op == TW_FILL && stmt->engine == TW_CUBE_M ? multiply_zeros(ir, ((cutter *)c)->chip, stmt) : stmt;
 }
 
 static bool count_product(tw_stmt *stmt, void *c) {
@@ -107,7 +117,8 @@ void tw_cut_products(tw_compilation *compilation) {
     cutter c = {compilation->chip};
     tw_walk(compilation->ir->body, count_product, &c);
     tw_expand(compilation->ir, &compilation->ir->body, cut, &c);
-    tw_walk(compilation->ir->body, lay_out_source, compilation->ir);
+    if (compilation->chip->architecture != TW_ARCH_3510)
+        tw_walk(compilation->ir->body, lay_out_source, compilation->ir);
 }
 
 /* ---- Strips of a result ---- */

@@ -212,8 +212,8 @@ static tw_stmt *share_operands(tw_ir *ir, tw_stmt *stmt, void *data) {
     return block.first;
 }
 
-static tw_stmt *settle_allocation(tw_ir *ir, tw_stmt *stmt, void *unused) {
-    (void)unused;
+static tw_stmt *settle_allocation(tw_ir *ir, tw_stmt *stmt, void *compilation) {
+    bool is_a_in_nz = ((tw_compilation *)compilation)->chip->architecture == TW_ARCH_3510;
     if (stmt->op != TW_ALLOC)
         return stmt;
     tw_buffer *buffer = stmt->regions[0].buffer;
@@ -223,7 +223,7 @@ static tw_stmt *settle_allocation(tw_ir *ir, tw_stmt *stmt, void *unused) {
         int rows = buffer->rank - 2, columns = buffer->rank - 1;
         pad_shape(ir, buffer);
         tw_lay_out_fractals(ir, buffer, buffer->space == TW_L0B ? rows : columns,
-                            buffer->space == TW_L0A || buffer->space == TW_L0B ? columns : rows);
+                            (buffer->space == TW_L0A && !is_a_in_nz) || buffer->space == TW_L0B ? columns : rows);
     }
     stmt->regions[0] = tw_whole(ir, buffer);
     return stmt;
@@ -242,5 +242,5 @@ void tw_route_cube_data(tw_compilation *compilation) {
         }
         tw_expand(ir, &ir->body, share_operands, &r);
     }
-    tw_expand(ir, &ir->body, settle_allocation, NULL);
+    tw_expand(ir, &ir->body, settle_allocation, compilation);
 }

@@ -3,13 +3,15 @@
 
 #include "analysis/access.h"
 #include "ascend/passes.h"
+#include "ascend/select_950.h"
 #include "base/integer.h"
 #include "base/text.h"
 
 const char *const tw_ascend_types[TW_DTYPE_COUNT] = {
-    [TW_BOOL] = "bool",    [TW_I8] = "int8_t",  [TW_I16] = "int16_t",     [TW_I32] = "int32_t",
-    [TW_I64] = "int64_t",  [TW_U8] = "uint8_t", [TW_U16] = "uint16_t",    [TW_U32] = "uint32_t",
-    [TW_U64] = "uint64_t", [TW_F16] = "half",   [TW_BF16] = "bfloat16_t", [TW_F32] = "float",
+    [TW_BOOL] = "bool",           [TW_I8] = "int8_t",         [TW_I16] = "int16_t",     [TW_I32] = "int32_t",
+    [TW_I64] = "int64_t",         [TW_U8] = "uint8_t",        [TW_U16] = "uint16_t",    [TW_U32] = "uint32_t",
+    [TW_U64] = "uint64_t",        [TW_F16] = "half",          [TW_BF16] = "bfloat16_t", [TW_F32] = "float",
+    [TW_F8E4M3] = "fp8_e4m3fn_t", [TW_F8E5M2] = "fp8_e5m2_t",
 };
 
 const char *const tw_ascend_qualifiers[TW_SPACE_COUNT] = {
@@ -95,6 +97,7 @@ typedef struct {
     int spare_flag;
     unsigned cross_ids; /* that signals use */
     unsigned meeting;   /* the scalar engines that meet all others */
+    bool has_two_cores;
 } selector;
 
 static bool note_flags(tw_stmt *stmt, void *data) {
@@ -161,7 +164,7 @@ static tw_expr *read_past_cache(tw_ir *ir, tw_expr *expr, void *data) {
 
 static tw_stmt *select_stmt(tw_ir *ir, tw_stmt *stmt, void *data) {
     selector *s = data;
-    tw_calls calls = {ir, s->spare_flag, s->has_units};
+    tw_calls calls = {ir, s->chip, s->spare_flag, s->has_units};
     switch (stmt->op) {
     case TW_SIGNAL:
     case TW_WAIT: select_event(&calls, s->chip, stmt); break;
@@ -175,6 +178,11 @@ static tw_stmt *select_stmt(tw_ir *ir, tw_stmt *stmt, void *data) {
             tw_select_vector(&calls, stmt);
         else if (stmt->engine == TW_CUBE_M || stmt->engine == TW_CUBE_MTE1)
             tw_select_cube(&calls, stmt);
+        else if (stmt->engine == TW_CUBE_FIX && stmt->regions[0].buffer && stmt->regions[0].buffer->space == TW_UB)
+            tw_hand_over_sums(&calls, stmt, s->has_two_cores,
+                              tw_index(ir, s->has_units[stmt->regions[1].buffer->id] ? TW_UNIT_FLIPS : 0));
+        else if (stmt->engine == TW_VECTOR_MTE3 && stmt->regions[0].buffer->space == TW_L1)
+            tw_hand_over_operand(&calls, stmt);
         else
             tw_select_transfer(&calls, stmt);
         break;
@@ -195,5 +203,6 @@ void tw_select_ascend_calls(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
     selector s = {compilation->chip, tw_buffer_modes(ir), TW_NEW_ARRAY(ir->context, bool, ir->buffers.count)};
     tw_walk(ir->body, note_flags, &s);
+    s.has_two_cores = tw_find_core(ir);
     tw_expand_all(ir, &ir->body, select_stmt, &s);
 }

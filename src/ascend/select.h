@@ -7,6 +7,7 @@
 
 typedef struct {
     tw_ir *ir;
+    const tw_chip *chip;
     int spare_flag;        /* an id between V and MTE2 that no signal uses; -1 if there is none */
     const bool *has_units; /* by buffer id: its products and its copy use unit flags */
     tw_block out;

@@ -1,5 +1,5 @@
 /* A load from L1 moves a line of fractals, or of squares if it transposes. Strides come from the two layouts. */
-#include "ascend/select.h"
+#include "ascend/select_950.h"
 #include "base/integer.h"
 #include "base/text.h"
 
@@ -66,7 +66,7 @@ static void multiply(tw_calls *calls, const tw_stmt *gemm) {
 void tw_select_cube(tw_calls *calls, const tw_stmt *stmt) {
     tw_move move;
     if (tw_as_move(calls->ir, stmt, &move))
-        load_operand(calls, &move);
+        (calls->chip->architecture == TW_ARCH_3510 ? tw_load_operand_on_950 : load_operand)(calls, &move);
     else if (stmt->op == TW_GEMM)
         multiply(calls, stmt);
     else

@@ -1,6 +1,7 @@
 /* A transfer moves rows. Of the box that a copy names off chip, only the part that exists is moved, which is worked out
  * at run time unless it can be proved; a load first clears its tile if that part is not the whole. */
-#include "ascend/select.h"
+#include "ascend/select_950.h"
+#include "ascend/simd/passes.h"
 #include "ascend/vector.h"
 #include "base/integer.h"
 #include "base/text.h"
@@ -139,7 +140,12 @@ static void clear_ub(mover *m) {
     at.start[lanes] = tw_add(ir, at.start[lanes], tw_use(ir, fill->vars[1]));
     tw_expr *zero = tw_primitive(ir, TW_U32, "asc_duplicate", TW_ARGS(tw_integer(ir, TW_U32, 0)));
     fill->body = tw_store(ir, tile, at.start, tw_bitcast(ir, tile->dtype, zero));
-    tw_select_vector(m->calls, fill);
+    if (m->calls->chip->has_vector_registers) {
+        fill->body->args[0] = tw_constant(ir, tile->dtype, 0);
+        tw_emit(&m->calls->out, tw_as_function(ir, fill));
+    } else {
+        tw_select_vector(m->calls, fill);
+    }
     for (int i = m->rank - 3; i >= 0; i--)
         tw_close_nest(m->calls, scopes[i]);
     hand_over(m, TW_VECTOR_V, TW_VECTOR_MTE2);
@@ -160,7 +166,7 @@ static void move_ub_rows(mover *m, bool loads) {
     tw_expr *count, *pitch;
     tw_nest scope = open_rows(m, MAX_BURSTS, MAX_PITCH_BYTES / bytes, &count, &pitch);
     tw_expr *near_gap = zero, *far_gap = tw_sub(ir, pitch, columns->count);
-    if (tw_bounds(far_gap).max > INT32_MAX / bytes)
+    if (tw_bounds(pitch).max > INT32_MAX / bytes)
         far_gap = tw_cast(ir, TW_I64, far_gap);
     far_gap = tw_simplify(ir, tw_times(ir, far_gap, bytes));
     if (rows->near_axis >= 0) {
@@ -170,7 +176,12 @@ static void move_ub_rows(mover *m, bool loads) {
     }
     tw_expr *near = pointer(m, &m->near, dtype), *far = pointer(m, &m->far, dtype),
             *length = tw_times(ir, columns->count, bytes);
-    if (loads)
+    if (m->calls->chip->architecture == TW_ARCH_3510) {
+        int64_t near_pitch = rows->near_axis < 0 ? 0 : tw_distance(m->near.buffer, rows->near_axis, 1) * bytes;
+        tw_expr *far_bytes = tw_simplify(ir, tw_times(ir, tw_cast(ir, far_gap->dtype, pitch), bytes));
+        tw_move_rows_on_950(m->calls, &(tw_rows){near, far, count, length, tw_index(ir, near_pitch), far_bytes}, loads,
+                            tw_times(ir, left, scale), tw_times(ir, right, scale));
+    } else if (loads)
         TW_CALL(m->calls, "asc_copy_gm2ub_align", near, far, count, length, tw_times(ir, left, scale),
                 tw_times(ir, right, scale), far_gap, near_gap);
     else
@@ -208,8 +219,13 @@ static void load_l1_rows(mover *m) {
     int64_t most = is_nz ? MAX_NZ_ROWS : tw_divisor(rows->skip) % TW_FRACTAL_ROWS ? 1 : TW_FRACTAL_ROWS;
     tw_expr *count, *pitch, *one = tw_index(ir, 1);
     tw_nest scope = open_rows(m, most, MAX_NZ_PITCH, &count, &pitch);
-    TW_CALL(m->calls, "asc_copy_gm2l1_nd2nz", pointer(m, &m->near, tile->dtype), pointer(m, &m->far, tile->dtype), one,
-            count, m->spans[m->rank - 1].count, tw_index(ir, 0), pitch, tw_index(ir, column_stride), one, one);
+    if (m->calls->chip->architecture == TW_ARCH_3510)
+        tw_load_l1_on_950(m->calls, &(tw_rows){pointer(m, &m->near, tile->dtype), pointer(m, &m->far, tile->dtype),
+                                               count, m->spans[m->rank - 1].count, tw_index(ir, column_stride),
+                                               tw_times(ir, pitch, tw_bytes(tile->dtype))});
+    else
+        TW_CALL(m->calls, "asc_copy_gm2l1_nd2nz", pointer(m, &m->near, tile->dtype), pointer(m, &m->far, tile->dtype),
+                one, count, m->spans[m->rank - 1].count, tw_index(ir, 0), pitch, tw_index(ir, column_stride), one, one);
     tw_close_nest(m->calls, scope);
 }
 
@@ -221,14 +237,24 @@ static void store_l0c_rows(mover *m) {
                                               : "QuantMode_t::NoQuant";
     tw_expr *count, *pitch, *unit = tw_index(ir, m->calls->has_units[sums->id] ? TW_UNIT_FLIPS : 0);
     tw_nest scope = open_rows(m, MAX_BURSTS, MAX_PITCH_BYTES, &count, &pitch);
-    TW_CALL(m->calls, "asc_copy_l0c2gm", pointer(m, &m->far, to->dtype), pointer(m, &m->near, sums->dtype),
-            m->spans[m->rank - 1].count, count, pitch, sums->shape[sums->rank - 2], unit, tw_symbol(ir, TW_U64, mode),
-            tw_index(ir, m->rectifies), tw_bool(ir, false), tw_bool(ir, true));
+    if (m->calls->chip->architecture == TW_ARCH_3510)
+        tw_store_sums_on_950(m->calls,
+                             &(tw_rows){pointer(m, &m->near, sums->dtype), pointer(m, &m->far, to->dtype), count,
+                                        m->spans[m->rank - 1].count, sums->shape[sums->rank - 2], pitch},
+                             unit, tw_symbol(ir, TW_U64, mode), m->rectifies);
+    else
+        TW_CALL(m->calls, "asc_copy_l0c2gm", pointer(m, &m->far, to->dtype), pointer(m, &m->near, sums->dtype),
+                m->spans[m->rank - 1].count, count, pitch, sums->shape[sums->rank - 2], unit,
+                tw_symbol(ir, TW_U64, mode), tw_index(ir, m->rectifies), tw_bool(ir, false), tw_bool(ir, true));
     tw_close_nest(m->calls, scope);
 }
 
 void tw_select_transfer(tw_calls *calls, const tw_stmt *copy) {
     tw_ir *ir = calls->ir;
+    if (copy->op == TW_FILL) {
+        clear_l1(&(mover){calls, ir, copy->regions[0]});
+        return;
+    }
     tw_move move;
     tw_as_move(ir, copy, &move);
     bool loads = tw_is_off_chip(move.from.buffer);

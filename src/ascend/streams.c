@@ -18,6 +18,18 @@ tw_stmt *tw_bind_core(tw_ir *ir, tw_var *var) {
     return let;
 }
 
+static bool look_for_core(tw_stmt *stmt, void *found) {
+    if (stmt->op == TW_LET && stmt->args[0]->op == TW_FLOOR_MOD && stmt->args[0]->args[0]->op == TW_PRIMITIVE)
+        *(tw_var **)found = stmt->vars[0];
+    return true;
+}
+
+tw_var *tw_find_core(tw_ir *ir) {
+    tw_var *found = NULL;
+    tw_walk(ir->body, look_for_core, (void *)&found);
+    return found;
+}
+
 /* ---- The Cube's stream ---- */
 
 #define REQUIRE(ir, condition, ...) ((condition) ? (void)0 : tw_fail((ir)->context, (ir)->here, __VA_ARGS__))

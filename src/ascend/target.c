@@ -1,6 +1,7 @@
 #include "ascend/target.h"
 
 #include "ascend/passes.h"
+#include "ascend/simd/passes.h"
 #include "lower/passes.h"
 #include "schedule/passes.h"
 
@@ -27,15 +28,21 @@ const tw_pass *tw_ascend_passes(void) {
         {"cut-products", tw_cut_products},
         {"use-unit-flags", tw_use_unit_flags},
         {"split-vector-work", tw_split_vector_work},
+        {"shorten-routes", tw_shorten_routes},
         {"cut-vector-work", tw_cut_vector_work},
+        {"open-reductions", tw_open_reductions},
         {"expand-folds", tw_expand_folds},
         {"compose-functions", tw_compose_functions},
+        {"claim-vector-work", tw_claim_vector_work},
         {"lower-vector-work", tw_lower_vector_work},
+        {"fuse-vector-loops", tw_fuse_vector_loops},
+        {"form-functions", tw_form_functions},
         {"assign-scalars", tw_assign_ascend_scalars},
         {"pipeline-loops", tw_pipeline_loops},
         {"plan-memory", tw_plan_memory},
         {"insert-sync", tw_insert_sync},
         {"split-streams", tw_split_streams},
+        {"select-registers", tw_select_registers},
         {"select-calls", tw_select_ascend_calls},
         {"widen-floats", tw_widen_floats},
         {"flatten", tw_flatten},

@@ -18,6 +18,7 @@ typedef struct {
     int64_t tile_bytes[TW_SPACE_COUNT]; /* above 0, what a pass that can cut work into smaller tiles must aim for */
     bool persistent;                    /* may loop over the grid where that is optional */
     bool staged_stores;                 /* may spend memory on staging what a direct access would move more slowly */
+    bool keeps_order;                   /* pipelined loops run as they are written, so that no value lives longer */
     bool spills; /* fragments that must pass through memory do so in the workspace, as shared memory is full */
 } tw_plan;
 

@@ -44,6 +44,7 @@ typedef struct {
     int line, stages;
     int64_t interval, lower_bound;
     tw_schedule_proof proof;
+    int64_t built_in_interval; /* before the exact scheduler, if that ran */
 } tw_pipeline_report;
 
 typedef struct {

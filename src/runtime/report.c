@@ -68,6 +68,7 @@ static void put_program(tw_text *json, const tw_program *program) {
         put_integer(json, "line", pipeline->line);
         put_integer(json, "stages", pipeline->stages);
         put_integer(json, "interval", pipeline->interval);
+        put_integer(json, "built_in_interval", pipeline->built_in_interval);
         put_integer(json, "lower_bound", pipeline->lower_bound);
         put_string(json, "proof", proofs[pipeline->proof]);
         tw_append(json, "}");

@@ -85,7 +85,7 @@ static bool has_hidden_effect(tw_stmt *task) {
  * order would lengthen lives in registers, which the problem does not count. */
 static bool keeps_its_place(const pipeliner *p, tw_stmt *task) {
     const tw_chip *chip = p->compilation->chip;
-    return p->has_own_flags || has_hidden_effect(task) ||
+    return p->has_own_flags || p->compilation->plan.keeps_order || has_hidden_effect(task) ||
            (task->engine != TW_CONTROL ? tw_role_of(chip, task->engine)->is_simt && task->op != TW_COPY
                                        : chip->roles[0].is_simt);
 }
@@ -375,6 +375,7 @@ static void pipeline(pipeliner *p, const tw_scope *scope, tw_block *lifted) {
     }
     tw_loop_problem problem = state_problem(p, scope);
     tw_schedule schedule = tw_modulo_schedule(ir->context, &problem);
+    int64_t built_in_interval = schedule.interval;
     if (p->compilation->options.z3_library)
         tw_improve_exactly(ir->context, &problem, p->compilation->options.z3_library, TW_EXACT_BUDGET, &schedule);
     p->stages = schedule.stages;
@@ -384,7 +385,7 @@ static void pipeline(pipeliner *p, const tw_scope *scope, tw_block *lifted) {
         last_stage = (int)tw_larger(last_stage, p->stages[i]);
     TW_PUSH(ir->context, p->compilation->program->pipelines,
             (tw_pipeline_report){p->loop->position.line, last_stage + 1, schedule.interval, schedule.lower_bound,
-                                 schedule.proof});
+                                 schedule.proof, built_in_interval});
 
     tw_block body = {0};
     tw_accesses *accesses = TW_NEW_ARRAY(ir->context, tw_accesses, p->tasks.count);
