@@ -218,12 +218,55 @@ static void find_between(finder *f, int first, tw_accesses first_accesses, int s
         }
 }
 
+/* ---- The clamps that keep a stage's index in range while its guard is false ---- */
+
+static bool implies_order(tw_ir *ir, tw_expr *guard, tw_expr *low, tw_expr *high) {
+    if (guard->op == TW_AND)
+        return implies_order(ir, guard->args[0], low, high) || implies_order(ir, guard->args[1], low, high);
+    if ((guard->op != TW_LT && guard->op != TW_LE) || guard->reads_memory || !tw_is_signed(guard->args[0]->dtype))
+        return false;
+    tw_affine slack = tw_affine_of(ir, tw_sub(ir, tw_sub(ir, high, low), tw_sub(ir, guard->args[1], guard->args[0])));
+    return !slack.terms.count && slack.constant + (guard->op == TW_LT) >= 0;
+}
+
+static bool is_clamp(const tw_expr *expr) {
+    return expr->op == TW_MIN || expr->op == TW_MAX || (expr->op == TW_ADD && is_clamp(expr->args[0]));
+}
+
+static tw_expr *without_clamp(tw_ir *ir, tw_expr *expr, void *guard) {
+    if (expr->op == TW_VAR && expr->var->definition && is_clamp(expr->var->definition)) {
+        tw_expr *bare = tw_rewrite(ir, expr->var->definition, without_clamp, guard);
+        return tw_same(bare, expr->var->definition) ? expr : bare;
+    }
+    for (int side = 0; side < 2 && (expr->op == TW_MIN || expr->op == TW_MAX) && tw_is_signed(expr->dtype); side++)
+        if (implies_order(ir, guard, expr->args[side], expr->args[!side]))
+            return expr->args[expr->op == TW_MIN ? side : !side];
+    return expr;
+}
+
+static tw_accesses accesses_when_run(tw_ir *ir, const tw_scope *scope, tw_stmt *node) {
+    tw_accesses accesses = tw_accesses_of(ir, node);
+    tw_expr *guard = node->guard;
+    for (; scope->owner; scope = scope->outer)
+        if (scope->owner->guard)
+            guard = guard ? tw_and(ir, guard, scope->owner->guard) : scope->owner->guard;
+    for (int i = 0; guard && i < accesses.count; i++) {
+        tw_region *region = &accesses.items[i].region;
+        if (region->buffer->space == TW_GLOBAL || region->buffer->space == TW_FRAGMENT || tw_is_whole(region))
+            continue;
+        *region = tw_clone_region(ir, region);
+        for (int axis = 0; axis < region->buffer->rank; axis++)
+            region->start[axis] = tw_rewrite(ir, region->start[axis], without_clamp, guard);
+    }
+    return accesses;
+}
+
 tw_dependences tw_find_dependences(tw_ir *ir, const tw_scope *scope, tw_stmt *const *nodes, int count) {
     finder f = {ir, scope};
     tw_accesses *accesses = TW_NEW_ARRAY(ir->context, tw_accesses, count);
     for (int second = 0; second < count; second++) {
         tw_stmt *node = nodes[second];
-        accesses[second] = tw_accesses_of(ir, node);
+        accesses[second] = accesses_when_run(ir, scope, node);
         for (int first = 0; first < second; first++)
             find_between(&f, first, accesses[first], second, accesses[second]);
         if (scope->repeats && tw_is_task(node))

@@ -9,17 +9,10 @@ typedef struct {
     bool *is_bypassed; /* by buffer id */
 } forwarder;
 
-static bool is_same_box(const tw_region *a, const tw_region *b) {
-    for (int axis = 0; a->buffer == b->buffer && axis < a->buffer->rank; axis++)
-        if (!tw_same(a->start[axis], b->start[axis]) || a->extent[axis] != b->extent[axis])
-            return false;
-    return a->buffer == b->buffer && !a->valid && !b->valid;
-}
-
 static bool read_source(tw_stmt *stmt, void *data) {
     forwarder *f = data;
     for (int side = 1; side < 3 && stmt->op == TW_GEMM; side++) {
-        if (!is_same_box(&stmt->regions[side], &f->move.to))
+        if (!tw_is_same_box(&stmt->regions[side], &f->move.to))
             continue;
         stmt->regions[side] = tw_clone_region(f->ir, &f->move.from);
         *(side == 1 ? &stmt->gemm.transpose_a : &stmt->gemm.transpose_b) ^= f->move.transposes;

@@ -36,7 +36,21 @@ static bool is_counted(const tw_stmt *loop) {
            !loop->loop.independent;
 }
 
-static bool can_fuse(tw_ir *ir, tw_stmt *loop) {
+/* Whether a loop only looks rows of tensors up. It will still do so one at a time, but can then be shared out. */
+static bool gathers(const tw_stmt *loop) {
+    bool looks_up = false;
+    TW_EACH_STMT (stmt, loop->body) {
+        const tw_region *to = &stmt->regions[0], *from = &stmt->regions[1];
+        if (stmt->op == TW_LET)
+            looks_up |= stmt->args[0]->reads_memory;
+        else if (stmt->op != TW_COPY || from->buffer->space != TW_GLOBAL || from->valid || to->buffer->hand_ordered ||
+                 to->buffer->dtype != from->buffer->dtype)
+            return false;
+    }
+    return looks_up;
+}
+
+static bool can_fuse(tw_ir *ir, tw_stmt *loop, const tw_mode *modes) {
     if (!is_counted(loop))
         return false;
     TW_EACH_STMT (stmt, loop->body) {
@@ -49,6 +63,8 @@ static bool can_fuse(tw_ir *ir, tw_stmt *loop) {
     TW_EACH (access, accesses) {
         const tw_buffer *buffer = access->region.buffer;
         bool is_named = access->stmt->op == TW_LET;
+        if (buffer->space == TW_GLOBAL && !(modes[buffer->id] & TW_WRITES) && gathers(loop))
+            continue;
         if (buffer->space != TW_UB || access->engine != TW_CONTROL || (is_named && is_written(accesses, buffer)) ||
             (access->mode & TW_WRITES && !stays_in_its_row(ir, loop, accesses, &access->region)))
             return false;
@@ -142,11 +158,40 @@ static void unflatten(tw_ir *ir, tw_stmt *loop) {
     loop->var_count = loop->arg_count = last + 2;
 }
 
-static tw_stmt *fuse(tw_ir *ir, tw_stmt *loop, void *unused) {
-    (void)unused;
+typedef struct {
+    const tw_mode *modes;
+    const int *uses;
+} fuser;
+
+/* A row that passes through a tile of its own goes straight to its place.
+ *
+ *     copy t, X[r, :]; copy y[i, :], t    =>    copy y[i, :], X[r, :] */
+static void skip_relays(tw_ir *ir, const fuser *f, tw_stmt **link) {
+    while (*link) {
+        tw_stmt *load = *link, *relay = NULL;
+        const tw_buffer *tile = load->regions[0].buffer, *tensor = load->regions[1].buffer;
+        if (load->op == TW_COPY && load->engine == TW_CONTROL && tensor->space == TW_GLOBAL &&
+            !(f->modes[tensor->id] & TW_WRITES) && tile->dtype == tensor->dtype && !tile->hand_ordered &&
+            f->uses[tile->id] == 2 && tw_is_whole(&load->regions[0]))
+            for (relay = load->next; relay && !tw_mode_of(ir, relay, tile);)
+                relay = relay->next;
+        if (relay && relay->op == TW_COPY && relay->regions[1].buffer == tile && tw_is_whole(&relay->regions[1]) &&
+            relay->regions[0].buffer->space == TW_UB && relay->regions[0].buffer->dtype == tile->dtype) {
+            relay->regions[1] = load->regions[1];
+            *link = load->next;
+        } else {
+            link = &load->next;
+        }
+    }
+}
+
+static tw_stmt *fuse(tw_ir *ir, tw_stmt *loop, void *data) {
+    const fuser *f = data;
+    if (loop->op == TW_FOR)
+        skip_relays(ir, f, &loop->body);
     if (loop->op == TW_PARALLEL && loop->engine == TW_CONTROL)
         unflatten(ir, loop);
-    if (!can_fuse(ir, loop))
+    if (!can_fuse(ir, loop, f->modes))
         return join_copies(ir, loop);
     tw_block block = {0};
     for (tw_stmt *stmt = loop->body, *next; stmt; stmt = next) {
@@ -160,4 +205,7 @@ static tw_stmt *fuse(tw_ir *ir, tw_stmt *loop, void *unused) {
     return block.first;
 }
 
-void tw_fuse_rows(tw_compilation *compilation) { tw_expand(compilation->ir, &compilation->ir->body, fuse, NULL); }
+void tw_fuse_rows(tw_compilation *compilation) {
+    tw_ir *ir = compilation->ir;
+    tw_expand(ir, &ir->body, fuse, &(fuser){tw_buffer_modes(ir), tw_count_accesses(ir, ir->body)});
+}

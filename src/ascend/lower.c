@@ -342,6 +342,10 @@ static tw_stmt *lower_loop(lowerer *l, tw_stmt *loop, const tw_staging *outer) {
     for (int i = 0; outer && i < outer->outputs.count; i++)
         TW_PUSH(ir->context, staging.outputs, outer->outputs.items[i]);
     tw_stage(ir, loop, &staging);
+    if (!loop->body) {
+        tw_emit(&out, staging.before.first);
+        return out.first;
+    }
     if (!has_registers)
         choose_lanes(ir, loop);
     tw_emit(&out, staging.before.first);

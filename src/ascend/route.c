@@ -10,16 +10,26 @@
 
 enum { MOST_LOCAL_ELEMENTS = 256 };
 
+/* An operand's copy to its workspace, and where it arrives. */
+typedef struct {
+    const tw_stmt *copy;
+    tw_region arrived;
+} delivery;
+
+typedef TW_LIST(delivery) deliveries;
+
 typedef struct {
     tw_ir *ir;
     tw_compilation *compilation;
     tw_taint bound; /* the scalars that only the Vector cores know */
+    deliveries *delivered;
 } router;
 
 /* The statements around the one in hand, from the inside out. */
 typedef struct nest {
     tw_stmt **link;
     struct nest *outer;
+    tw_stmt **block;
 } nest;
 
 static bool suits_l1(const router *r, const tw_access *access) {
@@ -127,22 +137,40 @@ static bool is_fixed(const tw_region *region) {
     return !region->valid && region->buffer->space != TW_GLOBAL;
 }
 
-/* Sends an operand to L1 ahead of every loop that does not change it. */
+/* Sends an operand on its way to L1 just after its last write, ahead of every loop that does not change it. If it has
+ * been sent since then, that serves again. */
 static void route_operand(const router *r, nest *place, tw_region *operand, tw_dtype dtype) {
     tw_ir *ir = r->ir;
     while (is_fixed(operand) && place->outer && !(tw_mode_of(ir, *place->outer->link, operand->buffer) & TW_WRITES))
         place = place->outer;
+    tw_stmt **final = place->link;
+    const delivery *earlier = NULL;
+    for (tw_stmt **link = place->block; is_fixed(operand) && link != place->link; link = &(*link)->next) {
+        if (tw_mode_of(ir, *link, operand->buffer) & TW_WRITES) {
+            final = &(*link)->next;
+            earlier = NULL;
+        }
+        TW_EACH (each, *r->delivered)
+            if (each->copy == *link && each->arrived.buffer->dtype == dtype &&
+                tw_is_same_box(&each->copy->regions[1], operand))
+                earlier = each;
+    }
+    if (earlier) {
+        *operand = tw_clone_region(ir, &earlier->arrived);
+        return;
+    }
     tw_region between = declare_matrix(ir, operand, TW_WORKSPACE, dtype, true);
     tw_region arrived = declare_matrix(ir, operand, TW_L1, dtype, true);
-    place->link = tw_insert(place->link, tw_alloc(ir, between.buffer));
-    place->link = tw_insert(place->link, tw_copy(ir, between, *operand));
+    tw_stmt *copy = tw_copy(ir, between, *operand);
+    TW_PUSH(ir->context, *r->delivered, (delivery){copy, tw_clone_region(ir, &arrived)});
     place->link = tw_insert(place->link, tw_cube_copy(ir, r->compilation->chip, arrived, between));
+    tw_insert(tw_insert(final, tw_alloc(ir, between.buffer)), copy);
     *operand = arrived;
 }
 
 static void route_block(const router *r, tw_stmt **block, nest *outer) {
     tw_ir *ir = r->ir;
-    for (nest place = {block, outer}; *place.link; place.link = &(*place.link)->next) {
+    for (nest place = {block, outer, block}; *place.link; place.link = &(*place.link)->next) {
         tw_stmt *stmt = *place.link;
         ir->here = stmt->position;
         if (stmt->engine != TW_CONTROL || stmt->op == TW_PARALLEL)
@@ -232,7 +260,7 @@ static tw_stmt *settle_allocation(tw_ir *ir, tw_stmt *stmt, void *compilation) {
 void tw_route_cube_data(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
     find_locals(ir);
-    router r = {ir, compilation, tw_find_stream_bound(ir)};
+    router r = {ir, compilation, tw_find_stream_bound(ir), &(deliveries){0}};
     if (tw_contains(ir->body, TW_STREAM)) {
         tw_route_cube_stream(compilation);
     } else {

@@ -7,6 +7,8 @@
 #include "base/text.h"
 #include "lower/passes.h"
 
+#include <string.h>
+
 enum { MOST_SPREAD = 4, MOST_HULL_BYTES = 32768 };
 
 static bool binds(const tw_stmt *stmt, const tw_var *var) {
@@ -167,30 +169,41 @@ static void narrow(const stager *s, reach *r, tw_expr *condition) {
     r->is_exact &= limit != NULL;
 }
 
+/* The box that an element walks, and the axes of the loop that its long axes follow. Returns how many; 0 if none. */
+static int find_box(const stager *s, const tw_region *element, tw_region *box, int *followed) {
+    *box = tw_box(s->ir, element->buffer, element->start, (int64_t[TW_MAX_RANK]){1, 1, 1, 1, 1, 1, 1, 1});
+    int rank = 0, last = -1;
+    unsigned used = 0;
+    for (int axis = 0; axis < element->buffer->rank; axis++) {
+        int own = followed_axis(s, element->start[axis], &box->start[axis]);
+        if (own == -1)
+            continue;
+        if (own < 0 || used >> own & 1)
+            return 0;
+        used |= 1u << own;
+        last = axis;
+        followed[rank++] = own;
+        box->extent[axis] = s->loop->args[own]->integer;
+        if (s->reach.limits[own])
+            tw_limit_region(s->ir, box, axis, s->reach.limits[own]);
+    }
+    return rank && (!tw_is_off_chip(box->buffer) || tw_is_contiguous(s->ir, box, last)) ? rank : 0;
+}
+
 /* Stages the box that an element walks, if it walks one, and returns the element of the tile that stands for it. */
 static tw_expr *stage_box(stager *s, const tw_region *element, const tw_stmt *effect) {
     tw_ir *ir = s->ir;
     tw_buffer *buffer = element->buffer;
-    tw_region box = tw_box(ir, buffer, element->start, (int64_t[TW_MAX_RANK]){1, 1, 1, 1, 1, 1, 1, 1});
+    tw_region box;
     int64_t shape[TW_MAX_RANK];
     tw_expr *indices[TW_MAX_RANK];
-    int rank = 0, last = -1;
-    unsigned used = 0;
-    for (int axis = 0; axis < buffer->rank; axis++) {
-        int followed = followed_axis(s, element->start[axis], &box.start[axis]);
-        if (followed == -1)
-            continue;
-        if (followed < 0 || used >> followed & 1)
-            return NULL;
-        used |= 1u << followed;
-        last = axis;
-        box.extent[axis] = shape[rank] = s->loop->args[followed]->integer;
-        indices[rank++] = tw_use(ir, s->loop->vars[followed]);
-        if (s->reach.limits[followed])
-            tw_limit_region(ir, &box, axis, s->reach.limits[followed]);
-    }
-    if (!rank || !tw_is_contiguous(ir, &box, last) || (effect && rank < s->loop->var_count))
+    int followed[TW_MAX_RANK], rank = find_box(s, element, &box, followed);
+    if (!rank || (effect && rank < s->loop->var_count))
         return NULL;
+    for (int i = 0; i < rank; i++) {
+        shape[i] = s->loop->args[followed[i]]->integer;
+        indices[i] = tw_use(ir, s->loop->vars[followed[i]]);
+    }
     const char *name = tw_format(ir->context, "%s_tile", buffer->name);
     tw_buffer *tile = tw_emit_tile(ir, &s->staging->before, name, buffer->dtype, rank, shape);
     if (effect) {
@@ -200,6 +213,23 @@ static tw_expr *stage_box(stager *s, const tw_region *element, const tw_stmt *ef
         tw_emit(&s->staging->before, tw_transfer(ir, tw_whole(ir, tile), box, NULL));
     }
     return tw_load(ir, tile, indices);
+}
+
+/* Makes a loop that only moves a box between UB and a tensor that transfer, and leaves it empty. */
+static bool stage_whole(stager *s) {
+    const tw_stmt *store = s->loop->body;
+    if (store->next || store->op != TW_STORE || store->args[0]->op != TW_LOAD)
+        return false;
+    tw_region to, from, source = {.buffer = store->args[0]->buffer, .start = store->args[0]->args};
+    int to_axes[TW_MAX_RANK], from_axes[TW_MAX_RANK], rank = s->loop->var_count;
+    if (find_box(s, &store->regions[0], &to, to_axes) != rank || find_box(s, &source, &from, from_axes) != rank ||
+        memcmp(to_axes, from_axes, (size_t)rank * sizeof(int)) != 0 || !tw_is_transfer(s->ir, &to, &from) ||
+        to.buffer->hand_ordered || from.buffer->hand_ordered)
+        return false;
+    s->ir->here = store->position;
+    tw_emit(&s->staging->before, tw_transfer(s->ir, to, from, NULL));
+    s->loop->body = NULL;
+    return true;
 }
 
 /* Splits an index into the least value that it takes in the loop and the rest. Returns how many values it may take. */
@@ -308,5 +338,6 @@ static void stage_block(stager *s, tw_stmt *block) {
 
 void tw_stage(tw_ir *ir, tw_stmt *loop, tw_staging *staging) {
     stager s = {ir, loop, staging, tw_block_accesses(ir, loop->body), .reach.is_exact = true};
-    stage_block(&s, loop->body);
+    if (!stage_whole(&s))
+        stage_block(&s, loop->body);
 }

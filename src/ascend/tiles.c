@@ -80,6 +80,13 @@ bool tw_has_aligned_rows(tw_ir *ir, const tw_region *region) {
            tw_divisor(region->start[lanes]) % tw_per_block(region->buffer->dtype) == 0;
 }
 
+bool tw_is_same_box(const tw_region *a, const tw_region *b) {
+    for (int axis = 0; a->buffer == b->buffer && axis < a->buffer->rank; axis++)
+        if (!tw_same(a->start[axis], b->start[axis]) || a->extent[axis] != b->extent[axis])
+            return false;
+    return a->buffer == b->buffer && !a->valid && !b->valid;
+}
+
 void tw_limit_region(tw_ir *ir, tw_region *region, int axis, tw_expr *limit) {
     if (!region->valid)
         region->valid = TW_NEW_ARRAY(ir->context, tw_expr *, region->buffer->rank);

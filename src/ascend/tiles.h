@@ -39,6 +39,7 @@ bool tw_enters_on_a_block(tw_ir *ir, const tw_region *region, int axis);
 /* Whether the rows of a region in UB run along its buffer's lanes and start on blocks. */
 bool tw_has_aligned_rows(tw_ir *ir, const tw_region *region);
 
+bool tw_is_same_box(const tw_region *a, const tw_region *b);
 /* Lowers the region's valid extent on one axis to `limit`. */
 void tw_limit_region(tw_ir *ir, tw_region *region, int axis, tw_expr *limit);
 /* Narrows one axis to `extent` elements, from `offset` on. */

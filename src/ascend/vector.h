@@ -26,7 +26,8 @@ typedef struct {
     TW_LIST(tw_buffer *) outputs; /* tiles whose elements go nowhere unless the loop stores them */
 } tw_staging;
 
-/* Makes a loop use tiles in UB for those accesses to global memory that walk a box.
+/* Makes a loop use tiles in UB for those accesses to global memory that walk a box. One that only moves a box is left
+ * empty.
  *
  *     parallel i { Y[b + i] = X[b + i] * 2.0 }    =>    copy x, X[b +: n]; parallel i { y[i] = x[i] * 2.0 }; copy Y[b
  * +: n], y */

@@ -47,7 +47,9 @@ static bool relax(tw_compilation *compilation) {
     if (compilation->can_spill && !plan->spills)
         return plan->spills = true;
     plan->tile_bytes[space] = compilation->smaller_tiles[space];
-    return plan->tile_bytes[space] > 0;
+    if (plan->tile_bytes[space] || plan->keeps_order)
+        return plan->tile_bytes[space] > 0;
+    return plan->keeps_order = true;
 }
 
 tw_program *tw_run_job(tw_context *context, const tw_ir *ir, const tw_job *job) {

@@ -136,3 +136,48 @@ def test_overflow_lists_each_buffer():
     assert "1048576 bytes of L1" in message
     for name in "ab":
         assert f"\n  {name} (line " in message
+
+
+def test_sums_that_fill_l0c_pass_by_unit_flags(run, random):
+    a, b = whole(random, 128 * 32, 128), whole(random, 128, 256)
+    c = run(matmul(128 * 32, 256, 128, (128, 256, 32)), a, b, out_idx=-1)
+    np.testing.assert_array_equal(c, product(a, b))
+    assert "PIPE_FIX" not in run.kernel.get_kernel_source()
+
+
+def test_gathered_rows_are_shared_out_and_sent_once(run, random):
+    """The second product is too wide to overlap with its copy, and so goes in strips."""
+
+    @T.prim_func
+    def kernel(
+        Q: T.Tensor((64, 512), "float16"),
+        Table: T.Tensor((40, 512), "float16"),
+        Rows: T.Tensor((32,), "int32"),
+        Out: T.Tensor((64, 512)),
+    ):
+        with T.Kernel(1):
+            q, keys, row = (
+                T.alloc_shared((64, 512), "float16"),
+                T.alloc_shared((32, 512), "float16"),
+                T.alloc_shared((512,), "float16"),
+            )
+            s, p, o = (
+                T.alloc_fragment((64, 32), "float32"),
+                T.alloc_fragment((64, 32), "float16"),
+                T.alloc_fragment((64, 512), "float32"),
+            )
+            T.copy(Q, q)
+            for i in T.serial(32):
+                T.copy(Table[Rows[i], :], row)
+                T.copy(row, keys[i, :])
+            T.gemm(q, keys, s, transpose_B=True, clear_accum=True)
+            for i, j in T.Parallel(64, 32):
+                p[i, j] = T.min(T.abs(s[i, j]), 4)
+            T.gemm(p, keys, o, clear_accum=True)
+            T.copy(o, Out)
+
+    q, table, rows = whole(random, 64, 512), whole(random, 40, 512), random.integers(0, 40, 32, np.int32)
+    out = run(kernel, q, table, rows, out_idx=-1)
+    np.testing.assert_array_equal(out, product(np.minimum(abs(product(q, table[rows].T)), 4), table[rows]))
+    text = run.kernel.get_ir("plan-memory")
+    assert text.count("alloc keys_workspace") == 1 and "alloc keys: ub f16[16, 512]" in text and "for strip" in text
