@@ -3,7 +3,7 @@
  *
  * If it has no flags, and either uses one kind of core or never tells the cores apart, it is an ordinary sequential
  * kernel, which any target can run: its tiles become shared ones and fragments, and `vid` an axis of the grid. So
- * is a 950 kernel without scopes, whose text is in order (halves.c).
+ * is one whose text is in order and whose cores copy to each other directly (halves.c).
  *
  * Otherwise it is a stream for each kind of core. Each is the whole text less the other's work, and less the loops,
  * branches and scalars that only that work needed. */
@@ -230,7 +230,7 @@ static void need_operands(slice *of, tw_stmt *stmt) {
         if (core_of_space(buffer->space) == tw_other_core(of->core) && !is_shared)
             tw_fail(ir->context, stmt->position,
                     "the %s core needs this line, but `%s` is in the %s core's memory\tPass the data through a tensor, "
-                    "or write the kernel with no scopes or flags (on the A2, with `threads=2`).",
+                    "or write the kernel in order, with no flags between its cores.",
                     tw_core_name(of->core), buffer->name, tw_core_name(tw_other_core(of->core)));
     }
 }
@@ -338,9 +338,10 @@ void tw_divide_among_cores(tw_builder *builder) {
     tw_walk(ir->body, note_inside, &all);
     assign(&all, ir->body, TW_MAIN);
     bool is_mixed = all.working == TW_BOTH_CORES;
-    bool is_direct = !is_a2 && tw_has_direct_copies(ir);
+    bool is_out_of_order = is_a2 && is_mixed && tw_reads_ahead(ir);
+    bool is_direct = !is_out_of_order && tw_has_direct_copies(ir);
     bool is_divided =
-        all.has_flags || (is_mixed && (all.has_scopes || (is_a2 && (all.tells_vectors_apart || tw_reads_ahead(ir)))));
+        all.has_flags || is_out_of_order || (is_mixed && (all.has_scopes || (is_a2 && all.tells_vectors_apart)));
     if (!all.has_meetings && (is_direct ? !all.has_cross_flags : !is_divided)) {
         make_sequential(&all);
         return;

@@ -1,4 +1,4 @@
-/* In the 950 dialect both Vector cores run the Vector work, each on its own UB, and trade halves of tiles with the
+/* Both Vector cores run the Vector work, each on its own UB, and trade halves of tiles with the
  * Cube. This says so sequentially: each run of that work is a loop of two trips, and what outlives it is held twice.
  *
  *     alloc half: [64, 128]                  alloc half: [2, 64, 128]
@@ -198,7 +198,8 @@ void tw_loop_over_vector_cores(tw_ir *ir, tw_var *vid) {
 
 static bool note_crossing(tw_stmt *stmt, void *data) {
     halves *h = data;
-    tw_accesses accesses = stmt->engine && tw_is_work(stmt) ? tw_accesses_of(h->ir, stmt) : (tw_accesses){0};
+    bool crosses = stmt->engine && tw_is_work(stmt) && tw_cores_touched(h->ir, stmt) == TW_BOTH_CORES;
+    tw_accesses accesses = crosses ? tw_accesses_of(h->ir, stmt) : (tw_accesses){0};
     TW_EACH (access, accesses)
         if (access->mode == TW_WRITES && access->region.buffer->space == (stmt->engine == TW_CUBE_S ? TW_UB : TW_L1))
             h->is_found = h->own_buffers[access->region.buffer->id] = true;

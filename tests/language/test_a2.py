@@ -124,6 +124,24 @@ def two_shapes_at_one_address(y, x):
     T.copy(square, y[0:4, 0:16])
 
 
+def reductions_by_block_and_by_repeat(y, x):
+    T.tile.block_reduce_max(y[0, :], x, 2, 20, 1, 2, 16)
+    T.tile.wholereducesum(y[1, :], x, 10, 3, 2, 1, 8)
+    T.tile.wholereducemin(y[2, :], x, 64, 7, 1, 1, 8, "ORDER_ONLY_VALUE")
+    T.tile.sum_experiment(y[3, :], x, [7, 64, 5])
+    T.tile.reduce_sum_experiment(y[4, :], x, 100)
+    T.tile.reduce_sum_mask_experiment(y[5, :], x, 2, 3, 1)
+
+
+def blocks_by_offset_and_by_bit(y, x):
+    offsets, pattern = ub(8, "int32"), ub(8, "uint32")
+    T.tile.arith_progression(offsets, 7 * 32, -32, 8)
+    T.tile.gatherb(y, x, offsets, 1, 1, 8)
+    T.tile.fill(pattern, 5)
+    T.tile.gathermask_experiment(y[1, :], x, pattern, True, 3, [1, 7, 8, 0], 0)
+    T.tile.fill_experiment(y[2:4, :], 9, [3, 0], 2, 1, 8)
+
+
 def placed(*parts):
     y = np.zeros((7, 64))
     for index, values in parts:
@@ -144,6 +162,15 @@ VECTOR_WORK = {
     real_shapes: lambda x: placed((at[:], x), (at[0, :8], 1), (at[0, :5], x[:5, :20].sum(1))),
     any_parallel_body: lambda x: placed((at[:, :24], np.where(COLUMN <= 3 * ROW, abs(x[:, :48:2] - x[::-1, :24]), -1))),
     two_shapes_at_one_address: lambda x: placed((at[:4, :16], x[3].reshape(4, 16))),
+    reductions_by_block_and_by_repeat: lambda x: placed(
+        (at[0, :16], [x[r, 16 * b :][: [8, 8, 4][b]].max() if b < 3 else 0 for r in (0, 2) for b in range(8)]),
+        (at[1, :6:2], x[:3, :10].sum(1)),
+        (at[2:4, :7], [x.min(1), x[:, :5].sum(1)]),
+        (at[4:6, 0], [x.ravel()[:100].sum(), x[0, [0, 1, 8, 9, 16, 17]].sum()]),
+    ),
+    blocks_by_offset_and_by_bit: lambda x: placed(
+        (at[0], x[0].reshape(8, 8)[::-1].ravel()), (at[1, :14], x[:, :3:2].ravel()), (at[2:4, :3], 9)
+    ),
     reductions_of_both_halves: lambda x: placed((at[:], x.max(0).sum())),
 }
 
@@ -230,6 +257,20 @@ def test_sorting(run, random):
     x = random.permutation(32).astype(np.float32)
     pairs = sorted([(value, i) for i, value in enumerate(x[:20])])[-4:] + [(v, i) for i, v in enumerate(x[24:28])]
     assert_array_equal(run(on_tiles(body, x), x)[:16], np.ravel(sorted(pairs, reverse=True)))
+
+
+def test_sorting_by_groups_and_the_lane_of_a_maximum(run, random):
+    def body(y, x):
+        indices = ub(64, "int32")
+        T.tile.createvecindex(indices, 100)
+        T.tile.sort32(y[0:128], x[0:64], indices)
+        T.tile.wholereducemax(y[128:], x, 32, 2, 1, 1, 4)
+
+    x = integers(random, 136)
+    y, groups = run(on_tiles(body, x), x), x[:64].reshape(2, 32)
+    order = np.argsort(-groups, kind="stable")
+    assert_array_equal(y[:132:2], [*np.take_along_axis(groups, order, 1).flat, *groups.max(1)])
+    assert_array_equal(y[1:132:2].view(np.int32), [*(order + [[100], [132]]).flat, *order[:, 0]])
 
 
 def test_a_long_sum_of_halves_leaves_its_source(run, random):

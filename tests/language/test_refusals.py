@@ -123,7 +123,7 @@ A2_STATEMENTS = {
     "T.tile.cast(u, u, 'CAST_NONE', 129)": "more than the elements of `u`",
     "T.tile.cast(u, u, 'CAST_UP', 8)": 'mode cannot be "CAST_UP"',
     "T.tile.compare(u, u, 0, 'EQ')": "`u` cannot be a mask",
-    "T.tile.bilinear_interpolation(u)": "no T.tile.bilinear_interpolation",
+    "T.tile.init_sort_buf(u)": "no T.tile.init_sort_buf",
     "T.copy(u, a)": "does not fit (16, 16) of `a`",
     "T.reinterpretcast(c, u, 'float')": "cannot be seen as (16, 16) of float32",
     "T.copy(c[vid * 8, 0], u)": "is in the Cube core's memory",

@@ -5,6 +5,7 @@ import builtins
 import math
 import operator
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any, NoReturn
 
 from ..capture.function import macro
@@ -16,7 +17,7 @@ from . import arithmetic as scalar
 from . import tiles
 from .control import Parallel, serial
 from .conversions import convert
-from .memory import alloc_ub
+from .memory import alloc_ub, alloc_var
 from .npu import recall
 
 _Call = Callable[..., None]
@@ -198,25 +199,189 @@ def gather_mask(dst: Any, src: Any, src1Pattern: Any) -> None:
     _each(lambda i, _: _flat(table, first + i * step), dst, count=scalar.min(_size(dst), _size(src) // step))
 
 
+# ---- Calls with the chip's own repeats and strides. A repeat is 8 blocks of 32 bytes, and strides count blocks. ----
+
+
+def _lanes(tile: Any) -> int:
+    return 32 // int(tile.dtype.bytes)
+
+
+def _strided(tile: Any, repeat: Any, lane: Any, block_stride: Any, repeat_stride: Any) -> Any:
+    lanes = _lanes(tile)
+    return _flat(tile, (repeat * repeat_stride + lane // lanes * block_stride) * lanes + lane % lanes)
+
+
 @macro
+def _fill_blocks(dst: Any, repeats: Any, block_stride: Any, repeat_stride: Any, value: Callable[..., Any]) -> None:
+    """`value` takes a block's number and a lane in it."""
+    for i, lane in Parallel(8 * repeats, _lanes(dst)):
+        block = i // 8 * repeat_stride + i % 8 * block_stride
+        build("store", _flat(dst, block * _lanes(dst) + lane), value(i, lane))
+
+
+def _gathered(src: Any, offsets: Any, block: Any, lane: Any) -> Any:
+    return _flat(src, scalar.cast(_flat(offsets, block), "int32") // src.dtype.bytes + lane)
+
+
 def brcb_experiment(dst: Any, src: Any, repeat_times: Any, dst_blk_stride: Any, dst_repeat_stride: Any) -> None:
-    """Each repeat spreads 8 elements, one over each block of 32 bytes."""
-    lanes = 32 // dst.dtype.bytes
-    for i, lane in Parallel(8 * repeat_times, lanes):
-        block = i // 8 * dst_repeat_stride + i % 8 * dst_blk_stride
-        build("store", _flat(dst, block * lanes + lane), _flat(src, i))
+    _fill_blocks(dst, repeat_times, dst_blk_stride, dst_repeat_stride, lambda block, _: _flat(src, block))
+
+
+def gatherb(dst: Any, src0: Any, offset: Any, repeat_time: Any, dst_blk_stride: Any, dst_rep_stride: Any) -> None:
+    _fill_blocks(dst, repeat_time, dst_blk_stride, dst_rep_stride, partial(_gathered, _apart_from(dst, src0), offset))
 
 
 @macro
-def _sort(keys: Any, positions: Any) -> None:
-    """A bitonic network: largest first, and of equal keys the earlier."""
+def fill_experiment(
+    dst: Any, value: Any, mask: list[int], repeatTimes: Any, dstBlockStride: Any, dstRepeatStride: Any
+) -> None:
+    """`mask[0]` counts the lanes."""
+    for repeat, lane in Parallel(repeatTimes, mask[0]):
+        build("store", _strided(dst, repeat, lane, dstBlockStride, dstRepeatStride), value)
+
+
+@macro
+def bilinear_interpolation(
+    dst: Any,
+    src0: Any,
+    src0_offset: Any,
+    src1: Any,
+    mask: Any,
+    h_repeat: int,
+    repeat_mode: bool,
+    dst_blk_stride: Any,
+    v_r_offset: Any,
+    v_repeat: Any,
+) -> None:
+    """Sums `h_repeat` gathered repeats, with a weight for each block or, without `repeat_mode`, for each repeat."""
+
+    def term(repeat: Any, lane: Any) -> Any:
+        block = 8 * repeat + lane // _lanes(dst)
+        return _gathered(src0, src0_offset, block, lane % _lanes(dst)) * _flat(src1, block if repeat_mode else repeat)
+
+    for row, lane in Parallel(v_repeat, mask):
+        total = reduce(operator.add, [term(row * h_repeat + h, lane) for h in builtins.range(h_repeat)])
+        build("store", _strided(dst, row, lane, dst_blk_stride, v_r_offset // _lanes(dst)), total)
+
+
+_FOLDS = {"sum": (tiles.reduce_sum, 0), "max": (tiles.reduce_max, -math.inf), "min": (tiles.reduce_min, math.inf)}
+
+
+@macro
+def _folded(kind: str, rows: int, columns: int, dtype: Any, element: Callable[..., Any]) -> Any:
+    table, results = alloc_ub((rows, columns), dtype), alloc_ub(rows, dtype)
+    for row, column in Parallel(rows, columns):
+        table[row, column] = element(row, column)
+    _FOLDS[kind][0](table, results)
+    return results
+
+
+@macro
+def _block_reduce(
+    kind: str, dst: Any, src: Any, repeat: int, mask: int, dstPepStride: Any, srcBlkStride: Any, srcRepStride: Any
+) -> None:
+    lanes, blocks = _lanes(src), -(-mask // _lanes(src))
+
+    def element(i: Any, lane: Any) -> Any:
+        lane += i % blocks * lanes
+        value = _strided(src, i // blocks, lane, srcBlkStride, srcRepStride)
+        return scalar.if_then_else(lane < mask, value, _FOLDS[kind][1]) if mask % lanes else value
+
+    results = _folded(kind, repeat * blocks, lanes, src.dtype, element)
+    for i in Parallel(repeat * blocks):
+        build("store", _flat(dst, i // blocks * 8 * dstPepStride + i % blocks), results[i])
+
+
+_ORDERS = {"ORDER_VALUE_INDEX": ("value", "index"), "ORDER_INDEX_VALUE": ("index", "value")}
+_ORDERS |= {"ORDER_ONLY_VALUE": ("value",)}
+
+
+@macro
+def _whole_reduce(
+    kind: str,
+    dst: Any,
+    src: Any,
+    mask: int,
+    repeattimes: int,
+    dstrepstride: Any,
+    srcblkstride: Any,
+    srcrepstride: Any,
+    ReduceOrder: str = "ORDER_VALUE_INDEX",
+) -> None:
+    """An index is the first lane that has the value, and is stored as its bits."""
+    parts = ("value",) if kind == "sum" else choose(_ORDERS, ReduceOrder, "a reduction's order")
+    element = partial(_strided, src, block_stride=srcblkstride, repeat_stride=srcrepstride)
+    values = _folded(kind, repeattimes, mask, src.dtype, element)
+
+    def candidate(repeat: Any, lane: Any) -> Any:
+        return scalar.if_then_else(element(repeat, lane) == values[repeat], lane, mask)
+
+    lanes = _folded("min", repeattimes, mask, "float32", candidate) if "index" in parts else []
+    for i in Parallel(repeattimes):
+        build("store", _flat(dst, i * len(parts) * dstrepstride + parts.index("value")), values[i])
+        if "index" in parts:
+            bits = scalar.reinterpret(scalar.cast(lanes[i], f"int{dst.dtype.bits}"), dst.dtype)
+            build("store", _flat(dst, i * 2 * dstrepstride + parts.index("index")), bits)
+
+
+block_reduce_sum, block_reduce_max, block_reduce_min = (partial(_block_reduce, kind) for kind in _FOLDS)
+wholereducesum, wholereducemax, wholereducemin = (partial(_whole_reduce, kind) for kind in _FOLDS)
+
+
+def sum_experiment(dst: Any, src: Any, sumParams: list[Any]) -> None:
+    """The parameters are the rows, their pitch and their length."""
+    rows, pitch, length = sumParams
+    pitch = _size(src) if rows == 1 else pitch
+
+    def element(row: Any, column: Any) -> Any:
+        return scalar.if_then_else(column < length, _flat(src, row * pitch + column), 0)
+
+    _map(lambda x: x, dst, _folded("sum", rows, pitch, src.dtype, element), count=rows)
+
+
+def reduce_sum_experiment(dst: Any, src: Any, count: Any) -> None:
+    sum_experiment(dst, src, [1, count, count])
+
+
+@macro
+def reduce_sum_mask_experiment(dst: Any, src: Any, mask: Any, repeatTime: Any, srcRepStride: Any) -> None:
+    total = alloc_var(dst.dtype, 0)
+    for repeat in serial(repeatTime):
+        for lane in serial(mask):
+            total += _strided(src, repeat, lane, 1, srcRepStride)
+    build("store", _flat(dst, 0), total)
+
+
+@macro
+def gathermask_experiment(
+    dst: Any, src0: Any, src1Pattern: Any, reduceMode: bool, mask: Any, GatherMaskParams: list[Any], rsvdCnt: Any
+) -> None:
+    """Packs together the elements whose bits are set: `mask` lanes of each repeat or, without `reduceMode`, all."""
+    bits, kept = src1Pattern.dtype.bits, alloc_var("int32", 0)
+    for repeat in serial(GatherMaskParams[1]):
+        for lane in serial(mask if reduceMode else 8 * _lanes(src0)):
+            if _strided(src1Pattern, repeat, lane // bits, 1, GatherMaskParams[3]) >> lane % bits & 1 != 0:
+                build("store", _flat(dst, kept), _strided(src0, repeat, lane, GatherMaskParams[0], GatherMaskParams[2]))
+                kept += 1
+
+
+def datacachecleanandinvalid_experiment(dst: Any, CacheLine: str, DcciDst: str) -> None:
+    """The compiler already keeps scalar accesses of tensors coherent."""
+
+
+# ---- Sorting ----
+
+
+@macro
+def _sort(keys: Any, positions: Any, group: int) -> None:
+    """A bitonic network over each group: largest first, and of equal keys the earlier."""
     size = keys.shape[0]
     other_keys, other_positions = alloc_ub(size, "float32"), alloc_ub(size, "float32")
     for i in Parallel(size):
         positions[i] = i
-    for merge in serial((size - 1).bit_length()):
+    for merge in serial((group - 1).bit_length()):
         for step in serial(merge + 1):
-            apart, run = 1 << merge - step, 2 << merge
+            apart, run = 1 << merge - step, 2 << merge & group - 1
             for i in Parallel(size):
                 other_keys[i] = keys[i ^ apart]
                 other_positions[i] = positions[i ^ apart]
@@ -233,7 +398,7 @@ def _take_largest(dst: Any, given: Any, count: Any, valid: Any, payload: Callabl
     keys, positions = alloc_ub(size, "float32"), alloc_ub(size, "float32")
     tiles.fill(keys, -math.inf)
     _each(lambda i, _: scalar.max(scalar.cast(_flat(given, i), "float32"), -math.inf), keys, count=valid)
-    _sort(keys, positions)
+    _sort(keys, positions, size)
 
     def pair(i: Any, _: Any) -> Any:
         key, carried = keys[i // 2], payload(scalar.cast(positions[i // 2], "int32"))
@@ -250,6 +415,22 @@ def sort(dst: Any, src: Any, actual_num: Any) -> None:
     topk(dst, src, actual_num, actual_num)
 
 
+def sort32(dst: Any, src0: Any, src1: Any) -> None:
+    """Each result is 8 bytes: the key, padded to 4, and its 32 bits of `src1`."""
+    keys, positions = alloc_ub(_size(src0), "float32"), alloc_ub(_size(src0), "float32")
+    _map(lambda x: x, keys, src0)
+    _sort(keys, positions, 32)
+    width, bits = 8 // dst.dtype.bytes, dst.dtype.bits
+
+    def part(i: Any, _: Any) -> Any:
+        index = _flat(src1, scalar.cast(positions[i // width], "int32")) >> i % (width // 2) * bits
+        carried = scalar.reinterpret(scalar.cast(index, f"uint{bits}"), dst.dtype)
+        key = scalar.if_then_else(i % width == 0, scalar.cast(keys[i // width], dst.dtype), 0)
+        return scalar.if_then_else(i % width < width // 2, key, carried)
+
+    _each(part, dst, count=width * _size(src0))
+
+
 def merge_sort(dst: Any, *lists: Any) -> None:
     counts = [_size(pairs) // 2 for pairs in lists if pairs is not None]
     keys, payloads = alloc_ub(sum(counts), "float32"), alloc_ub(sum(counts), dst.dtype)
@@ -262,5 +443,5 @@ def merge_sort(dst: Any, *lists: Any) -> None:
 
 def __getattr__(name: str) -> NoReturn:
     raise UnknownNameError(
-        f"Tilewright's language has no T.tile.{name}", "docs/language.md lists those that there are."
+        f"Tilewright's language has no T.tile.{name}", "docs/language-ascend.md lists those that there are."
     )
