@@ -229,7 +229,7 @@ tw_schedule tw_modulo_schedule(tw_context *context, const tw_loop_problem *given
     start_keys(&s, best.keys);
     decode(&s, best.keys);
     best.interval = tw_interval_of(s.timer, s.stages, s.order, TW_INFINITE);
-    if (count <= MOST_TASKS) {
+    if (count > 1 && count <= MOST_TASKS) {
         search(&s, context, &best, &now, &trial);
         tidy(&s, &best, &trial);
         decode(&s, best.keys);

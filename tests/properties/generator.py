@@ -259,7 +259,7 @@ class Generator(Operands):
 
 
 def random_program(seed, target):
-    generator = Generator(seed, target == "a2")
+    generator = Generator(seed, target in ("a2", "950"))
     for _ in range(generator.random.randint(2, 5)):
         while not generator.try_step():
             pass

@@ -134,7 +134,24 @@ static tw_stmt *code_function(tw_ir *ir, tw_stmt *function) {
     return call;
 }
 
-tw_stmt *tw_as_function(tw_ir *ir, tw_stmt *loop) { return code_function(ir, new_function(ir, loop)); }
+tw_stmt *tw_as_function(tw_ir *ir, tw_stmt *clear) {
+    tw_region *element = &clear->body->regions[0];
+    if (tw_bytes(element->buffer->dtype) > TW_WIDEST_SLOT) {
+        int lanes = tw_lane_axis(element->buffer), last = clear->var_count - 1;
+        tw_buffer *words = tw_new_buffer(ir, element->buffer->name, TW_UB, TW_U32, 0, NULL);
+        int id = words->id;
+        *words = *element->buffer;
+        words->id = id;
+        words->dtype = TW_U32;
+        words->shape[lanes] = tw_times(ir, words->shape[lanes], 2);
+        tw_lay_out_rows(ir, words);
+        element->buffer = words;
+        element->start[lanes] = tw_sub(ir, tw_times(ir, element->start[lanes], 2), tw_use(ir, clear->vars[last]));
+        clear->args[last] = tw_times(ir, clear->args[last], 2);
+        clear->body->args[0] = tw_integer(ir, TW_U32, 0);
+    }
+    return code_function(ir, new_function(ir, clear));
+}
 
 static tw_stmt *select_function(tw_ir *ir, tw_stmt *stmt, void *unused) {
     (void)unused;

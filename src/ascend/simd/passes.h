@@ -40,7 +40,7 @@ void tw_form_functions(tw_compilation *compilation);
 /* After scheduling: turns the body of each function into calls on registers, with the barriers that UB needs. A
  * register is a local array of 256 bytes, or of 256 bools. */
 void tw_select_registers(tw_compilation *compilation);
-/* The same for one parallel loop: returns the function, after the scalars that it takes. */
-tw_stmt *tw_as_function(tw_ir *ir, tw_stmt *loop);
+/* The same for a loop that clears rows of a tile: returns the function, after the scalars that it takes. */
+tw_stmt *tw_as_function(tw_ir *ir, tw_stmt *clear);
 
 #endif
