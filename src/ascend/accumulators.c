@@ -2,8 +2,9 @@
  * statements in which nothing but products and clears touch it. If the run does not depend on what the accumulator
  * held, its result is copied over; otherwise it starts from zero and the Vector cores add it. */
 #include "analysis/access.h"
+#include "analysis/taint.h"
+#include "ascend/cube_moves.h"
 #include "ascend/passes.h"
-#include "ascend/tiles.h"
 #include "base/integer.h"
 #include "base/text.h"
 
@@ -15,6 +16,7 @@ enum {
 typedef struct {
     tw_ir *ir;
     tw_stmt *kernel; /* the loop over the grid */
+    tw_taint bound;
 } placer;
 
 /* How some statements use one accumulator. */
@@ -91,7 +93,16 @@ static tw_stmt *add_sums(tw_ir *ir, const tw_region *to, const tw_region *sums) 
     return copy;
 }
 
-/* A tile that only passes the sums on to one later copy is left out, unless it rounds them. */
+/* Whether only a Vector core can work out where a region lies. */
+static bool is_bound(const placer *p, const tw_region *region) {
+    for (int axis = 0; axis < region->buffer->rank; axis++)
+        if (tw_is_tainted(&p->bound, region->start[axis]))
+            return true;
+    return false;
+}
+
+/* A tile that only passes the sums on to one later copy is left out, unless it rounds them. The way out of L0C can also
+ * rectify them, or add them to a tensor. */
 static void forward(const placer *p, tw_stmt **link) {
     tw_stmt *copy = *link;
     const tw_buffer *tile = copy->regions[0].buffer;
@@ -100,6 +111,15 @@ static void forward(const placer *p, tw_stmt **link) {
         return;
     for (tw_stmt **later = &copy->next; *later; later = &(*later)->next) {
         tw_stmt *reader = *later;
+        tw_move out;
+        if (reader->op == TW_PARALLEL && tw_as_move(p->ir, reader, &out) && out.from.buffer == tile &&
+            !out.transposes && tile->rank == 2 && tile->dtype == copy->regions[1].buffer->dtype &&
+            tw_is_whole(&out.from) && tw_can_store_sums(p->ir, &out.to, &copy->regions[1]) && !is_bound(p, &out.to)) {
+            tw_retarget(p->ir, reader, copy->regions[0].buffer, copy->regions[1].buffer);
+            reader->engine = TW_CUBE_FIX;
+            *link = copy->next;
+            return;
+        }
         if (reader->op != TW_COPY || reader->regions[1].buffer != tile || !tw_is_whole(&reader->regions[1]))
             continue;
         if (tile->dtype != copy->regions[1].buffer->dtype && tile->dtype != reader->regions[0].buffer->dtype)
@@ -119,6 +139,7 @@ static void place_run(const placer *p, tw_stmt **link, tw_stmt *last, tw_region 
     ir->here = last->position;
     tw_region sums = new_sums(ir, &region, dtype);
     sums.buffer->position = region.buffer->position;
+    sums.buffer->wanted_versions = region.buffer->wanted_versions;
     tw_stmt *rest = last->next;
     last->next = NULL;
     tw_walk(*link, move_to_sums, &(move){ir, region.buffer, &sums});
@@ -238,5 +259,5 @@ void tw_place_accumulators(tw_compilation *compilation) {
     tw_expand(ir, &ir->body, cut_to_fit, &c);
     compilation->smaller_tiles[TW_L0C] = c.largest >= 2 * LEAST_BYTES ? c.largest / 2 : 0;
     TW_EACH_STMT (stmt, ir->body)
-        place_block(&(placer){ir, stmt}, &stmt->body);
+        place_block(&(placer){ir, stmt, tw_find_stream_bound(ir)}, &stmt->body);
 }

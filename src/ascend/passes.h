@@ -25,7 +25,8 @@ tw_var *tw_find_core(tw_ir *ir);
  *     signal 0; for k { wait 0; signal 0 }    =>    signal 0; for k { wait 0; signal 0 }; wait 0 */
 void tw_take_leftover_flags(tw_compilation *compilation);
 
-/* Lets a product read a tile in place where the author first copied it, as from L1 to L0. That move is made anyway.
+/* Lets a product read a tile in place where the author first copied it, as from L1 to L0. That move is made anyway,
+ * and also does any transposing that a load from a tensor asked for.
  *
  *     copy x, a[:, k +: 64]; gemm c, x, b    =>    gemm c, a[:, k +: 64], b */
 void tw_forward_operands(tw_compilation *compilation);

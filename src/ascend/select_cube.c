@@ -59,8 +59,15 @@ static void multiply(tw_calls *calls, const tw_stmt *gemm) {
     tw_expr *unit = tw_index(ir, 0);
     if (gemm->arg_count > 1)
         unit = tw_select(ir, tw_simplify(ir, gemm->args[1]), tw_index(ir, TW_UNIT_FLIPS), tw_index(ir, TW_UNIT_WAITS));
+    bool rounds = gemm->gemm.hf32 && gemm->regions[1].buffer->dtype == TW_F32;
+    if (rounds) {
+        tw_emit(&calls->out, tw_call(ir, "asc_enable_hf32", 0, NULL));
+        TW_CALL(calls, "asc_enable_hf32_trans", tw_index(ir, gemm->gemm.hf32 == TW_HF32_TIES_DOWN));
+    }
     TW_CALL(calls, "asc_mmad", operands[0], operands[1], operands[2], tw_index(ir, shape.m), tw_index(ir, shape.k),
             tw_index(ir, shape.n), unit, no, no, tw_simplify(ir, gemm->args[0]));
+    if (rounds)
+        tw_emit(&calls->out, tw_call(ir, "asc_set_fp32_mode", 0, NULL));
 }
 
 void tw_select_cube(tw_calls *calls, const tw_stmt *stmt) {

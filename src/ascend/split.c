@@ -2,6 +2,7 @@
  * halves never meet in global memory. Halves of an odd extent share their middle element, which both compute and the
  * second core stores. */
 #include "ascend/dimensions.h"
+#include "ascend/halves.h"
 #include "ascend/passes.h"
 #include "ascend/tiles.h"
 #include "base/integer.h"
@@ -63,13 +64,19 @@ static void split(tw_compilation *compilation, tw_stmt *kernel) {
     bool *is_private = TW_NEW_ARRAY(ir->context, bool, ir->buffers.count);
     TW_EACH (buffer, ir->buffers)
         is_private[(*buffer)->id] = (*buffer)->space == TW_UB;
+    /* The search for dimensions passes over what has an engine. */
+    tw_halves halves = tw_find_halves(ir, kernel);
+    TW_EACH (loop, halves.loops)
+        (*loop)->engine = TW_VECTOR_S;
     tw_stretch s = tw_find_dimensions(ir, kernel->body, is_private);
+    TW_EACH (loop, halves.loops)
+        (*loop)->engine = TW_CONTROL;
     TW_LIST(tw_dimension *) chosen = {0};
     TW_EACH (dimension, s.dimensions) {
         if (tw_choose_dimension(&s, dimension))
             TW_PUSH(ir->context, chosen, dimension);
     }
-    if (!chosen.count || !is_safe(&s)) {
+    if (!(chosen.count || halves.loops.count) || !is_safe(&s)) {
         TW_EACH (operation, s.operations) {
             if (operation->rank) {
                 tw_note_fallback(compilation, operation->stmt->position,
@@ -88,7 +95,10 @@ static void split(tw_compilation *compilation, tw_stmt *kernel) {
     }
     TW_EACH (operation, s.operations)
         guard_effects(ir, operation, core);
+    TW_EACH (loop, halves.loops)
+        (*loop)->engine = TW_VECTOR_S;
     tw_expand(ir, &kernel->body, print_once, tw_equals(ir, core, 0));
+    tw_take_halves(&halves, core);
     tw_stmt **link = &ir->body;
     while (*link != kernel)
         link = &(*link)->next;
@@ -99,7 +109,9 @@ void tw_split_vector_work(tw_compilation *compilation) {
     if (!tw_contains(compilation->ir->body, TW_GEMM) || tw_contains(compilation->ir->body, TW_STREAM))
         return;
     TW_EACH_STMT (stmt, compilation->ir->body) {
-        if (stmt->body)
+        if (stmt->body) {
             split(compilation, stmt);
+            return;
+        }
     }
 }

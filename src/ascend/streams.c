@@ -282,7 +282,9 @@ static tw_stmt *adopt_meeting(tw_ir *ir, tw_stmt *stmt, void *data) {
     tw_stmt *drain = tw_on(s->scalar, tw_new_stmt(ir, TW_BARRIER, 0, 0, 0));
     if (stmt->meet.among == TW_AMONG_PAIR && !s->is_twofold)
         return drain;
-    REQUIRE(ir, stmt->meet.among == TW_AMONG_PAIR || tw_bounds(ir->grid[0].extent).min <= s->resident,
+    REQUIRE(ir,
+            stmt->meet.among == TW_AMONG_PAIR || !ir->grid[0].extent ||
+                tw_bounds(ir->grid[0].extent).min <= s->resident,
             "a barrier between blocks needs them all to run at once, and the chip has room for %d"
             "\tStart no more blocks than that, and loop in each.",
             s->resident);
@@ -361,7 +363,7 @@ void tw_adopt_streams(tw_compilation *compilation) {
     int id = 0;
     while (id < c.chip->between_streams.ids && c.used >> id & 1)
         id++;
-    bool loops = tw_bounds(ir->grid[0].extent).max > 1;
+    bool loops = ir->grid[0].extent && tw_bounds(ir->grid[0].extent).max > 1;
     TW_EACH_STMT (stmt, ir->body) {
         if (stmt->op != TW_STREAM)
             continue;
