@@ -1,4 +1,4 @@
-/* Runs a kernel that was written by hand in the Ascend C API on the A2 simulator, with all its checks. */
+/* Runs a kernel that was written by hand in the Ascend C API on the simulator, with all its checks. */
 #ifndef TILEWRIGHT_SOURCE_H
 #define TILEWRIGHT_SOURCE_H
 
@@ -11,7 +11,8 @@ extern "C" {
 typedef struct tw_source tw_source;
 
 /* Findings name `path`, and quoted includes are looked for beside it. `entry` is the __global__ function. */
-tw_source *tw_source_create(const char *text, const char *path, const char *entry, tw_diagnostic *error);
+tw_source *tw_source_create(const char *text, const char *path, const char *entry, tw_target target,
+                            tw_diagnostic *error);
 void tw_source_destroy(tw_source *source);
 
 typedef enum {

@@ -12,10 +12,11 @@ typedef struct {
 static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) {
     (void)keywords;
     const char *text, *path, *entry;
-    if (!PyArg_ParseTuple(args, "yys", &text, &path, &entry))
+    int target;
+    if (!PyArg_ParseTuple(args, "yysi", &text, &path, &entry, &target))
         return NULL;
     tw_diagnostic error;
-    tw_source *source = tw_source_create(text, path, entry, &error);
+    tw_source *source = tw_source_create(text, path, entry, (tw_target)target, &error);
     if (!source)
         return tw_raise(&error);
     source_object *self = PyObject_New(source_object, type);

@@ -1,4 +1,4 @@
-"""`tilewright sim`, and the class under it: a hand-written Ascend C API kernel on the A2 simulator."""
+"""`tilewright sim`, and the class under it: a hand-written Ascend C API kernel on the simulator."""
 
 import argparse
 import enum
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from . import _core
 from .errors import ArgumentError, TilewrightError
+from .targets import NAMES, parse_target
 
 _NOT_CODE = re.compile(rb"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'""", re.DOTALL)
 _KERNEL = re.compile(rb"\b__global__\b[^;{}]*?\bvoid\s+(\w+)\s*\([^;{}]*\{")
@@ -68,12 +69,14 @@ def _describe(name: str, value: Any) -> tuple[int, str, int, int, str, float]:
 class SourceKernel:
     """The __global__ function `entry` of a file, which needs no name if it is the only one."""
 
-    def __init__(self, path: str | os.PathLike[str], entry: str | None = None) -> None:
+    def __init__(self, path: str | os.PathLike[str], entry: str | None = None, target: str = "ascend-a2") -> None:
+        if (name := parse_target(target).name) not in NAMES:
+            raise ArgumentError("a hand-written kernel must be for ascend-a2 or ascend-950")
         text = Path(path).read_bytes()
         if b"\0" in text:
             raise ArgumentError(f"{os.fspath(path)} is not text")
         text, entry = _device_part(text, entry, os.fspath(path))
-        self._source = _core.Source(text, os.fsencode(path), entry)
+        self._source = _core.Source(text, os.fsencode(path), entry, NAMES.index(name))
 
     def launch(
         self,
@@ -123,7 +126,7 @@ def _simulate(options: argparse.Namespace) -> int:
 
     try:
         arguments = [_read_argument(word) for word in options.arguments]
-        launch = SourceKernel(options.source, options.entry).launch(
+        launch = SourceKernel(options.source, options.entry, options.target).launch(
             *[value for value, _ in arguments],
             blocks=options.blocks,
             names=[saved or word for word, (_, saved) in zip(options.arguments, arguments, strict=True)],
@@ -150,7 +153,7 @@ def _simulate(options: argparse.Namespace) -> int:
 def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
     parser = commands.add_parser(
         "sim",
-        help="run a hand-written Ascend C API kernel on the A2 simulator",
+        help="run a hand-written Ascend C API kernel on the simulator",
         formatter_class=argparse.RawDescriptionHelpFormatter,
         epilog="""one ARG for each parameter of the kernel:
   x.npy                   an input
@@ -162,6 +165,7 @@ def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]")
     )
     parser.add_argument("source", help="the kernel's file; what follows the kernel in it is left out")
     parser.add_argument("arguments", nargs="*", metavar="ARG")
+    parser.add_argument("--target", default="ascend-a2", help="ascend-a2 (the default) or ascend-950")
     parser.add_argument("--entry", help="the __global__ function, if there are several")
     parser.add_argument("--blocks", type=int, default=1, help="how many to launch (default 1)")
     parser.add_argument(

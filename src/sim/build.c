@@ -40,7 +40,18 @@ static const char ascend_text[] = {
 #include "sim/host/ascend.hpp.inc"
 };
 
-/* The vendor's headers are empty, since ours has come first. So are those that a file has only for its host code. */
+static const char ascend950_text[] = {
+#include "sim/host/ascend950.hpp.inc"
+};
+static const char simt_text[] = {
+#include "sim/host/simt.hpp.inc"
+};
+static const char printf_text[] = {
+#include "sim/host/printf.hpp.inc"
+};
+
+/* Most of the vendor's headers are empty, since ours has come first. So are those that a file has only for its host
+ * code. */
 static const struct {
     const char *name, *text;
 } files[] = {
@@ -51,11 +62,16 @@ static const struct {
     {"cuda_abi.hpp", cuda_abi_text},
     {"ascend.hpp", ascend_text},
     {"ascend_abi.hpp", ascend_abi_text},
+    {"ascend950.hpp", ascend950_text},
+    {"simt_api/asc_simt.h", simt_text},
+    {"simt_api/asc_fp16.h", "#include \"asc_simt.h\""},
+    {"simt_api/asc_bf16.h", "#include \"asc_simt.h\""},
+    {"simt_api/asc_fp8.h", "#include \"asc_simt.h\""},
     {"c_api/asc_simd.h", ""},
     {"acl/acl.h", ""},
     {"iostream", ""},
     {"utils/debug/asc_assert.h", ""},
-    {"utils/debug/asc_printf.h", ""},
+    {"utils/debug/asc_printf.h", printf_text},
 };
 
 static const char common_flags[] = "-std=c++17 -O1 -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti -pipe";
@@ -122,6 +138,18 @@ static void write_file(build *b, const char *name, const char *text) {
     for (const char *slash = name; (slash = strchr(slash + 1, '/'));)
         mkdir(path_of(b, tw_format(&b->context, "%.*s", (int)(slash - name), name)), S_IRWXU);
     tw_write_file(&b->context, path_of(b, name), text);
+}
+
+static const char *read_file(build *b, const char *name) {
+    struct stat status;
+    char *text = stat(path_of(b, name), &status) ? NULL : TW_NEW_ARRAY(&b->context, char, status.st_size + 1);
+    FILE *file = text ? fopen(path_of(b, name), "re") : NULL;
+    bool is_read = file && fread(text, 1, (size_t)status.st_size, file) == (size_t)status.st_size;
+    if (file)
+        fclose(file);
+    if (!is_read)
+        tw_fail_as(&b->context, TW_ERROR_ENVIRONMENT, (tw_position){0}, "cannot read %s", path_of(b, name));
+    return text;
 }
 
 static _Noreturn void reject_source(build *b, const char *output) {
@@ -238,17 +266,26 @@ static void build_in_folder(void *data) {
     for (int i = 0; i < TW_COUNT(files); i++)
         write_file(b, files[i].name, files[i].text);
     bool is_ascend = program->chip->family == TW_FAMILY_ASCEND;
-    write_file(b, "calls.hpp", is_ascend ? tw_ascend_call_macros(context) : "");
+    bool has_functions = tw_has_vector_functions(context, program->chip);
+    write_file(b, "calls.hpp", is_ascend ? tw_ascend_call_macros(context, program->chip) : "");
     write_file(b, "kernel.cpp",
                tw_format(context,
                          "#include \"%s.hpp\"\n#line 1 \"" SOURCE_NAME "\"\n%s\n#line 1 \"entry\"\n"
                          "extern \"C\" __attribute__((visibility(\"default\"))) const tw_sim_entry tw_sim_exported = "
                          "tw_sim_entry_of<%s>::entry();\n",
-                         is_ascend ? "ascend" : "cuda",
+                         has_functions ? "ascend950"
+                         : is_ascend   ? "ascend"
+                                       : "cuda",
                          is_ascend ? tw_place_local_arrays(context, program->source) : program->source,
                          program->entry));
     make_hooks(b);
-    compile(b, kernel_flags, "kernel.cpp", "kernel.so", "hooks.o");
+    if (has_functions) { /* which may come from headers and macros */
+        const char *flags = tw_format(context, "-E -w -DTW_SIMULATOR %s",
+                                      strstr(program->source, "asc_update_addr_reg") ? "-DTW_SIM_FOLLOWS_LOOPS" : "");
+        compile(b, flags, "kernel.cpp", "whole.ii", NULL);
+        write_file(b, "kernel.ii", tw_defer_vector_functions(context, read_file(b, "whole.ii")));
+    }
+    compile(b, kernel_flags, has_functions ? "kernel.ii" : "kernel.cpp", "kernel.so", "hooks.o");
     load(b, path_of(b, "kernel.so"));
 }
 

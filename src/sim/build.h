@@ -21,8 +21,14 @@ void tw_find_lines(tw_context *context, const tw_sim_kernel *kernel, const uint3
 /* The user's position for a line of the source. */
 tw_position tw_position_of_line(const tw_program *program, int line);
 
-/* From ascend/calls.c: a macro for each call that is modelled, and the source with its arrays moved to local memory. */
-const char *tw_ascend_call_macros(tw_context *context);
+/* ---- ascend/text.c ---- */
+
+/* A macro for each call that is modelled. */
+const char *tw_ascend_call_macros(tw_context *context, const tw_chip *chip);
+bool tw_has_vector_functions(tw_context *context, const tw_chip *chip);
+/* Makes each __simd_vf__ function of a preprocessed source hand its body to the V pipe, as a closure. */
+const char *tw_defer_vector_functions(tw_context *context, const char *source);
+/* The source with its arrays moved to local memory. */
 const char *tw_place_local_arrays(tw_context *context, const char *source);
 
 #endif

@@ -32,6 +32,7 @@ typedef struct {
     uint32_t *history;      /* see races.c; NULL until it is touched */
     int64_t device_address; /* of global memory: the same on every run, unlike `bytes` */
     uint8_t *marks;         /* see ascend/npu.h */
+    int64_t used;           /* of a local memory, the end of the last byte touched */
     bool is_written, bypasses_cache;
 } tw_sim_memory;
 
@@ -44,7 +45,7 @@ typedef struct {
     int32_t clock;
     uint32_t block;
     uint16_t agent;
-    uint8_t operation, kind;
+    uint16_t operation : 12, kind : 4;
 } tw_sim_access;
 
 /* An access, with what decides whether it races. */
@@ -125,7 +126,7 @@ enum { TW_STEPS_PER_POLL = 1 << 16 };
 void *tw_map_pages(tw_launch *launch, int64_t bytes);
 /* Makes launch->globals and launch->values, with this many blocks' workspace. */
 void tw_sim_bind(tw_launch *launch, int64_t blocks);
-/* Gives `count` runners, which lie `stride` bytes apart, their stacks. */
+/* Gives `count` runners, which lie `stride` bytes apart, their stacks. Each fiber's body runs the kernel. */
 void tw_make_runners(tw_launch *launch, tw_sim_runner *first, int count, size_t stride);
 /* Notes that about this many nanoseconds' work was done, and now and then asks whether to stop. */
 void tw_sim_spend(tw_launch *launch, int64_t work, uint32_t site);

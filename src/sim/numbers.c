@@ -23,6 +23,12 @@ static float widen_half(uint32_t half) {
                      (half & 0x8000) << 16);
 }
 
+/* Its bits are those of a half that is 256 times smaller, but for NaN. */
+static float widen_e4m3(uint32_t bits) {
+    uint32_t magnitude = bits & 0x7f;
+    return 256 * widen_half((bits & 0x80) << 8 | magnitude << 7 | (uint32_t)(magnitude == 0x7f) << 14);
+}
+
 uint32_t tw_narrow_float(int dtype, float value) {
     uint32_t bits = to_bits(value), magnitude = bits & 0x7fffffff;
     if (dtype == TW_F16 && magnitude - (113U << 23) < 29U << 23)
@@ -47,6 +53,12 @@ void tw_widen_array(tw_dtype dtype, float *to, const void *from, int64_t count) 
     else if (dtype == TW_BF16)
         for (int64_t i = 0; i < count; i++)
             to[i] = from_bits((uint32_t)halves[i] << 16);
+    else if (dtype == TW_F8E5M2)
+        for (int64_t i = 0; i < count; i++)
+            to[i] = widen_half((uint32_t)((const uint8_t *)from)[i] << 8);
+    else if (dtype == TW_F8E4M3)
+        for (int64_t i = 0; i < count; i++)
+            to[i] = widen_e4m3(((const uint8_t *)from)[i]);
     else
         memcpy(to, from, (size_t)count * sizeof *to);
 }

@@ -7,7 +7,7 @@
 /* As tw_float_to_bits and tw_float_from_bits, for floats of up to 32 bits. */
 uint32_t tw_narrow_float(int dtype, float value);
 float tw_widen_float(int dtype, uint32_t bits);
-/* For f16, bf16 and f32. */
+/* For floats of up to 32 bits. */
 void tw_widen_array(tw_dtype dtype, float *to, const void *from, int64_t count);
 
 /* c[m][n] += a[m][k] b[k][n], each sum in order of k. m and n are multiples of 8. */

@@ -5,6 +5,7 @@
 #include "sim/launch.h"
 
 enum { GRANULE = 16, RECENT_COUNT = 4096, MAX_NODES = 1 << 27, MAX_ROWS = 1 << 26, MAX_AGENTS = 1 << 12 };
+enum { LEAST_HISTORY = 1 << 20 }; /* a local memory may grow */
 #define IS_ROW UINT32_C(0x80000000)
 
 typedef struct {
@@ -173,7 +174,7 @@ static uint32_t advance(const visit *v, uint32_t id, int64_t offset) {
         if (v->touch->may_write_too && !unordered)
             unordered = &nodes[id].access;
     }
-    if (nodes[id].length > 4 * v->launch->agent_count && !nodes[id].spans_blocks)
+    if (nodes[id].length > 4 * tw_larger(v->launch->agent_count, access->agent) && !nodes[id].spans_blocks)
         id = shorten(v, id);
     return prepend(v, access, unordered ? prepend(v, unordered, id) : id);
 }
@@ -223,7 +224,8 @@ static void advance_range(tw_launch *launch, tw_sim_memory *memory, int64_t offs
         launch->races->rows = tw_map_pages(launch, (int64_t)sizeof(uint32_t) * GRANULE * MAX_ROWS);
     }
     if (!memory->history)
-        memory->history = tw_map_pages(launch, (memory->size / GRANULE + 1) * (int64_t)sizeof(uint32_t));
+        memory->history =
+            tw_map_pages(launch, (tw_larger(memory->size, LEAST_HISTORY) / GRANULE + 1) * (int64_t)sizeof(uint32_t));
     visit v = {launch, launch->races, memory, touch, offset + bytes};
     while (offset < v.end) {
         uint32_t *cell = &memory->history[offset / GRANULE];

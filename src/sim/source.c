@@ -30,13 +30,22 @@ static void describe_program(void *data) {
             TW_PUSH(context, program->lines, (tw_position){source->path, program->lines.count + 1});
 }
 
-tw_source *tw_source_create(const char *text, const char *path, const char *entry, tw_diagnostic *error) {
+tw_source *tw_source_create(const char *text, const char *path, const char *entry, tw_target target,
+                            tw_diagnostic *error) {
+    const tw_chip *chip = tw_find_chip(target == TW_TARGET_ASCEND_950  ? "950"
+                                       : target == TW_TARGET_ASCEND_A2 ? "a2"
+                                                                       : "");
+    if (!chip) {
+        tw_diagnose(error, TW_ERROR_ARGUMENT, (tw_position){0},
+                    "a hand-written kernel must be for ascend-a2 or ascend-950");
+        return NULL;
+    }
     tw_source *source = malloc(sizeof *source);
     if (!source) {
         tw_diagnose(error, TW_ERROR_ENVIRONMENT, (tw_position){0}, "out of memory");
         return NULL;
     }
-    *source = (tw_source){.program = {&tw_chip_a2, text, entry}, .path = path};
+    *source = (tw_source){.program = {chip, text, entry}, .path = path};
     if (tw_try(&source->context, describe_program, source))
         source->kernel = tw_sim_build_beside(&source->program, source->folder, error);
     else
@@ -80,6 +89,7 @@ static uint64_t scalar_bits(call *c, const tw_source_argument *given, tw_dtype d
 static tw_sim_argument bind(call *c, int i) {
     const tw_source_argument *given = &c->given[i];
     tw_sim_parameter parameter = c->kernel.entry->parameters[i];
+    parameter.dtype = parameter.dtype < TW_SIM_OTHER ? parameter.dtype : TW_SIM_OTHER;
     bool is_number = given->kind == TW_SOURCE_INTEGER || given->kind == TW_SOURCE_REAL;
     bool holds_address = parameter.is_pointer || (given->kind == TW_SOURCE_SYNC_ADDRESS && parameter.dtype == TW_U64);
     if (!parameter.is_pointer && parameter.dtype == TW_SIM_OTHER)

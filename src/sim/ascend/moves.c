@@ -5,13 +5,17 @@ enum { MAX_BURSTS = 4095, MAX_BURST_BYTES = 2097151 };
 
 static bool has_data(const tw_pipe *pipe) { return pipe->core->npu->has_data; }
 
-void tw_store_rows(tw_pipe *pipe, tw_spot to, int64_t rows, int64_t bytes, int64_t pitch) {
-    tw_access_rows(pipe, to, rows, bytes, pitch, pipe->current->modes.atomic ? TW_SIM_UPDATES : TW_SIM_WRITES);
+static bool is_atomic(const tw_pipe *pipe, tw_spot to) {
+    return pipe->current->modes.atomic && tw_is_global(to.memory);
 }
 
-void tw_store_global(tw_pipe *pipe, tw_spot to, int64_t bytes, const uint8_t *data, const uint8_t *marks) {
+void tw_store_rows(tw_pipe *pipe, tw_spot to, int64_t rows, int64_t bytes, int64_t pitch) {
+    tw_access_rows(pipe, to, rows, bytes, pitch, is_atomic(pipe, to) ? TW_SIM_UPDATES : TW_SIM_WRITES);
+}
+
+void tw_store_bytes(tw_pipe *pipe, tw_spot to, int64_t bytes, const uint8_t *data, const uint8_t *marks) {
     const tw_modes *modes = &pipe->current->modes;
-    if (!modes->atomic) {
+    if (!is_atomic(pipe, to)) {
         tw_write_bytes(pipe, to, bytes, data, marks);
         return;
     }
@@ -22,8 +26,8 @@ void tw_store_global(tw_pipe *pipe, tw_spot to, int64_t bytes, const uint8_t *da
                         pipe->current->call->name, tw_dtypes[dtype].long_name);
     tw_api_call update = {.code = modes->atomic};
     tw_instruction instruction = {&update, .dtype = dtype, .result_dtype = dtype, .modes = *modes};
-    for (int64_t done = 0; done < bytes; done += TW_MAX_LANES * size) {
-        int64_t count = tw_smaller(bytes - done, TW_MAX_LANES * size);
+    for (int64_t done = 0; done < bytes; done += TW_VECTOR_BYTES) {
+        int64_t count = tw_smaller(bytes - done, TW_VECTOR_BYTES);
         tw_lanes old, added = {.least_mark = TW_UNWRITTEN}, result;
         memcpy(old.bytes, tw_bytes_at(to) + done, (size_t)count);
         old.least_mark = tw_read_marks(pipe, tw_after(to, done), count, old.marks);
@@ -43,41 +47,52 @@ static void fill_bytes(tw_spot to, int64_t bytes, uint32_t pattern, int64_t peri
 
 /* ---- Bursts ---- */
 
-typedef struct {
-    int64_t count, bytes, to_pitch, from_pitch;
-    int64_t left, right; /* bytes of padding that are written around each */
-} bursts;
-
-static void move_bursts(tw_pipe *pipe, bursts b, bool pads_with_value) {
-    if (!b.count || !b.bytes)
-        return;
-    tw_spot to = tw_spot_of(pipe, 0), from = tw_spot_of(pipe, 1);
+int64_t tw_move_bursts(tw_pipe *pipe, tw_spot to, tw_spot from, tw_bursts b) {
     const tw_instruction *instruction = pipe->current;
-    bool stores = pipe->kind == PIPE_MTE3;
+    bool stores = tw_is_global(to.memory);
     tw_access_rows(pipe, from, b.count, b.bytes, b.from_pitch, TW_SIM_READS);
+    if (b.count > 1 && b.to_pitch < b.left + b.bytes + b.right && has_data(pipe))
+        TW_PIPE_FINDING(
+            pipe, "operands overlap: the bursts of %s are written over each other\tThe stride is from start to start.",
+            instruction->call->name);
     if (stores)
         tw_store_rows(pipe, to, b.count, b.bytes, b.to_pitch);
     else
         tw_access_rows(pipe, to, b.count, b.left + b.bytes + b.right, b.to_pitch, TW_SIM_WRITES);
-    tw_route_kind route = stores                 ? TW_UB_TO_GM
-                          : pipe->kind == PIPE_V ? TW_WITHIN_UB
-                          : pipe->core->is_cube  ? TW_GM_TO_L1
-                                                 : TW_GM_TO_UB;
-    tw_time_transfer(pipe, route, b.count * tw_round_up(b.bytes, TW_BLOCK));
 
-    uint8_t pad_mark = pads_with_value && instruction->modes.has_pad_value ? TW_DEFINED : TW_UNWRITTEN;
-    for (int64_t i = 0; has_data(pipe) && i < b.count; i++, to.offset += b.to_pitch, from.offset += b.from_pitch) {
+    int64_t size = tw_bytes(instruction->dtype);
+    uint32_t pattern = instruction->modes.pad_value;
+    uint8_t pad_mark = b.padding == TW_PADS_WITH_VALUE && instruction->modes.has_pad_value ? TW_DEFINED : TW_UNWRITTEN;
+    for (int64_t i = 0; has_data(pipe) && b.bytes && i < b.count;
+         i++, to.offset += b.to_pitch, from.offset += b.from_pitch) {
         if (stores) {
             uint8_t *marks = tw_scratch(pipe->core->npu, b.bytes);
             tw_read_marks(pipe, from, b.bytes, marks);
-            tw_store_global(pipe, to, b.bytes, tw_bytes_at(from), marks);
+            tw_store_bytes(pipe, to, b.bytes, tw_bytes_at(from), marks);
             continue;
         }
-        fill_bytes(to, b.left, instruction->modes.pad_value, tw_bytes(instruction->dtype), pad_mark);
         tw_move_bytes(pipe, tw_after(to, b.left), from, b.bytes);
-        fill_bytes(tw_after(to, b.left + b.bytes), b.right, instruction->modes.pad_value, tw_bytes(instruction->dtype),
-                   pad_mark);
+        if (b.padding == TW_PADS_WITH_FIRST) {
+            memcpy(&pattern, tw_bytes_at(to) + b.left, (size_t)size);
+            pad_mark = to.memory->marks[to.offset + b.left];
+        }
+        fill_bytes(to, b.left, pattern, size, pad_mark);
+        fill_bytes(tw_after(to, b.left + b.bytes), b.right, pattern, size, pad_mark);
     }
+    return b.count * tw_round_up(b.bytes, TW_BLOCK);
+}
+
+static void move_bursts(tw_pipe *pipe, tw_bursts b) {
+    if (!b.count || !b.bytes)
+        return;
+    tw_route_kind route = pipe->kind == PIPE_MTE3 ? TW_UB_TO_GM
+                          : pipe->kind == PIPE_V  ? TW_WITHIN_UB
+                          : pipe->core->is_cube   ? TW_GM_TO_L1
+                                                  : TW_GM_TO_UB;
+    if (pipe->kind == PIPE_V && pipe->core->npu->model->vector_is_ordered)
+        pipe->knowledge[pipe->agent] = pipe->clock;
+    tw_spot to = tw_spot_of(pipe, 0);
+    tw_time_transfer(pipe, route, tw_move_bursts(pipe, to, tw_spot_of(pipe, 1), b));
 }
 
 static void copy_blocks(tw_pipe *pipe) {
@@ -92,10 +107,8 @@ static void copy_blocks(tw_pipe *pipe) {
         copy.count = 1;
         copy.blocks = size / TW_BLOCK;
     }
-    move_bursts(pipe,
-                (bursts){copy.count, copy.blocks * TW_BLOCK, (copy.blocks + copy.to_gap) * TW_BLOCK,
-                         (copy.blocks + copy.from_gap) * TW_BLOCK},
-                false);
+    move_bursts(pipe, (tw_bursts){copy.count, copy.blocks * TW_BLOCK, (copy.blocks + copy.to_gap) * TW_BLOCK,
+                                  (copy.blocks + copy.from_gap) * TW_BLOCK});
 }
 
 /* Gaps are in bytes on the side of global memory, and in blocks on that of UB. */
@@ -111,13 +124,12 @@ static void copy_bytes(tw_pipe *pipe) {
                         pipe->current->call->name, tw_larger(left, right));
     int64_t padded = tw_round_up(left + copy.bytes + right, TW_BLOCK);
     if (pipe->kind == PIPE_MTE3)
-        move_bursts(pipe, (bursts){copy.count, copy.bytes, copy.bytes + copy.to_gap, padded + copy.from_gap * TW_BLOCK},
-                    false);
-    else
         move_bursts(pipe,
-                    (bursts){copy.count, copy.bytes, padded + copy.to_gap * TW_BLOCK, copy.bytes + copy.from_gap, left,
-                             padded - left - copy.bytes},
-                    left || right);
+                    (tw_bursts){copy.count, copy.bytes, copy.bytes + copy.to_gap, padded + copy.from_gap * TW_BLOCK});
+    else
+        move_bursts(pipe, (tw_bursts){copy.count, copy.bytes, padded + copy.to_gap * TW_BLOCK,
+                                      copy.bytes + copy.from_gap, left, padded - left - copy.bytes,
+                                      left || right ? TW_PADS_WITH_VALUE : TW_PADS_WITH_ANYTHING});
 }
 
 #define BLOCK_COPY(core, pipe, to, from)                                                                               \
@@ -149,36 +161,60 @@ const tw_call_form tw_form_ub2gm_align = BYTE_COPY(PIPE_MTE3, TW_GLOBAL, TW_UB, 
 
 /* ---- ND to Nz: each block of a row goes to a column of its own, and zeros complete the last ---- */
 
-static void copy_to_fractals(tw_pipe *pipe) {
-    TW_OPERANDS(copy, pipe->current->operands, to, from, matrices, rows, columns, from_stride, pitch, column_stride,
-                row_stride, to_stride);
-    if (!copy.matrices || !copy.rows || !copy.columns)
+static void read_row(tw_pipe *pipe, const tw_to_fractals *copy, tw_spot from, int64_t row, uint8_t *data,
+                     uint8_t *marks) {
+    int64_t size = tw_bytes(pipe->current->dtype);
+    if (!copy->is_transposed) {
+        memcpy(data, tw_bytes_at(from) + row * copy->pitch, (size_t)(copy->columns * size));
+        tw_read_marks(pipe, tw_after(from, row * copy->pitch), copy->columns * size, marks);
         return;
-    int64_t size = tw_bytes(pipe->current->dtype), bytes = copy.columns * size,
-            blocks = tw_ceil_quotient(bytes, TW_BLOCK);
+    }
+    memset(marks, TW_DEFINED, (size_t)(copy->columns * size));
+    for (int64_t column = 0; column < copy->columns; column++) {
+        tw_spot at = tw_after(from, column * copy->pitch + row * size);
+        for (int64_t i = 0; i < size; i++)
+            data[column * size + i] = tw_bytes_at(at)[i];
+        if (from.memory->marks)
+            tw_read_marks(pipe, at, size, marks + column * size);
+    }
+}
+
+int64_t tw_move_to_fractals(tw_pipe *pipe, tw_to_fractals copy) {
+    if (!copy.matrices || !copy.rows || !copy.columns)
+        return 0;
+    int64_t size = tw_bytes(pipe->current->dtype), blocks = tw_ceil_quotient(copy.columns * size, TW_BLOCK);
     tw_spot to = tw_spot_of(pipe, 0), from = tw_spot_of(pipe, 1);
-    for (int64_t i = 0; i < copy.matrices;
-         i++, to.offset += copy.to_stride * size, from.offset += copy.from_stride * size) {
-        tw_access_rows(pipe, from, copy.rows, bytes, copy.pitch * size, TW_SIM_READS);
-        bool is_dense = copy.row_stride == 1;
+    for (int64_t i = 0; i < copy.matrices; i++, to.offset += copy.to_stride, from.offset += copy.from_stride) {
+        tw_access_rows(pipe, from, copy.is_transposed ? copy.columns : copy.rows,
+                       (copy.is_transposed ? copy.rows : copy.columns) * size, copy.pitch, TW_SIM_READS);
+        bool is_dense = copy.row_stride == TW_BLOCK;
         for (int64_t row = 0; row < (is_dense ? 1 : copy.rows); row++)
-            tw_access_rows(pipe, tw_after(to, row * copy.row_stride * TW_BLOCK), blocks,
-                           (is_dense ? copy.rows : 1) * TW_BLOCK, copy.column_stride * TW_BLOCK, TW_SIM_WRITES);
+            tw_access_rows(pipe, tw_after(to, row * copy.row_stride), blocks, (is_dense ? copy.rows : 1) * TW_BLOCK,
+                           copy.column_stride, TW_SIM_WRITES);
         for (int64_t row = 0; has_data(pipe) && row < copy.rows; row++) {
             uint8_t *data = tw_scratch(pipe->core->npu, 2 * blocks * TW_BLOCK), *marks = data + blocks * TW_BLOCK;
-            tw_spot source = tw_after(from, row * copy.pitch * size);
             memset(marks - TW_BLOCK, 0, TW_BLOCK);
             memset(marks + (blocks - 1) * TW_BLOCK, TW_DEFINED, TW_BLOCK);
-            memcpy(data, tw_bytes_at(source), (size_t)bytes);
-            tw_read_marks(pipe, source, bytes, marks);
+            read_row(pipe, &copy, from, row, data, marks);
             for (int64_t block = 0; block < blocks; block++) {
-                int64_t offset = to.offset + (block * copy.column_stride + row * copy.row_stride) * TW_BLOCK;
+                int64_t offset = to.offset + block * copy.column_stride + row * copy.row_stride;
                 memcpy(to.memory->bytes + offset, data + block * TW_BLOCK, TW_BLOCK);
                 memcpy(to.memory->marks + offset, marks + block * TW_BLOCK, TW_BLOCK);
             }
         }
     }
-    tw_time_transfer(pipe, TW_GM_TO_L1, copy.matrices * copy.rows * blocks * TW_BLOCK);
+    return copy.matrices * copy.rows * blocks * TW_BLOCK;
+}
+
+static void copy_to_fractals(tw_pipe *pipe) {
+    TW_OPERANDS(copy, pipe->current->operands, to, from, matrices, rows, columns, from_stride, pitch, column_stride,
+                row_stride, to_stride);
+    int64_t size = tw_bytes(pipe->current->dtype);
+    tw_time_transfer(
+        pipe, TW_GM_TO_L1,
+        tw_move_to_fractals(pipe, (tw_to_fractals){copy.matrices, copy.rows, copy.columns, copy.from_stride * size,
+                                                   copy.pitch * size, copy.column_stride * TW_BLOCK,
+                                                   copy.row_stride * TW_BLOCK, copy.to_stride * size}));
 }
 
 const tw_call_form tw_form_nd2nz = {

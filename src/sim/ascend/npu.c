@@ -106,7 +106,7 @@ void tw_issue(tw_core *core, pipe_t kind) {
     if (scalar->clock == TW_NEVER - 2)
         TW_PIPE_FINDING(scalar, "a core has issued more instructions than the simulator can count");
     core->call.clock = ++scalar->clock;
-    tw_time_scalar(scalar, core->npu->costs->issue);
+    tw_time_scalar(scalar, core->npu->model->issue);
     if (pipe == scalar) {
         while (form->may_start && !form->may_start(scalar))
             tw_suspend(&core->runner.fiber);
@@ -136,18 +136,33 @@ void tw_drain(tw_core *core) {
 }
 
 static int64_t call(tw_sim_runner *runner, int operation, const int64_t *operands) {
+    tw_npu *npu = runner->launch->machine;
+    if (npu->function_pipe)
+        return tw_call_in_function(npu, runner, operation, operands);
     tw_core *core = (tw_core *)runner;
     switch (operation) {
+    case TW_SIM_READ:
+    case TW_SIM_WRITE: tw_scalar_access(core, operation, operands); return 0;
     case TW_ASCEND_CALL: return tw_decode_call(core, operands);
+    case TW_ASCEND_DIRECT: return tw_direct_access(core, operands);
+    case TW_ASCEND_PRINTING: core->is_printing = operands[0]; return 0;
+    case TW_ASCEND_SLOW_MATH: return 0;
+    case TW_ASCEND_REGISTER_CALL:
+        TW_FINDING(runner->launch, runner->site,
+                   "%s is called outside a vector function\tPut it in a __simd_vf__ function.",
+                   tw_name_of_row(tw_api_call_count + tw_row_of(operands[0])));
     case TW_ASCEND_IS_CUBE: return core->is_cube;
     case TW_ASCEND_ARRAY:
-        return tw_local_array(core, tw_host_pointer(operands[0]), operands[1], tw_host_pointer(operands[2]));
+        return tw_local_array(core, runner->site, tw_host_pointer(operands[0]), operands[1],
+                              tw_host_pointer(operands[2]));
     case TW_SIM_POLL:
         runner->thread->steps_left = TW_STEPS_PER_POLL;
         wait_for_turn(&core->pipes[PIPE_S]);
         tw_suspend(&runner->fiber);
         return 0;
-    default: tw_scalar_access(core, operation, operands); return 0;
+    default:
+        TW_FINDING(runner->launch, runner->site,
+                   "scalar code has no threads\tPut this in a __simt_vf__ function, and start that with asc_vf_call.");
     }
 }
 
@@ -157,6 +172,7 @@ static void leave(tw_sim_runner *runner) {
     tw_drain(core);
     tw_check_cache_at_exit(core);
     tw_check_units_at_exit(core);
+    tw_check_mutexes_at_exit(core);
     if (core->modes.atomic)
         TW_FINDING(runner->launch, runner->site,
                    "%s exits in an atomic mode, which would outlast the kernel\tCall asc_set_atomic_none.",
@@ -166,10 +182,13 @@ static void leave(tw_sim_runner *runner) {
 /* ---- Blocks ---- */
 
 static void start_block(tw_npu *npu, tw_group *group, double time) {
+    static const int64_t first_words[TW_WORD_COUNT] = {
+        [TW_LOOPS_TO_UB] = 1, 1, [TW_LOOPS_TO_GM] = 1, 1, [TW_LOOPS_TO_L1] = 1, 1};
     group->block = (uint32_t)npu->next_block++;
     group->running = npu->cubes + npu->vectors;
     for (tw_core *core = group->cores; core < group->cores + group->running; core++) {
-        core->modes = (tw_modes){0};
+        core->modes = (tw_modes){.control = npu->model->first_control, .words = first_words};
+        core->simt_site = 0;
         core->is_running = true;
         core->pipes[PIPE_S].time.next = time;
         npu->time.core_time[core->is_cube] -= time;
@@ -191,12 +210,13 @@ static void finish_core(tw_core *core) {
     double end = 0;
     for (core = group->cores; core < group->cores + npu->cubes + npu->vectors; core++) {
         tw_check_flags_at_exit(core);
+        tw_check_simt_memory(core);
         end = tw_later(end, core->pipes[PIPE_S].time.next);
     }
 
     npu->time.end = tw_later(npu->time.end, end);
     if (npu->next_block < npu->blocks)
-        start_block(npu, group, end + npu->costs->block_start);
+        start_block(npu, group, end + npu->model->block_start);
 }
 
 static void check_all_exited(tw_npu *npu) {
@@ -266,7 +286,7 @@ static void make_cores(tw_npu *npu) {
                 i * PIPE_ALL + kind,
                 tw_has_pipe(core, (pipe_t)kind) ? TW_NEW_ARRAY(&launch->context, int32_t, launch->agent_count) : NULL,
                 .current = &core->call,
-                .depth = npu->costs->queue_depths[kind]};
+                .depth = npu->model->queue_depths[kind]};
         tw_make_memories(core);
     }
 }
@@ -275,9 +295,9 @@ static void run(tw_launch *launch) {
     tw_npu *npu = launch->machine = TW_NEW(&launch->context, tw_npu);
     npu->launch = launch;
     npu->has_data = !launch->options.timing_only;
-    tw_start_timing(npu);
+    npu->model = tw_model_of(&launch->context, launch->program->chip);
     find_kind(npu);
-    int resident = launch->program->chip->cores * (npu->cubes ? 1 : npu->costs->vectors_per_cube);
+    int resident = launch->program->chip->cores * (npu->cubes ? 1 : npu->model->vectors_per_cube);
     npu->blocks = launch->program->is_persistent ? tw_smaller(launch->grid[0], resident) : launch->grid[0];
     if (npu->blocks > MAX_BLOCKS)
         TW_FINDING(launch, 0, "an NPU cannot launch %" PRId64 " blocks\tUse at most %d.", npu->blocks, MAX_BLOCKS);
@@ -290,7 +310,7 @@ static void run(tw_launch *launch) {
     make_cores(npu);
     tw_start_trace(npu);
     for (int i = 0; i < npu->group_count; i++)
-        start_block(npu, &npu->groups[i], i * npu->costs->block_start);
+        start_block(npu, &npu->groups[i], i * npu->model->block_start);
     for (tw_pipe *pipe; (pipe = next_pipe(npu));) {
         pipe->is_scheduled = false;
         if (pipe->kind != PIPE_S) {
@@ -315,17 +335,24 @@ static const tw_core *core_of(const tw_launch *launch, const tw_sim_access *acce
 }
 
 static const char *describe(tw_launch *launch, const tw_sim_access *access) {
-    return tw_format(&launch->context, "%s on %s of %s", tw_api_calls[access->operation].name,
+    const tw_npu *npu = launch->machine;
+    if (access->agent >= launch->agent_count)
+        return tw_format(&launch->context, "thread %d of %s", access->agent - launch->agent_count,
+                         tw_describe_core(npu->function_pipe->core, npu->function_pipe->core->group->block));
+    return tw_format(&launch->context, "%s on %s of %s", tw_name_of_row(access->operation),
                      tw_pipe_names[access->agent % PIPE_ALL], tw_describe_core(core_of(launch, access), access->block));
 }
 
 static bool comes_first(tw_launch *launch, const tw_sim_access *a, const tw_sim_access *b) {
-    return core_of(launch, a) == core_of(launch, b) && a->clock < b->clock && b->clock != TW_NEVER;
+    return a->agent < launch->agent_count && core_of(launch, a) == core_of(launch, b) && a->clock < b->clock &&
+           b->clock != TW_NEVER;
 }
 
 static const char *remedy(tw_launch *launch, const tw_sim_access *first, const tw_sim_access *second,
                           bool lacks_fence) {
     (void)lacks_fence;
+    if (first->agent >= launch->agent_count)
+        return "A barrier, asc_syncthreads(), is missing between them.";
     const tw_core *core = core_of(launch, first);
     pipe_t from = (pipe_t)(first->agent % PIPE_ALL), to = (pipe_t)(second->agent % PIPE_ALL);
     if (first->clock == TW_NEVER || (second->clock == TW_NEVER && core != core_of(launch, second)))
@@ -337,7 +364,7 @@ static const char *remedy(tw_launch *launch, const tw_sim_access *first, const t
     if (core != core_of(launch, second))
         return "A flag between the two cores is missing: asc_sync_block_arrive on the pipe of the earlier access, and "
                "asc_sync_block_wait before the later.";
-    if (from == to || (core->is_cube && (from == PIPE_S || to == PIPE_S)))
+    if (from == to || (core->is_cube && !core->npu->model->has_all_flags && (from == PIPE_S || to == PIPE_S)))
         return tw_format(&launch->context, "A barrier, asc_sync_pipe(%s), is missing between them.",
                          tw_pipe_names[from == to ? from : PIPE_ALL]);
     return tw_format(

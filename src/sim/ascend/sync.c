@@ -2,7 +2,7 @@
  * set again only by a pipe that knows that the last wait for it is over. */
 #include "sim/ascend/npu.h"
 
-enum { FIRST_RESERVED_FLAG = 6, FIRST_RESERVED_COUNTER = 11, COUNTER_LIMIT = 15 };
+enum { FIRST_RESERVED_COUNTER = 11, COUNTER_LIMIT = 15 };
 
 /* ---- Knowledge ---- */
 
@@ -46,26 +46,26 @@ int32_t *tw_news_of(tw_pipe *pipe) {
     return news;
 }
 
-typedef struct {
-    double time;
-    int32_t *news;
-    int agent;
-    uint32_t site;
-} signal;
-
-static signal signal_of(tw_pipe *pipe, double delay) {
-    return (signal){tw_later(pipe->time.next, pipe->time.end) + delay, tw_news_of(pipe), pipe->agent,
-                    pipe->current->site};
+tw_signal tw_signal_of(tw_pipe *pipe, double delay) {
+    return (tw_signal){tw_later(pipe->time.next, pipe->time.end) + delay, tw_news_of(pipe), pipe->agent,
+                       pipe->current->site};
 }
 
-static void receive(tw_pipe *pipe, const signal *sent) {
+void tw_receive(tw_pipe *pipe, const tw_signal *sent) {
     pipe->time.next = pipe->current->time = tw_later(pipe->time.next, sent->time);
     tw_absorb(pipe, sent->news);
     if (pipe->core->npu->trace)
         tw_trace_flag(pipe, sent->agent, sent->site, sent->time);
 }
 
-static void check_pipe(tw_pipe *scalar, int64_t kind) {
+void tw_join_signals(tw_core *core, tw_signal *all, tw_signal added) {
+    if (added.news)
+        merge(core, all->news, added.news);
+    if (added.time > all->time)
+        *all = (tw_signal){added.time, all->news, added.agent, added.site};
+}
+
+void tw_check_pipe(tw_pipe *scalar, int64_t kind) {
     if (!tw_has_pipe(scalar->core, (pipe_t)kind))
         TW_PIPE_FINDING(scalar, "%s names %s, but %s has no such pipe\tPut it under `if %s`.",
                         scalar->current->call->name, tw_pipe_names[kind],
@@ -77,7 +77,7 @@ static void check_pipe(tw_pipe *scalar, int64_t kind) {
 
 typedef struct tw_flag {
     bool is_set;
-    signal sent;
+    tw_signal sent;
     int32_t cleared_at; /* the clock of its last wait */
 } tw_flag;
 
@@ -93,14 +93,15 @@ static const char *flag_name(tw_launch *launch, const int64_t *operands) {
 
 static pipe_t route_flag(tw_pipe *scalar) {
     TW_OPERANDS(flag, scalar->current->operands, from, to, id);
-    check_pipe(scalar, flag.from);
-    check_pipe(scalar, flag.to);
+    tw_check_pipe(scalar, flag.from);
+    tw_check_pipe(scalar, flag.to);
+    const tw_model *model = scalar->core->npu->model;
     unsigned pair = 1U << flag.from | 1U << flag.to;
-    if (flag.from == flag.to ||
-        (scalar->core->is_cube && (pair & 1U << PIPE_S || pair == (1U << PIPE_M | 1U << PIPE_MTE3))))
+    if (flag.from == flag.to || (scalar->core->is_cube && !model->has_all_flags &&
+                                 (pair & 1U << PIPE_S || pair == (1U << PIPE_M | 1U << PIPE_MTE3))))
         TW_PIPE_FINDING(scalar, "this core has no flags from %s to %s\tUse asc_sync_pipe.", tw_pipe_names[flag.from],
                         tw_pipe_names[flag.to]);
-    if (flag.id >= FIRST_RESERVED_FLAG)
+    if (flag.id >= model->flag_ids)
         TW_PIPE_FINDING(scalar, "%s is reserved for the vendor's framework\tUse ids 0 to 5.",
                         flag_name(scalar->launch, scalar->current->operands));
     if (!*flag_of(scalar))
@@ -120,7 +121,7 @@ static void notify(tw_pipe *pipe) {
             flag_name(pipe->launch, pipe->current->operands), tw_describe_site(pipe->launch, flag->sent.site),
             tw_describe_site(pipe->launch, pipe->current->site), tw_pipe_names[waiter->kind]);
     flag->is_set = true;
-    flag->sent = signal_of(pipe, 1);
+    flag->sent = tw_signal_of(pipe, 1);
     tw_wake(waiter, flag);
 }
 
@@ -135,7 +136,7 @@ static void wait_for_flag(tw_pipe *pipe) {
     tw_flag *flag = *flag_of(pipe);
     flag->is_set = false;
     flag->cleared_at = pipe->clock;
-    receive(pipe, &flag->sent);
+    tw_receive(pipe, &flag->sent);
     tw_wake(&pipe->core->pipes[pipe->current->operands[0]], flag);
 }
 
@@ -150,7 +151,7 @@ static pipe_t route_barrier(tw_pipe *scalar) {
     pipe_t kind = (pipe_t)scalar->current->operands[0];
     if (kind == PIPE_S)
         TW_PIPE_FINDING(scalar, "asc_sync_pipe does not take PIPE_S\tScalar code runs in order without it.");
-    check_pipe(scalar, kind);
+    tw_check_pipe(scalar, kind);
     return kind == PIPE_ALL ? PIPE_S : kind;
 }
 
@@ -173,14 +174,17 @@ const tw_call_form tw_form_drain = {.run = barrier};
 typedef struct {
     int missing;
     tw_meeting meeting;
-    signal sent; /* the latest, with the news of all */
+    tw_signal sent; /* the latest, with the news of all */
 } rise;
 
 /* It belongs to the core that waits for it. */
 typedef struct tw_counter {
     int64_t waits;
     rise rises[COUNTER_LIMIT];
-    int32_t cleared_at[COUNTER_LIMIT]; /* the clock of the last wait for each */
+    struct {
+        int32_t clock;
+        int agent;
+    } cleared[COUNTER_LIMIT]; /* the last wait for each */
     struct {
         int ahead; /* arrivals that have not been waited for */
         pipe_t pipe;
@@ -196,12 +200,18 @@ static tw_counter *counter_of(tw_core *core, int64_t id) {
     return core->counters[id];
 }
 
+/* Which of a core's counters the current wait is for. In mode 4 a Cube core has 16 for each Vector core. */
+static int64_t counter_index(const tw_pipe *pipe) {
+    return pipe->current->operands[1] + (pipe->current->call->code == TW_CUBE_AND_ONE ? TW_COUNTER_IDS : 0);
+}
+
 static pipe_t route_meeting(tw_pipe *scalar) {
     TW_OPERANDS(given, scalar->current->operands, pipe, id);
     const tw_core *core = scalar->core;
     const tw_npu *npu = core->npu;
     const tw_api_call *call = scalar->current->call;
     if (!npu->is_mixed || (call->code == TW_CUBE_AND_VECTORS && !(npu->cubes && npu->vectors)) ||
+        (call->code == TW_CUBE_AND_ONE && !(npu->cubes && npu->vectors == 2)) ||
         (call->code == TW_BOTH_VECTORS && (core->is_cube || npu->vectors != 2)))
         TW_PIPE_FINDING(
             scalar,
@@ -212,38 +222,45 @@ static pipe_t route_meeting(tw_pipe *scalar) {
                         "deadlock: %s needs all %" PRId64
                         " blocks at once, but the chip holds %d\tLaunch no more blocks than cores.",
                         call->name, npu->blocks, npu->group_count);
-    if (given.id >= FIRST_RESERVED_COUNTER)
+    bool is_pair = call->code == TW_CUBE_AND_ONE;
+    if (is_pair && !core->is_cube && given.id >= TW_COUNTER_IDS)
+        TW_PIPE_FINDING(scalar,
+                        "%s is given flag %" PRId64
+                        " on a Vector core\tEach uses 0 to 15. The Cube core adds 16 for Vector core 1.",
+                        call->name, given.id);
+    if (!is_pair && given.id >= FIRST_RESERVED_COUNTER)
         TW_PIPE_FINDING(scalar,
                         "flag %" PRId64 " between cores is reserved for the vendor's framework\tUse ids 0 to 10.",
                         given.id);
-    if (!core->modes.has_sync_address)
+    if (npu->model->needs_sync_address && !core->modes.has_sync_address)
         TW_PIPE_FINDING(scalar,
                         "%s comes before asc_set_ffts_base_addr\tGive that the result of aclrtGetHardwareSyncAddr.",
                         call->name);
-    if (call->form == &tw_form_await)
+    if (call->form == &tw_form_await && npu->model->waits_stop_core)
         return PIPE_S;
-    check_pipe(scalar, given.pipe);
-    if (given.pipe == PIPE_S)
+    tw_check_pipe(scalar, given.pipe);
+    if (given.pipe == PIPE_S && call->form == &tw_form_arrive && !is_pair)
         TW_PIPE_FINDING(scalar, "%s does not take PIPE_S\tName the pipe that made the data.", call->name);
     return (pipe_t)given.pipe;
 }
 
 /* Whether a pipe knows that a core's wait with this number is over. */
-static bool knows_of_wait(const tw_pipe *pipe, const tw_core *waiter, const tw_counter *counter, int64_t number) {
+static bool knows_of_wait(const tw_pipe *pipe, const tw_counter *counter, int64_t number) {
     if (number < 0 || number >= counter->waits)
         return number < 0;
-    return !pipe->core->npu->has_data || pipe->current->call->code != TW_CUBE_AND_VECTORS ||
-           pipe->knowledge[waiter->pipes->agent] >= counter->cleared_at[number % COUNTER_LIMIT];
+    return !pipe->core->npu->has_data || pipe->current->call->code < TW_CUBE_AND_VECTORS ||
+           pipe->knowledge[counter->cleared[number % COUNTER_LIMIT].agent] >=
+               counter->cleared[number % COUNTER_LIMIT].clock;
 }
 
-static void raise_counter(tw_pipe *pipe, tw_core *waiter, int senders) {
+static void raise_counter(tw_pipe *pipe, tw_core *waiter, int64_t index, int senders) {
     tw_core *core = pipe->core;
     tw_npu *npu = core->npu;
     int64_t id = pipe->current->operands[1];
-    tw_counter *counter = counter_of(waiter, id);
+    tw_counter *counter = counter_of(waiter, index);
     __typeof__(&counter->senders[0]) sender = &counter->senders[core - npu->cores];
     int64_t number = counter->waits + sender->ahead++;
-    if (!knows_of_wait(pipe, waiter, counter, number - COUNTER_LIMIT))
+    if (!knows_of_wait(pipe, counter, number - COUNTER_LIMIT))
         TW_PIPE_FINDING(pipe,
                         "flag %" PRId64 " between cores may overflow: %s may be more than %d waits behind\tIt counts "
                         "in 4 bits. Wait for a flag that comes back.",
@@ -258,32 +275,35 @@ static void raise_counter(tw_pipe *pipe, tw_core *waiter, int senders) {
     sender->pipe = pipe->kind;
 
     int cycles = pipe->launch->options.cross_core_cycles;
-    signal sent = signal_of(pipe, cycles > 0 ? cycles : npu->costs->cross_core);
+    tw_signal sent = tw_signal_of(pipe, cycles > 0 ? cycles : npu->model->cross_core);
     if (sent.news) /* The scalar unit has no way to arrive, but has done its work by the time that it issues this. */
         sent.news[core->pipes->agent] = pipe->clock;
-    if (!next->missing) {
+    if (next->missing)
+        tw_join_signals(core, &next->sent, sent);
+    else
         *next = (rise){senders, meeting, sent};
-    } else {
-        if (sent.news)
-            merge(core, next->sent.news, sent.news);
-        if (sent.time > next->sent.time)
-            next->sent = (signal){sent.time, next->sent.news, sent.agent, sent.site};
-    }
-    if (!--next->missing)
-        tw_wake(waiter->pipes, counter);
+    next->missing--;
+    for (int kind = 0; !next->missing && kind < PIPE_ALL; kind++)
+        tw_wake(&waiter->pipes[kind], counter);
 }
 
 static void arrive(tw_pipe *pipe) {
     tw_core *core = pipe->core;
     tw_npu *npu = core->npu;
     tw_meeting meeting = (tw_meeting)pipe->current->call->code;
+    int64_t id = pipe->current->operands[1];
+    if (meeting == TW_CUBE_AND_ONE) {
+        tw_core *waiter = core->group->cores + (core->is_cube ? 1 + id / TW_COUNTER_IDS : 0);
+        raise_counter(pipe, waiter, (int64_t)(1 + core->sub_block) * TW_COUNTER_IDS + id % TW_COUNTER_IDS, 1);
+        return;
+    }
     bool is_global = meeting == TW_ALL_BLOCKS;
     npu->blocks_have_met |= is_global;
     int senders = (core->is_cube ? 1 : npu->vectors) * (is_global ? npu->group_count : 1);
     tw_core *first = is_global ? npu->cores : core->group->cores;
     for (tw_core *waiter = first; waiter < first + (is_global ? npu->core_count : npu->cubes + npu->vectors); waiter++)
         if ((waiter->is_cube != core->is_cube) == (meeting == TW_CUBE_AND_VECTORS))
-            raise_counter(pipe, waiter, senders);
+            raise_counter(pipe, waiter, id, senders);
 }
 
 static bool has_begun_to_rise(const tw_core *core, const tw_counter *counter) {
@@ -293,23 +313,30 @@ static bool has_begun_to_rise(const tw_core *core, const tw_counter *counter) {
     return false;
 }
 
-static bool has_risen(tw_pipe *scalar) {
-    const tw_counter *counter = counter_of(scalar->core, scalar->current->operands[1]);
-    bool is_up = !counter->rises[counter->waits % COUNTER_LIMIT].missing && has_begun_to_rise(scalar->core, counter);
-    scalar->awaited = is_up ? NULL : counter;
+static bool has_risen(tw_pipe *pipe) {
+    const tw_counter *counter = counter_of(pipe->core, counter_index(pipe));
+    bool is_up = !counter->rises[counter->waits % COUNTER_LIMIT].missing && has_begun_to_rise(pipe->core, counter);
+    pipe->awaited = is_up ? NULL : counter;
     return is_up;
 }
 
-static void wait_for_counter(tw_pipe *scalar) {
-    tw_counter *counter = counter_of(scalar->core, scalar->current->operands[1]);
+static void wait_for_counter(tw_pipe *pipe) {
+    tw_counter *counter = counter_of(pipe->core, counter_index(pipe));
     int64_t at = counter->waits++ % COUNTER_LIMIT;
-    counter->cleared_at[at] = scalar->clock;
-    for (int i = 0; i < scalar->core->npu->core_count; i++)
+    for (int i = 0; i < pipe->core->npu->core_count; i++)
         counter->senders[i].ahead -= counter->senders[i].ahead > 0;
-    receive(scalar, &counter->rises[at].sent);
+    tw_receive(pipe, &counter->rises[at].sent);
+    __typeof__(counter->cleared[0]) last = counter->cleared[(at + COUNTER_LIMIT - 1) % COUNTER_LIMIT];
+    int32_t known = last.agent == pipe->core->pipes->agent ? pipe->clock : pipe->knowledge[last.agent];
+    if (pipe->core->npu->has_data && last.agent != pipe->agent && known < last.clock)
+        TW_PIPE_FINDING(pipe,
+                        "%s and %s may both be waiting for flag %" PRId64
+                        " between cores, and either could take the other's arrival\tGive each pipe its own id.",
+                        tw_pipe_names[last.agent % PIPE_ALL], tw_pipe_names[pipe->kind], pipe->current->operands[1]);
+    counter->cleared[at] = (__typeof__(last)){pipe->clock, pipe->agent};
 }
 
-#define MEETING_FIELDS TW_FIELDS(PIPE_FIELD(0, "pipe"), TW_NUMBER(1, "flag_id", 0, TW_COUNTER_IDS - 1))
+#define MEETING_FIELDS TW_FIELDS(PIPE_FIELD(0, "pipe"), TW_NUMBER(1, "flag_id", 0, 2 * TW_COUNTER_IDS - 1))
 const tw_call_form tw_form_arrive = {.run = arrive, MEETING_FIELDS, .route = route_meeting};
 const tw_call_form tw_form_await = {
     .run = wait_for_counter, MEETING_FIELDS, .may_start = has_risen, .route = route_meeting};
@@ -331,6 +358,8 @@ const char *tw_describe_wait(const tw_pipe *pipe) {
                          tw_describe_site(pipe->launch, (*flag_of(pipe))->sent.site));
     if (instruction->call->form == &tw_form_wait)
         return flag_name(pipe->launch, instruction->operands);
+    if (instruction->call->form->route == tw_form_lock.route)
+        return tw_format(context, "mutex %" PRId64 ", which another pipe has yet to unlock", instruction->operands[1]);
     if (instruction->call->form != &tw_form_await)
         return pipe->kind == PIPE_M ? "a copy with unit flag 3 to empty L0C" : "a product with unit flag 3 to fill L0C";
     const tw_counter *counter = pipe->awaited;
@@ -351,7 +380,7 @@ void tw_check_flags_at_exit(tw_core *core) {
                 flag_name(launch, name), tw_describe_site(launch, flag->sent.site),
                 tw_describe_core(core, core->group->block));
     }
-    for (int id = 0; id < TW_COUNTER_IDS; id++) {
+    for (int id = 0; id < TW_COUNT(core->counters); id++) {
         const tw_counter *counter = core->counters[id];
         if (!has_begun_to_rise(core, counter))
             continue;
@@ -359,6 +388,7 @@ void tw_check_flags_at_exit(tw_core *core) {
         TW_FINDING(launch, site,
                    "flag %d between cores, raised at %s, is left set when %s exits\tIt would outlast the kernel. Wait "
                    "for every arrival.",
-                   id, tw_describe_site(launch, site), tw_describe_core(core, core->group->block));
+                   id < TW_COUNTER_IDS ? id : id - TW_COUNTER_IDS, tw_describe_site(launch, site),
+                   tw_describe_core(core, core->group->block));
     }
 }

@@ -97,8 +97,8 @@ static void write_events(FILE *file, const tw_npu *npu, const char **places) {
     }
     for (const event *e = npu->trace->events; e < npu->trace->events + npu->trace->count; e++) {
         /* In whole nanoseconds, or rounding would make neighbours overlap. */
-        int64_t start = (int64_t)(e->start * 1000 / npu->costs->cycles_per_us),
-                length = (int64_t)(e->end * 1000 / npu->costs->cycles_per_us) - start;
+        int64_t start = (int64_t)(e->start * 1000 / npu->model->cycles_per_us),
+                length = (int64_t)(e->end * 1000 / npu->model->cycles_per_us) - start;
         fprintf(file,
                 ",\n{\"ph\":\"X\",\"name\":\"%s\",\"pid\":%d,\"tid\":%d,\"ts\":%" PRId64 "e-3,\"dur\":%" PRId64
                 "e-3,\"args\":{%s}",

@@ -218,19 +218,19 @@ static void check_overlap(const plan *p, int i) {
 
 /* A group of banks serves one read and one write in a cycle, and not both from one bank. */
 static int64_t bank_cycles(const plan *p, int64_t repeat) {
-    const tw_costs *costs = p->pipe->core->npu->costs;
+    const tw_model *model = p->pipe->core->npu->model;
     int uses[2][MAX_BANK_GROUPS] = {0}, banks[2][MAX_BANK_GROUPS] = {0}, cycles = 1;
     for (int i = 0; i < OPERANDS; i++) {
         const operand *o = &p->operands[i];
         int64_t blocks = !o->place.memory ? 0 : o->block_stride ? p->lanes * o->size / TW_BLOCK : 1;
         for (int64_t block = 0; block < blocks; block++) {
             uint64_t offset = (uint64_t)(o->place.offset + repeat * o->repeat_stride + block * o->block_stride);
-            uint64_t group = offset / TW_BLOCK & (uint64_t)(costs->bank_groups - 1);
+            uint64_t group = offset / TW_BLOCK & (uint64_t)(model->bank_groups - 1);
             uses[i == TW_V_TO][group]++;
-            banks[i == TW_V_TO][group] |= 1 << (offset >> tw_log2(costs->bank_span) & 15);
+            banks[i == TW_V_TO][group] |= 1 << (offset >> tw_log2(model->bank_span) & 15);
         }
     }
-    for (int group = 0; group < costs->bank_groups; group++) {
+    for (int group = 0; group < model->bank_groups; group++) {
         int reads = uses[0][group], writes = uses[1][group];
         cycles = (int)tw_larger(cycles, banks[0][group] & banks[1][group] ? reads + writes : tw_larger(reads, writes));
     }
@@ -284,7 +284,7 @@ static void compute_repeats(const plan *p) {
     for (int64_t repeat = 0; repeat < p->repeats; repeat++) {
         load(p, TW_V_A, repeat, &a);
         load(p, TW_V_B, repeat, &b);
-        if (code == TW_DO_AXPY)
+        if (tw_reads_result(code))
             load(p, TW_V_TO, repeat, &to);
         if (code == TW_DO_SELECT)
             select_lanes(p, &to, &a, &b);
@@ -304,7 +304,7 @@ static void elementwise(tw_pipe *pipe) {
         TW_PIPE_FINDING(pipe, "%s shifts by %" PRId64 "\tThe distance is from 0 to the width of the type.",
                         p.instruction->call->name, distance);
     bool is_slow = code == TW_DO_DIV || code == TW_DO_EXP || code == TW_DO_LOG || code == TW_DO_SQRT;
-    spend_time(&p, is_slow ? (double)p.lanes / pipe->core->npu->costs->slow_lanes_per_cycle : 1);
+    spend_time(&p, is_slow ? (double)p.lanes / pipe->core->npu->model->slow_lanes_per_cycle : 1);
     if (!has_data(&p) || !p.repeats)
         return;
     if (code == TW_DO_SELECT)
@@ -395,7 +395,7 @@ static void reduce(tw_pipe *pipe) {
         TW_PIPE_FINDING(pipe, "misaligned: %s writes %s\tThe address must be a multiple of one repeat's result.",
                         p.instruction->call->name, tw_describe_place(pipe->launch, to.memory, to.offset));
     p.operands[TW_V_TO].place.memory = NULL;
-    spend_time(&p, width == p.lanes ? pipe->core->npu->costs->reduce_cycles : 1);
+    spend_time(&p, width == p.lanes ? pipe->core->npu->model->reduce_cycles : 1);
     if (!has_data(&p))
         return;
     access_operand(&p, TW_V_A);
@@ -430,26 +430,26 @@ static void gather(tw_pipe *pipe) {
     int64_t size = p.operands[TW_V_TO].size;
     p.operands[TW_V_TO].block_stride = TW_BLOCK;
     p.operands[TW_V_B] = (operand){p.operands[TW_V_B].place, 4, TW_BLOCK, 4 * p.lanes};
-    tw_time_vector(pipe, (double)(p.repeats * p.lanes) / pipe->core->npu->costs->gather_lanes_per_cycle);
+    tw_time_vector(pipe, (double)(p.repeats * p.lanes) / pipe->core->npu->model->gather_lanes_per_cycle);
     if (!has_data(&p))
         return;
     access_operand(&p, TW_V_B);
     access_operand(&p, TW_V_TO);
     for (int64_t repeat = 0; repeat < p.repeats; repeat++) {
-        tw_lanes offsets, to;
+        tw_lanes to;
         bool is_active[TW_MAX_LANES];
         find_active(&p, repeat, is_active);
-        load(&p, TW_V_B, repeat, &offsets);
         for (int64_t lane = 0; lane < p.lanes; lane++) {
             if (!is_active[lane])
                 continue;
-            if (tw_lane_mark(&offsets, lane, 4) != TW_DEFINED) {
-                tw_note_undefined(pipe, tw_after(p.operands[TW_V_B].place, 4 * (repeat * p.lanes + lane)),
-                                  tw_lane_mark(&offsets, lane, 4), "takes an offset from");
+            tw_spot at = tw_after(p.operands[TW_V_B].place, 4 * (repeat * p.lanes + lane));
+            uint8_t marks[4], mark = tw_read_marks(pipe, at, sizeof marks, marks);
+            if (mark != TW_DEFINED) {
+                tw_note_undefined(pipe, at, mark, "takes an offset from");
                 return;
             }
             uint32_t offset;
-            memcpy(&offset, offsets.bytes + 4 * lane, 4);
+            memcpy(&offset, tw_bytes_at(at), 4);
             if (offset % size)
                 TW_PIPE_FINDING(pipe,
                                 "misaligned: asc_gather is given the offset %" PRIu32
@@ -494,7 +494,7 @@ static void transpose(tw_pipe *pipe) {
     tw_access_bytes(pipe, from, TW_FRACTAL, TW_SIM_READS);
     tw_access_bytes(pipe, to, TW_FRACTAL, TW_SIM_WRITES);
     if (pipe->core->npu->has_data)
-        tw_move_square(pipe, to, 0, from, 2);
+        tw_move_square(pipe, to, 0, from, 0, 16);
 }
 
 /* ---- Forms ---- */

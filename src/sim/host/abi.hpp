@@ -7,7 +7,7 @@
 
 #include <stdint.h>
 
-enum { TW_SIM_STACK_BYTES = 1 << 22, TW_SIM_MAX_OPERANDS = 20 };
+enum { TW_SIM_STACK_BYTES = 1 << 22, TW_SIM_MAX_OPERANDS = 26 };
 
 /* Beside each: its operands. */
 typedef enum {

@@ -5,7 +5,9 @@
 #include "ascend_abi.hpp"
 #include "common.hpp"
 
+#ifndef __NPU_ARCH__
 #define __NPU_ARCH__ 2201
+#endif
 #define __global__
 #define __aicore__
 #define __gm__
@@ -36,16 +38,19 @@ __attribute__((visibility("default")))
 tw_kernel_kind tw_kernel_kinds[TW_KERNEL_KIND_COUNT] = {TW_EACH_KIND(TW_DESCRIBE_KIND)};
 }
 
-template <int DTYPE> struct tw_narrow_float {
-    uint16_t bits;
+template <int DTYPE, class Bits = uint16_t> struct tw_narrow_float {
+    Bits bits;
     tw_narrow_float() = default;
     template <class T> TW_INLINE tw_narrow_float(T value) : bits(tw_sim_narrow(DTYPE, (float)value)) {}
     TW_INLINE operator float() const { return tw_sim_widen(DTYPE, bits); }
+    TW_INLINE tw_narrow_float &operator+=(float other) { return *this = *this + other; }
+    TW_INLINE tw_narrow_float &operator-=(float other) { return *this = *this - other; }
+    TW_INLINE tw_narrow_float &operator*=(float other) { return *this = *this * other; }
+    TW_INLINE tw_narrow_float &operator/=(float other) { return *this = *this / other; }
 };
+template <int DTYPE, class Bits> constexpr int tw_sim_dtype<tw_narrow_float<DTYPE, Bits>> = DTYPE;
 typedef tw_narrow_float<TW_SIM_F16> half;
 typedef tw_narrow_float<TW_SIM_BF16> bfloat16_t;
-TW_SIM_DTYPE(half, TW_SIM_F16);
-TW_SIM_DTYPE(bfloat16_t, TW_SIM_BF16);
 
 enum event_t : int { EVENT_ID0, EVENT_ID1, EVENT_ID2, EVENT_ID3, EVENT_ID4, EVENT_ID5, EVENT_ID6, EVENT_ID7 };
 
@@ -61,8 +66,9 @@ struct asc_l13d_fmatrix_config {
 template <class T> constexpr uint8_t tw_type_code = __is_enum(T) ? TW_SIM_I64 : tw_sim_dtype<T>;
 template <class T> constexpr uint8_t tw_type_code<T *> = TW_ASCEND_POINTER | tw_sim_dtype<T>;
 template <class... Types> constexpr uint8_t tw_type_codes[] = {tw_type_code<Types>..., 0};
-template <class T> TW_INLINE int64_t tw_operand(T value) {
-    if constexpr (tw_type_code<T> >= TW_SIM_F16 && tw_type_code<T> <= TW_SIM_F64)
+template <class T> TW_INLINE int64_t tw_operand(const T &value) {
+    if constexpr (__is_class(T) ? tw_type_code<T> != TW_SIM_OTHER
+                                : __is_union(T) || tw_type_code<T> == TW_SIM_F32 || tw_type_code<T> == TW_SIM_F64)
         return tw_sim_bits(value);
     else
         return (int64_t)value;
