@@ -2,7 +2,8 @@
 
     tilewright run --target ascend-950 bench/scheduler.py [SCRIPT ...]
 
-It compiles the examples at large sizes, and runs any scripts that are named. A kernel that the target refuses is skipped.
+It compiles the examples at large sizes, and runs any scripts that are named.
+A kernel that the target refuses is skipped.
 """
 
 import contextlib
