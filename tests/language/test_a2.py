@@ -270,7 +270,7 @@ def test_sorting_by_groups_and_the_lane_of_a_maximum(run, random):
     y, groups = run(on_tiles(body, x), x), x[:64].reshape(2, 32)
     order = np.argsort(-groups, kind="stable")
     assert_array_equal(y[:132:2], [*np.take_along_axis(groups, order, 1).flat, *groups.max(1)])
-    assert_array_equal(y[1:132:2].view(np.int32), [*(order + [[100], [132]]).flat, *order[:, 0]])
+    assert_array_equal(y[1:132:2].view(np.int32), [*(order + np.c_[[100, 132]]).flat, *order[:, 0]])
 
 
 def test_a_long_sum_of_halves_leaves_its_source(run, random):
