@@ -19,14 +19,24 @@ typedef struct {
     tw_taint bound;
 } placer;
 
+typedef struct {
+    tw_dtype dtype;
+    int64_t square; /* the side of the operands' squares, to which the sums are padded too */
+} sum_type;
+
 /* How some statements use one accumulator. */
 typedef struct {
     int products, clears, writes;
     bool otherwise; /* in any way that L0C does not allow */
-    tw_dtype dtype; /* of the sums */
+    sum_type sums;
 } usage;
 
-static tw_dtype sum_dtype(const tw_stmt *gemm) { return tw_is_float(gemm->regions[1].buffer->dtype) ? TW_F32 : TW_I32; }
+static sum_type sums_of(tw_ir *ir, const tw_stmt *gemm) {
+    tw_dtype operand = tw_operand_dtype(ir, gemm, 1);
+    return (sum_type){tw_is_float(operand) ? TW_F32 : TW_I32, tw_square(operand)};
+}
+
+static bool is_same_type(sum_type a, sum_type b) { return a.dtype == b.dtype && a.square == b.square; }
 
 static void add_usage(tw_ir *ir, usage *use, tw_stmt *stmt, const tw_buffer *buffer) {
     tw_accesses accesses = tw_accesses_of(ir, stmt);
@@ -36,10 +46,10 @@ static void add_usage(tw_ir *ir, usage *use, tw_stmt *stmt, const tw_buffer *buf
         const tw_stmt *user = access->stmt;
         bool writes_all = access->mode & TW_WRITES && access->region.extent && tw_is_whole(&access->region);
         use->writes += (access->mode & TW_WRITES) != 0;
-        if (writes_all && user->op == TW_GEMM && (!use->products || use->dtype == sum_dtype(user))) {
+        if (writes_all && user->op == TW_GEMM && (!use->products || is_same_type(use->sums, sums_of(ir, user)))) {
             use->products++;
             use->clears += !tw_is_constant(user->args[0], 0);
-            use->dtype = sum_dtype(user);
+            use->sums = sums_of(ir, user);
         } else if (writes_all && user->op == TW_FILL && tw_is_zero(user->args[0])) {
             use->clears++;
         } else {
@@ -49,12 +59,15 @@ static void add_usage(tw_ir *ir, usage *use, tw_stmt *stmt, const tw_buffer *buf
 }
 
 /* A tile of L0C for the sums of a region. The caller allocates it. */
-static tw_region new_sums(tw_ir *ir, const tw_region *region, tw_dtype dtype) {
+static tw_region new_sums(tw_ir *ir, const tw_region *region, sum_type type) {
     int axes[2];
     tw_matrix_axes(region, axes);
     const char *name = tw_format(ir->context, "%s_l0c", region->buffer->name);
     int64_t shape[2] = {region->extent[axes[0]], region->extent[axes[1]]};
-    return tw_whole(ir, tw_new_buffer(ir, name, TW_L0C, dtype, 2, shape));
+    tw_region sums = tw_whole(ir, tw_new_buffer(ir, name, TW_L0C, type.dtype, 2, shape));
+    for (int axis = 0; axis < 2 && type.square > tw_square(type.dtype); axis++)
+        sums.buffer->shape[axis] = tw_index(ir, tw_round_up(shape[axis], type.square));
+    return sums;
 }
 
 typedef struct {
@@ -134,10 +147,10 @@ static void forward(const placer *p, tw_stmt **link) {
 /* Where the sums of a run come from. */
 typedef enum { CARRIED, FRESH, ADDED } origin;
 
-static void place_run(const placer *p, tw_stmt **link, tw_stmt *last, tw_region region, tw_dtype dtype, origin from) {
+static void place_run(const placer *p, tw_stmt **link, tw_stmt *last, tw_region region, sum_type type, origin from) {
     tw_ir *ir = p->ir;
     ir->here = last->position;
-    tw_region sums = new_sums(ir, &region, dtype);
+    tw_region sums = new_sums(ir, &region, type);
     sums.buffer->position = region.buffer->position;
     sums.buffer->wanted_versions = region.buffer->wanted_versions;
     tw_stmt *rest = last->next;
@@ -146,7 +159,7 @@ static void place_run(const placer *p, tw_stmt **link, tw_stmt *last, tw_region 
     last->next = rest;
     if (from == ADDED) {
         tw_insert(&last->next, add_sums(ir, &region, &sums));
-        tw_insert(link, tw_fill(ir, tw_whole(ir, sums.buffer), tw_constant(ir, dtype, 0)));
+        tw_insert(link, tw_fill(ir, tw_whole(ir, sums.buffer), tw_constant(ir, type.dtype, 0)));
     } else {
         tw_insert(&last->next, tw_copy(ir, region, sums));
         forward(p, &last->next);
@@ -173,7 +186,7 @@ static void try_run(const placer *p, tw_stmt **link, tw_buffer *buffer) {
     /* If nothing else writes the accumulator, L0C still holds it when the run comes round again. */
     origin from = tw_overwrites(p->ir, *link, buffer) ? FRESH : kernel.writes == run.writes ? CARRIED : ADDED;
     if (from != ADDED || !run.clears)
-        place_run(p, link, last, tw_whole(p->ir, buffer), run.dtype, from);
+        place_run(p, link, last, tw_whole(p->ir, buffer), run.sums, from);
 }
 
 /* A product that belongs to no run: on part of a tile, or one that may or may not clear. */
@@ -188,7 +201,7 @@ static void place_alone(const placer *p, tw_stmt **link) {
         link = tw_insert(link, tw_when(ir, gemm->args[0], clear));
         gemm->args[0] = tw_bool(ir, false);
     }
-    place_run(p, link, gemm, region, sum_dtype(gemm), afresh ? FRESH : ADDED);
+    place_run(p, link, gemm, region, sums_of(ir, gemm), afresh ? FRESH : ADDED);
 }
 
 static bool is_unplaced(const tw_buffer *buffer) { return buffer->space == TW_SHARED || buffer->space == TW_FRAGMENT; }
@@ -237,8 +250,8 @@ static tw_stmt *cut_to_fit(tw_ir *ir, tw_stmt *stmt, void *data) {
     if (stmt->op != TW_GEMM || stmt->regions[0].buffer->space == TW_L0C)
         return stmt;
     tw_gemm_shape shape = tw_shape_of_gemm(stmt);
-    int64_t square = tw_square(sum_dtype(stmt)), longer = tw_larger(shape.m, shape.n);
-    int64_t bytes = tw_round_up(shape.m, square) * tw_round_up(shape.n, square) * tw_bytes(sum_dtype(stmt));
+    int64_t square = sums_of(ir, stmt).square, longer = tw_larger(shape.m, shape.n);
+    int64_t bytes = tw_round_up(shape.m, square) * tw_round_up(shape.n, square) * tw_bytes(TW_F32);
     if (bytes <= c->budget && longer <= MAX_SIDE) {
         c->largest = tw_larger(c->largest, bytes);
         return stmt;

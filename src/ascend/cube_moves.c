@@ -49,18 +49,20 @@ bool tw_as_move(tw_ir *ir, const tw_stmt *stmt, tw_move *move) {
     return true;
 }
 
-tw_dtype tw_operand_dtype(tw_ir *ir, const tw_stmt *gemm) {
+tw_dtype tw_operand_dtype(tw_ir *ir, const tw_stmt *gemm, int side) {
     tw_dtype a = gemm->regions[1].buffer->dtype, b = gemm->regions[2].buffer->dtype;
     if (tw_is_float(a) && tw_is_float(b))
-        return a == b ? a : TW_F32;
+        return a == b || tw_bytes(a) + tw_bytes(b) == 2 ? gemm->regions[side].buffer->dtype : TW_F32;
     if (a != TW_I8 || b != TW_I8)
         tw_fail(ir->context, gemm->position,
-                "the Ascend A2 cannot multiply matrices of %s and %s\tUse float16, bfloat16, float32 or int8.",
+                "the Cube cannot multiply matrices of %s and %s\tUse float16, bfloat16, float32 or int8.",
                 tw_dtypes[a].long_name, tw_dtypes[b].long_name);
     return TW_I8;
 }
 
-bool tw_converts_on_the_way_out(tw_dtype sums, tw_dtype to) { return to == sums || (sums == TW_F32 && tw_is_float(to)); }
+bool tw_converts_on_the_way_out(tw_dtype sums, tw_dtype to) {
+    return to == sums || (sums == TW_F32 && (to == TW_F16 || to == TW_BF16));
+}
 
 bool tw_is_plain_matrix(tw_ir *ir, const tw_region *region, const tw_region *other) {
     int axes[2], other_axes[2];

@@ -22,8 +22,8 @@ static inline bool tw_turns_fractals(const tw_move *load) {
     return tw_distance(load->to.buffer, load->to.buffer->rank - 2 + load->transposes, 1) == 1;
 }
 
-/* The type in which the Cube multiplies. Fails if there is none. */
-tw_dtype tw_operand_dtype(tw_ir *ir, const tw_stmt *gemm);
+/* The type in which the Cube takes the operand in region `side`. Fails if there is none. */
+tw_dtype tw_operand_dtype(tw_ir *ir, const tw_stmt *gemm, int side);
 bool tw_converts_on_the_way_out(tw_dtype sums, tw_dtype to);
 /* Whether a region of a tensor is the same matrix as `other`, with rows that a transfer can take. */
 bool tw_is_plain_matrix(tw_ir *ir, const tw_region *region, const tw_region *other);

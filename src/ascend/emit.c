@@ -79,6 +79,7 @@ static bool calls(const tw_ir *ir, const char *name) {
 /* Work that was split between the two Vector cores needs their whole group, even if the Cube's work proved dead. */
 static const char *choose_cores(tw_compilation *compilation) {
     bool *uses = compilation->program->uses_role, is_split = calls(compilation->ir, "asc_get_sub_block_id");
+    is_split |= calls(compilation->ir, "asc_sync_intra") || calls(compilation->ir, "asc_sync_subblock");
     uses[TW_CUBE] |= is_split;
     if (calls(compilation->ir, "asc_sync_inter_arrive"))
         return !uses[TW_CUBE]     ? "__schedmode__(1) __mix__(0, 1)"

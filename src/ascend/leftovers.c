@@ -5,6 +5,7 @@
 #include "analysis/taint.h"
 #include "ascend/passes.h"
 #include "ascend/tiles.h"
+#include "schedule/hearsay.h"
 #include "schedule/passes.h"
 
 typedef struct {
@@ -27,7 +28,9 @@ static flag ends_of(const tw_chip *chip, const tw_stmt *event) {
                       : (flag){from->scalar, to->scalar};
 }
 
-static bool is_event(const tw_stmt *stmt) { return stmt->op == TW_SIGNAL || stmt->op == TW_WAIT; }
+static bool is_event(const tw_stmt *stmt) {
+    return (stmt->op == TW_SIGNAL || stmt->op == TW_WAIT) && !stmt->sync.single && !tw_has_any_id(stmt);
+}
 
 static bool add_up(tw_stmt *stmt, void *data) {
     tally *t = data;

@@ -53,7 +53,7 @@ static tw_stmt *cut_product(tw_ir *ir, const cutter *c, tw_stmt *gemm) {
         int k_axis = i == 1 ? !gemm->gemm.transpose_a : gemm->gemm.transpose_b, last = source->rank - 1;
         tw_slice_region(ir, &from, last - 1 + k_axis, tw_times(ir, step, depth), depth);
         tw_buffer *operand =
-            declare_operand(ir, c->chip, source->name, space, dtype, i == 1 ? shape.m : shape.n, depth, k_axis);
+            declare_operand(ir, c->chip, source->name, space, source->dtype, i == 1 ? shape.m : shape.n, depth, k_axis);
         tw_emit(&block, tw_on(tw_route_engine(c->chip, TW_L1, space), tw_copy(ir, tw_whole(ir, operand), from)));
         gemm->regions[i] = tw_whole(ir, operand);
     }
@@ -134,7 +134,8 @@ static void cut_into_strips(tw_ir *ir, const stripper *s, tw_stmt **link) {
     while (*after && (*after)->op == TW_ALLOC)
         after = &(*after)->next;
     tw_stmt *copy = *after;
-    int64_t rows = tw_extent(sums, 0), columns = tw_extent(sums, sums->rank - 1), square = tw_square(sums->dtype);
+    int64_t rows = tw_extent(sums, 0), columns = tw_extent(sums, sums->rank - 1),
+            square = tw_square(gemm->regions[2].buffer->dtype);
     int64_t least = TW_LINE_BYTES / tw_bytes(sums->dtype);
     int64_t width = tw_larger(s->room / rows / tw_bytes(sums->dtype) / square * square, least);
     while (width && columns % width)

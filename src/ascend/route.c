@@ -39,7 +39,7 @@ static bool suits_l1(const router *r, const tw_access *access) {
         tw_has_tainted_operand(&r->bound, stmt))
         return false;
     if (stmt->op == TW_GEMM)
-        return tw_operand_dtype(r->ir, stmt) == buffer->dtype;
+        return tw_operand_dtype(r->ir, stmt, stmt->regions[1].buffer == buffer ? 1 : 2) == buffer->dtype;
     if (stmt->op != TW_COPY || access->mode != TW_WRITES)
         return false;
     const tw_region *from = &stmt->regions[1];
@@ -176,10 +176,10 @@ static void route_block(const router *r, tw_stmt **block, nest *outer) {
         if (stmt->engine != TW_CONTROL || stmt->op == TW_PARALLEL)
             continue;
         if (stmt->op == TW_GEMM) {
-            tw_dtype dtype = tw_operand_dtype(ir, stmt);
+            tw_dtype dtypes[] = {tw_operand_dtype(ir, stmt, 1), tw_operand_dtype(ir, stmt, 2)};
             for (int i = 1; i < 3; i++)
                 if (stmt->regions[i].buffer->space != TW_L1)
-                    route_operand(r, &place, &stmt->regions[i], dtype);
+                    route_operand(r, &place, &stmt->regions[i], dtypes[i - 1]);
             for (int i = 0; i < 3; i++)
                 tw_pad_region(ir, &stmt->regions[i], false);
         } else if (stmt->op == TW_COPY && stmt->regions[1].buffer->space == TW_L0C) {

@@ -2,6 +2,7 @@
 #include "ascend/select.h"
 
 #include "analysis/access.h"
+#include "ascend/flags.h"
 #include "ascend/passes.h"
 #include "ascend/select_950.h"
 #include "base/integer.h"
@@ -84,9 +85,9 @@ static void select_event(tw_calls *calls, const tw_chip *chip, const tw_stmt *ev
         /* The scalar pipe may not arrive, but its work is done by the time that it issues anything. */
         if (chip->engines[event->sync.from].is_synchronous)
             from = tw_symbol(ir, TW_I32, pipes[event->sync.from == TW_VECTOR_S ? TW_VECTOR_V : TW_CUBE_MTE2]);
-        TW_CALL(calls, "asc_sync_block_arrive", from, id);
+        TW_CALL(calls, event->sync.single ? "asc_sync_intra_arrive" : "asc_sync_block_arrive", from, id);
     } else {
-        TW_CALL(calls, "asc_sync_block_wait", to, id);
+        TW_CALL(calls, event->sync.single ? "asc_sync_intra_wait" : "asc_sync_block_wait", to, id);
     }
 }
 
@@ -104,7 +105,7 @@ static bool note_flags(tw_stmt *stmt, void *data) {
     selector *s = data;
     s->meeting |= (unsigned)(stmt->op == TW_MEET && stmt->meet.among == TW_AMONG_ALL) << stmt->engine;
     if (stmt->op == TW_SIGNAL && s->chip->engines[stmt->sync.from].role != s->chip->engines[stmt->sync.to].role)
-        s->cross_ids |= (unsigned)tw_ids_named_by(stmt);
+        s->cross_ids |= (unsigned)(tw_ids_named_by(stmt) | tw_ids_named_by(stmt) >> TW_SECOND_CORE);
     if (stmt->op == TW_GEMM)
         s->has_units[stmt->regions[0].buffer->id] = stmt->arg_count > 1;
     bool is_between = stmt->op == TW_SIGNAL &&
@@ -168,6 +169,11 @@ static tw_stmt *select_stmt(tw_ir *ir, tw_stmt *stmt, void *data) {
     switch (stmt->op) {
     case TW_SIGNAL:
     case TW_WAIT: select_event(&calls, s->chip, stmt); break;
+    case TW_LOCK:
+    case TW_UNLOCK:
+        TW_CALL(&calls, stmt->op == TW_LOCK ? "asc_lock" : "asc_unlock", tw_symbol(ir, TW_I32, pipes[stmt->mutex.pipe]),
+                stmt->args[0], tw_symbol(ir, TW_I32, stmt->mutex.passes ? "ASC_LOCK_NON_BLOCK" : "ASC_LOCK_BLOCK"));
+        break;
     case TW_MEET: select_meeting(&calls, s, stmt); break;
     case TW_BARRIER: tw_call_barrier(&calls, pipes[stmt->engine]); break;
     case TW_PARALLEL:

@@ -87,7 +87,10 @@ void tw_hand_over_operand(tw_calls *calls, const tw_stmt *copy) {
     int64_t block = tw_per_block(to->buffer->dtype), rows = from->extent[0], columns = from->extent[1] / block;
     tw_expr *gaps[2];
     for (int i = 0; i < 2; i++)
-        gaps[i] = tw_index(ir, columns > 1 ? tw_distance(copy->regions[i].buffer, 1, block) / block - rows : 0);
+        gaps[i] = tw_index(
+            ir, columns > 1
+                    ? tw_distance(copy->regions[i].buffer, copy->regions[i].buffer->rank - 1, block) / block - rows
+                    : 0);
     TW_CALL(calls, "asc_copy_ub2l1", tw_address(ir, to->buffer, to->start), tw_address(ir, from->buffer, from->start),
             tw_index(ir, columns), tw_index(ir, rows), gaps[1], gaps[0]);
 }

@@ -62,18 +62,6 @@ static bool shorten_sums(const shortener *s, tw_stmt *store, tw_stmt **load_link
     return true;
 }
 
-/* A spare row keeps the blocks of one row in different banks. */
-static tw_buffer *new_tile_in_nz(tw_ir *ir, const tw_buffer *model, const int64_t *shape) {
-    tw_buffer *tile = tw_new_buffer(ir, tw_format(ir->context, "%s_nz", model->name), TW_UB, model->dtype, 2, shape);
-    tw_layout layout = {0};
-    tw_layout_push(ir, &layout, 1, tw_per_block(model->dtype), TW_IN_OFFSET);
-    tw_layout_push(ir, &layout, 0, shape[0] | 1, TW_IN_OFFSET);
-    tw_layout_push(ir, &layout, 1, shape[1] / tw_per_block(model->dtype), TW_IN_OFFSET);
-    tile->layout = tw_layout_finish(ir, &layout);
-    tile->alignment = TW_BLOCK_BYTES;
-    return tile;
-}
-
 static tw_stmt *drop_allocation(tw_ir *ir, tw_stmt *stmt, void *buffer) {
     (void)ir;
     return stmt->op == TW_ALLOC && stmt->regions[0].buffer == buffer ? NULL : stmt;
@@ -87,7 +75,7 @@ static bool shorten_operand(const shortener *s, tw_stmt *alloc, tw_stmt *store, 
     if (axis < 0 || (axis == 2 && s->core) || store->regions[1].buffer->space != TW_UB ||
         !tw_is_whole(&load->regions[0]) || operand->rank != 2 || part.extent[1] % tw_per_block(operand->dtype))
         return false;
-    tw_buffer *tile = new_tile_in_nz(ir, operand, part.extent);
+    tw_buffer *tile = tw_new_tile_in_nz(ir, operand, part.extent);
     alloc->regions[0] = store->regions[0] = load->regions[1] = tw_whole(ir, tile);
     load->regions[0] = tw_box(ir, operand, part.start, part.extent);
     load->engine = tw_route_engine(s->compilation->chip, TW_UB, TW_L1);

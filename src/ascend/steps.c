@@ -183,6 +183,56 @@ static void share_tiles(tw_steps *s) {
     }
 }
 
+/* ---- Multiplying and adding at once ---- */
+
+/* The step that leaves a product in `element` for step `sum` alone, if it could as well be made there; else NULL. */
+static tw_step *find_product(const tw_steps *s, int sum, const tw_expr *element) {
+    tw_step *steps = s->steps.items;
+    int at = sum - 1;
+    while (at >= 0 && steps[at].to->buffer != element->buffer && !loads(steps[at].value, element, false))
+        at--;
+    if (at < 0 || !tw_same(steps[at].to, element) || steps[at].axes != steps[sum].axes ||
+        (strcmp(steps[at].value->name, "asc_mul") != 0 && strcmp(steps[at].value->name, "asc_mul_scalar") != 0))
+        return NULL;
+    for (int i = at + 1; i < sum; i++)
+        if (loads(steps[at].value, steps[i].to, false))
+            return NULL;
+    if (tw_same(element, steps[sum].to))
+        return &steps[at];
+    for (int i = sum + 1; i < s->steps.count; i++)
+        if (loads(steps[i].value, element, false))
+            return NULL;
+    return element->buffer->id >= s->first_temporary ? &steps[at] : NULL;
+}
+
+/* These instructions also read their result, which stands first among their operands. The product's step is left idle.
+ */
+static void contract(tw_steps *s, int sum, int side) {
+    tw_step *step = &s->steps.items[sum];
+    tw_expr *to = step->to, *other = step->value->args[!side];
+    tw_step *product = step->value->args[side]->op == TW_LOAD ? find_product(s, sum, step->value->args[side]) : NULL;
+    if (!product || loads(other, product->to, false) || loads(product->value, to, true))
+        return;
+    tw_expr *a = product->value->args[0], *b = product->value->args[1];
+    if (tw_same(other, to))
+        step->value = tw_primitive(s->ir, TW_F32, b->reads_memory ? "asc_fma" : "asc_axpy", TW_ARGS(to, a, b));
+    else if (b->reads_memory && (tw_same(a, to) || tw_same(b, to)))
+        step->value = tw_primitive(s->ir, TW_F32, "asc_mul_add", TW_ARGS(to, tw_same(a, to) ? b : a, other));
+    else
+        return;
+    *product = (tw_step){to, tw_primitive(s->ir, TW_F32, "asc_copy", 1, &to)};
+}
+
+static void contract_all(tw_steps *s) {
+    for (int i = 0; i < s->steps.count; i++)
+        for (int side = 0; side < 2; side++) {
+            const tw_step *step = &s->steps.items[i];
+            if (step->to->dtype == TW_F32 && step->value->dtype == TW_F32 && step->axes &&
+                !strcmp(step->value->name, "asc_add"))
+                contract(s, i, side);
+        }
+}
+
 static tw_stmt *as_task(const tw_steps *s, const tw_step *step) {
     tw_ir *ir = s->ir;
     tw_expr *indices[2], *element[TW_MAX_RANK], *fresh[2];
@@ -208,6 +258,7 @@ static tw_stmt *as_task(const tw_steps *s, const tw_step *step) {
 
 tw_stmt *tw_finish_steps(tw_steps *s) {
     share_tiles(s);
+    contract_all(s);
     bool *is_allocated = TW_NEW_ARRAY(s->ir->context, bool, s->ir->buffers.count - s->first_temporary);
     tw_block block = {0};
     TW_EACH (step, s->steps) {

@@ -3,12 +3,10 @@
 #include "analysis/access.h"
 #include "analysis/taint.h"
 #include "ascend/cube_moves.h"
+#include "ascend/flags.h"
 #include "ascend/passes.h"
 #include "lower/passes.h"
-#include "schedule/hearsay.h"
 #include "schedule/passes.h"
-
-enum { MOST_DEPTH = 6 };
 
 tw_stmt *tw_bind_core(tw_ir *ir, tw_var *var) {
     /* The remainder tells index arithmetic the range. */
@@ -56,12 +54,17 @@ static void adopt_product(tw_ir *ir, tw_stmt *gemm) {
     bool is_ready = a->space == TW_L0A && b->space == TW_L0B && !gemm->gemm.transpose_a && !gemm->gemm.transpose_b;
     REQUIRE(ir, c->space == TW_L0C && (is_ready || (a->space == TW_L1 && b->space == TW_L1)),
             "a product adds to L0C, and takes both operands from L1, or untransposed from L0A and L0B");
-    REQUIRE(ir, a->dtype == b->dtype && c->dtype == (tw_operand_dtype(ir, gemm) == TW_I8 ? TW_I32 : TW_F32),
+    REQUIRE(ir,
+            a->dtype == tw_operand_dtype(ir, gemm, 1) && b->dtype == tw_operand_dtype(ir, gemm, 2) &&
+                c->dtype == (a->dtype == TW_I8 ? TW_I32 : TW_F32),
             "the Cube multiplies operands of one type, into float32 or, from int8, into int32");
     for (int i = 0; i < 3; i++) {
         require_packed(ir, &gemm->regions[i]);
         tw_pad_region(ir, &gemm->regions[i], false);
     }
+    tw_gemm_shape shape = tw_shape_of_gemm(gemm);
+    REQUIRE(ir, (shape.m | shape.n) % tw_square(a->dtype) == 0,
+            "the sums of 8-bit operands need whole squares of 32\tMake both sides of '%s' multiples of 32.", c->name);
     gemm->engine = TW_CUBE_M;
 }
 
@@ -87,6 +90,8 @@ static tw_stmt *adopt_move(tw_ir *ir, const tw_chip *chip, tw_stmt *stmt, const 
 
 static tw_stmt *adopt_cube_work(tw_ir *ir, tw_stmt *stmt, void *compilation) {
     tw_move move;
+    if (stmt->engine == TW_CUBE_FIX)
+        return stmt;
     const tw_buffer *target = stmt->region_count && stmt->op != TW_ALLOC ? stmt->regions[0].buffer : NULL;
     if (tw_as_move(ir, stmt, &move))
         return adopt_move(ir, ((tw_compilation *)compilation)->chip, stmt, &move);
@@ -103,115 +108,6 @@ void tw_route_cube_stream(tw_compilation *compilation) {
         TW_EACH_STMT (stmt, kernel->body)
             if (stmt->op == TW_STREAM && stmt->stream.role == TW_CUBE)
                 tw_expand(compilation->ir, &stmt->body, adopt_cube_work, compilation);
-}
-
-/* ---- Flags within a core ---- */
-
-static bool is_own_flag(const tw_chip *chip, const tw_stmt *stmt) {
-    return (stmt->op == TW_SIGNAL || stmt->op == TW_WAIT) &&
-           chip->engines[stmt->sync.from].role == chip->engines[stmt->sync.to].role;
-}
-
-uint64_t tw_ids_named_by(const tw_stmt *event) {
-    tw_interval ids = tw_bounds(event->args[0]);
-    return ids.min < 0 || ids.max > 62 ? UINT64_MAX : (UINT64_C(2) << ids.max) - (UINT64_C(1) << ids.min);
-}
-
-typedef struct {
-    const tw_chip *chip;
-    tw_ir *ir;
-    uint64_t used[TW_ENGINE_COUNT][TW_ENGINE_COUNT];
-    bool fits;
-} flag_ids;
-
-static bool note_ids(tw_stmt *stmt, void *data) {
-    flag_ids *f = data;
-    if (!is_own_flag(f->chip, stmt))
-        return true;
-    uint64_t *used = &f->used[stmt->sync.from][stmt->sync.to];
-    *used |= tw_ids_named_by(stmt);
-    f->fits &= __builtin_popcountll(*used) <= f->chip->within_stream.ids;
-    return true;
-}
-
-static bool close_gaps(tw_stmt *stmt, void *data) {
-    const flag_ids *f = data;
-    if (is_own_flag(f->chip, stmt)) {
-        uint64_t below = (UINT64_C(1) << tw_bounds(stmt->args[0]).min) - 1;
-        stmt->args[0] =
-            tw_plus(f->ir, stmt->args[0], -__builtin_popcountll(below & ~f->used[stmt->sync.from][stmt->sync.to]));
-    }
-    return true;
-}
-
-/* Authors tend to number all their flags in one series, while the chip has a few ids for each pair of pipes. */
-static bool renumber_flags(const tw_chip *chip, tw_ir *ir, tw_stmt *stream) {
-    flag_ids f = {chip, ir, .fits = true};
-    tw_walk(stream->body, note_ids, &f);
-    if (f.fits)
-        tw_walk(stream->body, close_gaps, &f);
-    return f.fits;
-}
-
-static tw_stmt *drop_flags(tw_ir *ir, tw_stmt *stmt, void *chip) {
-    (void)ir;
-    return is_own_flag(chip, stmt) ? NULL : stmt;
-}
-
-/* A constant id's latest wait, and who may know that it is over. */
-typedef struct {
-    tw_stmt *signal; /* just before it, or NULL */
-    const tw_stmt *wait;
-    tw_hearsay news;
-} receipt;
-
-typedef struct {
-    const tw_chip *chip;
-    tw_ir *ir;
-    TW_LIST(receipt) receipts;
-} reuse_finder;
-
-static bool is_same_flag(const tw_stmt *a, const tw_stmt *b) {
-    return a->sync.from == b->sync.from && a->sync.to == b->sync.to && tw_same(a->args[0], b->args[0]);
-}
-
-static bool is_awaited_at_once(const tw_stmt *signal) {
-    return signal && signal->op == TW_SIGNAL && signal->next && signal->next->op == TW_WAIT &&
-           is_same_flag(signal, signal->next);
-}
-
-static void note_use(reuse_finder *f, tw_stmt *stmt, tw_stmt *previous) {
-    receipt *last = NULL;
-    TW_EACH (known, f->receipts)
-        last = is_same_flag(known->wait, stmt) ? known : last;
-    if (stmt->op == TW_WAIT) {
-        receipt next = {is_awaited_at_once(previous) ? previous : NULL, stmt, tw_known_to((tw_engine)stmt->sync.to)};
-        if (last)
-            *last = next;
-        else
-            TW_PUSH(f->ir->context, f->receipts, next);
-    } else if (last && !(last->news.know >> stmt->sync.from & 1)) {
-        tw_stmt *pair = is_awaited_at_once(stmt) ? stmt : last->signal;
-        if (pair)
-            pair->args[0] = pair->next->args[0] = tw_index(f->ir, TW_ANY_ID);
-    }
-}
-
-/* A flag may not be set again until its wait is over, and a signal with its wait just after it is often written with no
- * thought of that. Such a pair is left to the scheduler. The outer loops go round twice. */
-static void release_hasty_flags(reuse_finder *f, tw_stmt *block, int depth) {
-    tw_stmt *previous = NULL;
-    TW_EACH_STMT (stmt, block) {
-        if (is_own_flag(f->chip, stmt) && stmt->args[0]->op == TW_INT && !tw_has_any_id(stmt) &&
-            !f->chip->engines[stmt->sync.to].is_synchronous)
-            note_use(f, stmt, previous);
-        for (int trip = 0; trip <= (tw_is_loop(stmt) && depth < MOST_DEPTH); trip++)
-            release_hasty_flags(f, stmt->body, depth + tw_is_loop(stmt));
-        release_hasty_flags(f, stmt->otherwise, depth);
-        for (int i = 0; i < f->receipts.count && !stmt->body; i++)
-            tw_pass_on(f->chip, &f->receipts.items[i].news, stmt);
-        previous = stmt;
-    }
 }
 
 /* ---- The two Vector cores ---- */
@@ -261,21 +157,19 @@ typedef struct {
     tw_engine scalar;
     bool is_twofold;
     int resident; /* blocks */
-    bool has_own_flags;
 } survey;
 
 static bool adopt_sync(tw_stmt *stmt, void *data) {
     survey *s = data;
     if (stmt->op == TW_BARRIER && stmt->engine == TW_CONTROL)
         stmt->engine = s->scalar;
-    s->has_own_flags |= is_own_flag(s->chip, stmt);
     return true;
 }
 
 /* A core drains before it meets others. They must all be running, so no core may have a second block. */
 static tw_stmt *adopt_meeting(tw_ir *ir, tw_stmt *stmt, void *data) {
     survey *s = data;
-    if (stmt->op == TW_FOR && tw_contains(stmt->body, TW_MEET))
+    if (stmt->op == TW_FOR && (tw_contains(stmt->body, TW_MEET) || tw_contains(stmt->body, TW_LOCK)))
         stmt->loop.stages = 0;
     if (stmt->op != TW_MEET)
         return stmt;
@@ -301,18 +195,12 @@ static void adopt(tw_compilation *compilation, tw_stmt *stream) {
         needs_group |= other->op == TW_STREAM && other != stream;
     s.resident = compilation->chip->cores * (needs_group ? 1 : TW_VECTOR_CORES);
     tw_walk(stream->body, adopt_sync, &s);
-    tw_expand(ir, &stream->body, adopt_meeting, &s);
     if (stream->var_count)
         bind_core(ir, stream);
-    if (s.has_own_flags && !renumber_flags(compilation->chip, ir, stream)) {
-        tw_note_fallback(compilation, stream->position,
-                         "the chip has too few flags for these ids, so the compiler's own take their place");
-        tw_expand(ir, &stream->body, drop_flags, (void *)compilation->chip);
-        s.has_own_flags = false;
-    }
+    bool has_own_flags = tw_fit_own_flags(compilation, stream);
+    tw_expand(ir, &stream->body, adopt_meeting, &s);
     /* The author's flags end with the block, and the next block on this core reuses its buffers. */
-    if (s.has_own_flags) {
-        release_hasty_flags(&(reuse_finder){compilation->chip, ir}, stream->body, 0);
+    if (has_own_flags) {
         tw_block body = {0};
         ir->here = stream->position;
         tw_emit(&body, stream->body);
@@ -322,7 +210,7 @@ static void adopt(tw_compilation *compilation, tw_stmt *stream) {
     const tw_mode *modes = tw_buffer_modes(ir);
     TW_EACH (access, accesses) {
         tw_buffer *buffer = access->region.buffer;
-        buffer->hand_ordered = buffer->space == TW_GLOBAL ? modes[buffer->id] & TW_WRITES : s.has_own_flags;
+        buffer->hand_ordered = buffer->space == TW_GLOBAL ? modes[buffer->id] & TW_WRITES : has_own_flags;
     }
     /* A product from L1 promises to order itself against the transfers around it. */
     TW_EACH (access, accesses)
@@ -337,8 +225,8 @@ typedef struct {
 
 static bool note_cross_ids(tw_stmt *stmt, void *data) {
     cross_ids *c = data;
-    if (stmt->op == TW_SIGNAL && !is_own_flag(c->chip, stmt))
-        c->used |= tw_ids_named_by(stmt);
+    if (stmt->op == TW_SIGNAL && !tw_is_own_flag(c->chip, stmt))
+        c->used |= tw_ids_named_by(stmt) | tw_ids_named_by(stmt) >> TW_SECOND_CORE;
     return true;
 }
 
@@ -358,6 +246,7 @@ static void meet_at_the_end(tw_compilation *compilation, tw_stmt *stream, int id
 
 void tw_adopt_streams(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
+    tw_fit_cross_flags(compilation);
     cross_ids c = {compilation->chip};
     tw_walk(ir->body, note_cross_ids, &c);
     int id = 0;
@@ -371,6 +260,7 @@ void tw_adopt_streams(tw_compilation *compilation) {
         if (c.used && loops && id < c.chip->between_streams.ids)
             meet_at_the_end(compilation, stmt, id);
     }
+    tw_adopt_shared_tiles(compilation);
 }
 
 static bool give_to_cube(tw_stmt *stmt, void *unused) {

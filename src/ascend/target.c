@@ -6,7 +6,8 @@
 #include "schedule/passes.h"
 
 static void loop_over_grid(tw_compilation *compilation) {
-    tw_order_grid(compilation, true, tw_contains(compilation->ir->body, TW_MEET) ? 0 : 2);
+    tw_stmt *body = compilation->ir->body;
+    tw_order_grid(compilation, true, tw_contains(body, TW_MEET) || tw_contains(body, TW_LOCK) ? 0 : 2);
 }
 
 const tw_pass *tw_ascend_passes(void) {

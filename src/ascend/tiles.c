@@ -1,6 +1,7 @@
 #include "ascend/tiles.h"
 
 #include "base/integer.h"
+#include "base/text.h"
 
 bool tw_may_alias(const tw_buffer *a, const tw_buffer *b) { return a == b || (a->may_overlap && b->may_overlap); }
 
@@ -27,6 +28,19 @@ tw_buffer *tw_emit_tile(tw_ir *ir, tw_block *block, const char *name, tw_dtype d
     tw_lay_out_rows(ir, buffer);
     tw_emit(block, tw_alloc(ir, buffer));
     return buffer;
+}
+
+/* A spare row keeps the blocks of one row in different banks. */
+tw_buffer *tw_new_tile_in_nz(tw_ir *ir, const tw_buffer *operand, const int64_t *shape) {
+    tw_buffer *tile =
+        tw_new_buffer(ir, tw_format(ir->context, "%s_nz", operand->name), TW_UB, operand->dtype, 2, shape);
+    tw_layout layout = {0};
+    tw_layout_push(ir, &layout, 1, tw_per_block(operand->dtype), TW_IN_OFFSET);
+    tw_layout_push(ir, &layout, 0, shape[0] | 1, TW_IN_OFFSET);
+    tw_layout_push(ir, &layout, 1, shape[1] / tw_per_block(operand->dtype), TW_IN_OFFSET);
+    tile->layout = tw_layout_finish(ir, &layout);
+    tile->alignment = TW_BLOCK_BYTES;
+    return tile;
 }
 
 void tw_lay_out_fractals(tw_ir *ir, tw_buffer *buffer, int block_axis, int next_axis) {

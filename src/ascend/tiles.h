@@ -12,7 +12,7 @@ enum { TW_LINE_BYTES = 512 }; /* in which global memory is moved */
 
 static inline int64_t tw_per_block(tw_dtype dtype) { return TW_BLOCK_BYTES / tw_bytes(dtype); }
 /* The side of a square of operands, or of the sums that they give. */
-static inline int64_t tw_square(tw_dtype dtype) { return dtype == TW_I8 || dtype == TW_I32 ? 32 : 16; }
+static inline int64_t tw_square(tw_dtype dtype) { return tw_bytes(dtype) == 1 || dtype == TW_I32 ? 32 : 16; }
 static inline bool tw_is_off_chip(const tw_buffer *buffer) {
     return buffer->space == TW_GLOBAL || buffer->space == TW_WORKSPACE;
 }
@@ -23,6 +23,9 @@ int tw_lane_axis(const tw_buffer *buffer);
 void tw_lay_out_rows(tw_ir *ir, tw_buffer *buffer);
 /* Appends the allocation of a new tile in UB. */
 tw_buffer *tw_emit_tile(tw_ir *ir, tw_block *block, const char *name, tw_dtype dtype, int rank, const int64_t *shape);
+
+/* A tile in UB that is in Nz, for one transfer to take to `operand` in L1. The caller allocates it. */
+tw_buffer *tw_new_tile_in_nz(tw_ir *ir, const tw_buffer *operand, const int64_t *shape);
 
 /* Lays out the last two axes in fractals whose blocks run along `block_axis`. Neighbouring fractals are neighbours
  * along `next_axis`. So Nz is (columns, rows), Zz is (columns, columns) and Zn is (rows, columns). */

@@ -20,6 +20,10 @@ void tw_pass_on(const tw_chip *chip, tw_hearsay *news, const tw_stmt *stmt) {
         news->called[from] |= (news->know >> from & 1) << to & stream_of(chip, from);
     else if (stmt->op == TW_WAIT && news->called[from] >> to & 1)
         news->know |= chip->engines[to].is_synchronous ? stream_of(chip, to) : 1u << to;
+    else if (stmt->op == TW_UNLOCK)
+        news->released |= news->know >> stmt->mutex.pipe & 1 ? stream_of(chip, stmt->mutex.pipe) : 0;
+    else if (stmt->op == TW_LOCK && !stmt->mutex.passes)
+        news->know |= news->released & 1u << stmt->mutex.pipe;
     else if (stmt->op == TW_BARRIER && chip->engines[stmt->engine].is_ordered &&
              news->know & stream_of(chip, stmt->engine))
         news->know |= stream_of(chip, stmt->engine);

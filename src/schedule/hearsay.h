@@ -10,6 +10,7 @@
 typedef struct {
     unsigned know;
     unsigned called[TW_ENGINE_COUNT]; /* by engine: those that it has signalled since it knew */
+    unsigned released;                /* those that can learn from a mutex */
 } tw_hearsay;
 
 static inline tw_hearsay tw_known_to(tw_engine engine) { return (tw_hearsay){1u << engine}; }

@@ -186,6 +186,13 @@ static sharing dearest_sharing(const tw_compilation *compilation, tw_space space
     return ANY;
 }
 
+static bool is_of_two_streams(const tw_chip *chip, unsigned engines) {
+    unsigned roles = 0;
+    for (int engine = TW_CONTROL + 1; engine < TW_ENGINE_COUNT; engine++)
+        roles |= (engines >> engine & 1) << chip->engines[engine].role;
+    return roles & (roles - 1);
+}
+
 static int64_t plan_space(planner *p, tw_space space) {
     tw_compilation *compilation = p->compilation;
     tw_ir *ir = compilation->ir;
@@ -197,6 +204,9 @@ static int64_t plan_space(planner *p, tw_space space) {
             continue;
         (*buffer)->alignment = (int)tw_larger((*buffer)->alignment, memory->alignment);
         life.buffer = *buffer;
+        /* The order of the text says nothing of when two streams of the author's use it. */
+        if ((*buffer)->hand_ordered && is_of_two_streams(compilation->chip, life.engines))
+            touch(&life, 1, p->now);
         life.bytes = tw_version_bytes(*buffer) * (*buffer)->versions;
         TW_PUSH(ir->context, lives, life);
         for (lifetime *at = &lives.items[lives.count - 1]; at > lives.items && at[-1].bytes < life.bytes; at--) {

@@ -250,7 +250,7 @@ static bool has_flags_between(const tw_order *order, const tw_dependence *d) {
 }
 
 static bool is_left_to_author(const tw_order *order, const tw_dependence *d) {
-    if (d->buffer->space == TW_GLOBAL)
+    if (d->buffer->space == TW_GLOBAL || !same_stream(order, d->from_engine, d->to_engine))
         return !same_stream(order, d->from_engine, d->to_engine);
     return d->buffer == d->to_buffer && d->from_engine != d->to_engine &&
            !engine_info(order, d->from_engine)->is_synchronous && !engine_info(order, d->to_engine)->is_synchronous &&

@@ -21,6 +21,8 @@ static tw_engine engine_of(const tw_stmt *stmt) {
     switch (stmt->op) {
     case TW_SIGNAL: return (tw_engine)stmt->sync.from;
     case TW_WAIT: return (tw_engine)stmt->sync.to;
+    case TW_LOCK:
+    case TW_UNLOCK: return (tw_engine)stmt->mutex.pipe;
     case TW_COMMIT:
     case TW_AWAIT: return (tw_engine)stmt->group.of;
     default: return stmt->engine;

@@ -118,9 +118,10 @@ static void emit_receiver(const tw_order *order, const tw_link *link, tw_expr *n
     } else if (link->kind == TW_LINK_AWAIT) {
         tw_emit(out, group_stmt(ir, TW_AWAIT, link->from, groups_in_flight(order, link)));
     } else if (link->kind == TW_LINK_HANDSHAKE) {
+        tw_engine near = tw_role_of(order->chip, link->from)->scalar, far = tw_role_of(order->chip, link->to)->scalar;
         for (int back = 0; back < 2; back++)
             for (tw_op op = TW_SIGNAL; op <= TW_WAIT; op++)
-                tw_emit(out, tw_new_event(ir, op, back ? link->to : link->from, back ? link->from : link->to,
+                tw_emit(out, tw_new_event(ir, op, back ? far : link->from, back ? near : far,
                                           tw_index(ir, order->chip->between_streams.ids - 1 - back)));
     } else {
         tw_stmt *barrier = tw_new_stmt(ir, TW_BARRIER, 0, 0, 0);
