@@ -32,9 +32,9 @@ def test_evaluator_agrees_with_numpy(seed):
 
 
 @seeds(8)
-@pytest.mark.targets("sm_90", "sm_80", "a2", "gpu")
+@pytest.mark.targets("sm_90", "sm_80", "a2", "gpu", "950")
 def test_target_agrees_with_evaluator(run, seed):
-    program = program_for(seed + 1000 * ["sm_90", "sm_80", "a2", "gpu"].index(run.name), run.name)
+    program = program_for(seed + 1000 * ["sm_90", "sm_80", "a2", "gpu", "950"].index(run.name), run.name)
     assert_same(program.run(run), program.run(Runner("reference")))
 
 

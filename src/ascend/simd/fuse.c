@@ -150,6 +150,8 @@ static void forward_stores(tw_ir *ir, tw_stmt **link) {
         if (store->op != TW_STORE || store->regions[0].buffer->space != TW_UB)
             continue;
         tw_buffer *buffer = store->regions[0].buffer;
+        if (!tw_reads_old_value(ir, store->next, buffer))
+            continue;
         tw_block let = {0};
         ir->here = store->position;
         forwarder f = {&store->regions[0], tw_emit_let(ir, &let, buffer->name, store->args[0])};

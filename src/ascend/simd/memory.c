@@ -260,6 +260,8 @@ void tw_store_vector(tw_coder *c, const tw_region *element, tw_vector value) {
         return;
     if (value.dtype == TW_BOOL)
         value = tw_vector_of(c, tw_cast(ir, TW_U8, tw_name_of(c, value)));
+    if (!tw_is_constant(c->condition, true))
+        value.loads |= tw_active_lanes(c).loads;
     touch(c, &p, &value);
     int bytes = tw_bytes(p.dtype), ratio = c->slot / bytes;
     if (p.pattern == SCATTERED) {

@@ -49,6 +49,11 @@ tw_expr *tw_restated(tw_ir *ir, tw_expr *expr) {
         return restated_cast(ir, expr->dtype, a);
     if (tw_bytes(a->dtype) > TW_WIDEST_SLOT)
         return NULL;
+    if (expr->op == TW_SHIFT_LEFT) {
+        tw_dtype bits = tw_unsigned_of(tw_bytes(a->dtype));
+        return tw_cast(ir, a->dtype,
+                       tw_binary(ir, TW_SHIFT_LEFT, tw_cast(ir, bits, a), tw_cast(ir, bits, expr->args[1])));
+    }
     if (tw_is_integer(a->dtype) && (expr->op == TW_ABS || expr->op == TW_NEG))
         return expr->op == TW_ABS ? a : with(ir, TW_ADD, tw_unary(ir, TW_NOT, a), 1);
     if (tw_bytes(a->dtype) > 1 && expr->op >= TW_FLOOR_DIV && expr->op <= TW_TRUNC_MOD)

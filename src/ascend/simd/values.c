@@ -29,7 +29,7 @@ static const struct {
     [TW_AND] = {"and", INTEGERS | T(BOOL)},
     [TW_OR] = {"or", INTEGERS | T(BOOL)},
     [TW_XOR] = {"xor", INTEGERS | T(BOOL)},
-    [TW_SHIFT_LEFT] = {"shiftleft", INTEGERS, INTEGERS},
+    [TW_SHIFT_LEFT] = {"shiftleft", INTEGERS & ~SIGNED, INTEGERS & ~SIGNED}, /* a signed one keeps its sign */
     [TW_SHIFT_RIGHT] = {"shiftright", INTEGERS, INTEGERS},
     [TW_EQ] = {"eq", NUMBERS, NUMBERS, "eq"},
     [TW_NE] = {"ne", INTEGERS | FLOATS, NUMBERS, "ne"},
@@ -231,9 +231,14 @@ static bool operate(tw_coder *c, tw_expr *expr, tw_vector *result) {
         expr = expr->args[0];
     }
     operands[0] = tw_vector_of(c, expr->args[0]);
-    if (expr->dtype == TW_BOOL && (op == TW_AND || op == TW_OR))
-        operands[1] = vector_where(c, operands[0], op == TW_AND, expr->args[1]);
-    else if (expr->count > 1)
+    if (expr->dtype == TW_BOOL && (op == TW_AND || op == TW_OR)) {
+        /* The first operand is the mask, so that the second plays no part where that decides. */
+        tw_vector second = vector_where(c, operands[0], op == TW_AND, expr->args[1]);
+        *result = tw_instruction(c, TW_BOOL, op == TW_AND ? "asc_and" : "asc_select",
+                                 TW_VECTORS(op == TW_AND ? second : operands[0], second), NULL, &operands[0]);
+        return true;
+    }
+    if (expr->count > 1)
         operands[1] = tw_vector_of(c, expr->args[1]);
     if (op == TW_SHIFT_LEFT || op == TW_SHIFT_RIGHT)
         operands[1].dtype = tw_bytes(expr->dtype) == 1 ? TW_I8 : tw_bytes(expr->dtype) == 2 ? TW_I16 : TW_I32;
