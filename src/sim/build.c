@@ -89,6 +89,7 @@ typedef struct {
     tw_sim_kernel *kernel;
     const char *folder;
     const char *includes; /* may be NULL */
+    bool follows_loops;
 } build;
 
 typedef struct {
@@ -140,17 +141,50 @@ static void write_file(build *b, const char *name, const char *text) {
     tw_write_file(&b->context, path_of(b, name), text);
 }
 
-static const char *read_file(build *b, const char *name) {
+/* ---- An author's headers need adapting as the source does. The copies come first in the search for them ---- */
+
+/* NULL if it cannot be read, which is for the compiler to say. */
+static const char *read_file(tw_context *context, const char *path) {
     struct stat status;
-    char *text = stat(path_of(b, name), &status) ? NULL : TW_NEW_ARRAY(&b->context, char, status.st_size + 1);
-    FILE *file = text ? fopen(path_of(b, name), "re") : NULL;
+    char *text = stat(path, &status) || !S_ISREG(status.st_mode) ? NULL : TW_NEW_ARRAY(context, char, status.st_size + 1);
+    FILE *file = text ? fopen(path, "re") : NULL;
     bool is_read = file && fread(text, 1, (size_t)status.st_size, file) == (size_t)status.st_size;
     if (file)
         fclose(file);
-    if (!is_read)
-        tw_fail_as(&b->context, TW_ERROR_ENVIRONMENT, (tw_position){0}, "cannot read %s", path_of(b, name));
-    return text;
+    return is_read ? text : NULL;
 }
+
+static const char *adapt(build *b, const char *name, const char *text);
+
+static bool copy_header(build *b, const char *name) {
+    if (*name == '/' || strstr(name, ".."))
+        return false;
+    if (!access(path_of(b, name), F_OK))
+        return true;
+    const char *text = read_file(&b->context, tw_format(&b->context, "%s/%s", b->includes, name));
+    if (!text)
+        return false;
+    write_file(b, name, ""); /* in case it includes itself */
+    write_file(b, name, adapt(b, name, text));
+    return true;
+}
+
+static const char *adapt(build *b, const char *name, const char *text) {
+    const char *slash = strrchr(name, '/');
+    for (const char *at = text; b->includes && (at = strstr(at, "include"));) {
+        at += strlen("include");
+        at += strspn(at, " \t");
+        if (*at != '"' && *at != '<')
+            continue;
+        const char *header = tw_format(&b->context, "%.*s", (int)strcspn(at + 1, "\">\n"), at + 1);
+        if (!slash || !copy_header(b, tw_format(&b->context, "%.*s/%s", (int)(slash - name), name, header)))
+            copy_header(b, header);
+    }
+    b->follows_loops |= strstr(text, "asc_update_addr_reg") != NULL;
+    return tw_adapt_ascend_text(&b->context, text);
+}
+
+/* ---- Compiling ---- */
 
 static _Noreturn void reject_source(build *b, const char *output) {
     const char *place = strstr(output, SOURCE_NAME ":");
@@ -266,26 +300,16 @@ static void build_in_folder(void *data) {
     for (int i = 0; i < TW_COUNT(files); i++)
         write_file(b, files[i].name, files[i].text);
     bool is_ascend = program->chip->family == TW_FAMILY_ASCEND;
-    bool has_functions = tw_has_vector_functions(context, program->chip);
     write_file(b, "calls.hpp", is_ascend ? tw_ascend_call_macros(context, program->chip) : "");
+    const char *source = is_ascend ? adapt(b, "", program->source) : program->source;
     write_file(b, "kernel.cpp",
                tw_format(context,
                          "#include \"%s.hpp\"\n#line 1 \"" SOURCE_NAME "\"\n%s\n#line 1 \"entry\"\n"
                          "extern \"C\" __attribute__((visibility(\"default\"))) const tw_sim_entry tw_sim_exported = "
                          "tw_sim_entry_of<%s>::entry();\n",
-                         has_functions ? "ascend950"
-                         : is_ascend   ? "ascend"
-                                       : "cuda",
-                         is_ascend ? tw_place_local_arrays(context, program->source) : program->source,
-                         program->entry));
+                         is_ascend ? tw_ascend_header(context, program->chip) : "cuda", source, program->entry));
     make_hooks(b);
-    if (has_functions) { /* which may come from headers and macros */
-        const char *flags = tw_format(context, "-E -w -DTW_SIMULATOR %s",
-                                      strstr(program->source, "asc_update_addr_reg") ? "-DTW_SIM_FOLLOWS_LOOPS" : "");
-        compile(b, flags, "kernel.cpp", "whole.ii", NULL);
-        write_file(b, "kernel.ii", tw_defer_vector_functions(context, read_file(b, "whole.ii")));
-    }
-    compile(b, kernel_flags, has_functions ? "kernel.ii" : "kernel.cpp", "kernel.so", "hooks.o");
+    compile(b, tw_format(context, "%s%s", kernel_flags, b->follows_loops ? " -DTW_SIM_FOLLOWS_LOOPS" : ""), "kernel.cpp", "kernel.so", "hooks.o");
     load(b, path_of(b, "kernel.so"));
 }
 

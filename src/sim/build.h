@@ -25,10 +25,8 @@ tw_position tw_position_of_line(const tw_program *program, int line);
 
 /* A macro for each call that is modelled. */
 const char *tw_ascend_call_macros(tw_context *context, const tw_chip *chip);
-bool tw_has_vector_functions(tw_context *context, const tw_chip *chip);
-/* Makes each __simd_vf__ function of a preprocessed source hand its body to the V pipe, as a closure. */
-const char *tw_defer_vector_functions(tw_context *context, const char *source);
-/* The source with its arrays moved to local memory. */
-const char *tw_place_local_arrays(tw_context *context, const char *source);
+const char *tw_ascend_header(tw_context *context, const tw_chip *chip);
+/* A source or header with its arrays moved to local memory, and its vector functions to the V pipe. */
+const char *tw_adapt_ascend_text(tw_context *context, const char *text);
 
 #endif

@@ -41,8 +41,10 @@ const char *tw_ascend_call_macros(tw_context *context, const tw_chip *chip) {
     return tw_string(&text);
 }
 
+/* ---- The source. No change moves anything to another line ---- */
+
 /* The host compiler has no address spaces, and would put these arrays on the stack. */
-const char *tw_place_local_arrays(tw_context *context, const char *source) {
+static const char *place_local_arrays(tw_context *context, const char *source) {
     regex_t declaration;
     if (regcomp(&declaration,
                 "__(ubuf|cbuf|ca|cb|cc|fbuf)__[ \t]+([^][;=(){}*&]*[^][;=(){}*& \t])[ \t]+([A-Za-z_0-9]+)[ "
@@ -65,39 +67,49 @@ const char *tw_place_local_arrays(tw_context *context, const char *source) {
     return tw_string(&text);
 }
 
-/* ---- Vector functions ---- */
-
-bool tw_has_vector_functions(tw_context *context, const tw_chip *chip) {
-    return chip->family == TW_FAMILY_ASCEND && tw_model_of(context, chip)->api == TW_API_950;
+/* Past the comment or quotation that starts here, or else past one character. */
+static const char *past(const char *at, bool follows_digit) {
+    if (at[0] == '/' && (at[1] == '/' || at[1] == '*')) {
+        const char *end = strstr(at + 2, at[1] == '/' ? "\n" : "*/");
+        return end ? end + (at[1] == '/' ? 0 : 2) : at + strlen(at);
+    }
+    if (*at != '"' && (*at != '\'' || follows_digit))
+        return at + 1;
+    char quote = *at++;
+    for (; *at && *at != quote && *at != '\n'; at++)
+        at += *at == '\\' && at[1];
+    return at + (*at == quote);
 }
 
-/* The first of `wanted` from `at` on that is outside brackets and quotes, or the end of the text. */
+/* The first of `wanted` from `at` on that is outside brackets, or the end of the text. */
 static const char *find_outside(const char *at, const char *wanted) {
-    for (int depth = 0; *at && (depth > 0 || !strchr(wanted, *at)); at++) {
+    for (int depth = 0; *at && (depth > 0 || !strchr(wanted, *at)); at = past(at, isdigit((unsigned char)at[-1])))
         depth += (*at == '(' || *at == '{') - (*at == ')' || *at == '}');
-        if (*at != '"' && (*at != '\'' || isxdigit((unsigned char)at[-1])))
-            continue;
-        for (char quote = *at++; *at && *at != quote; at++)
-            at += *at == '\\' && at[1];
-        if (!*at)
-            break;
-    }
     return at;
 }
 
-const char *tw_defer_vector_functions(tw_context *context, const char *source) {
+/* Each __simd_vf__ function hands its body to the V pipe, as a closure. */
+static const char *defer_functions(tw_context *context, const char *source) {
     static const char mark[] = "__simd_vf__";
     tw_text text = {.context = context};
-    for (const char *at; (at = strstr(source, mark));) {
-        tw_append_bytes(&text, source, (size_t)(at - source));
-        source = at + strlen(mark);
-        const char *start = find_outside(source, "{;"), *end = *start == '{' ? find_outside(start + 1, "}") : "";
+    for (const char *at = source; *at; at = past(at, at > source && isdigit((unsigned char)at[-1]))) {
+        if (*at != '_' || strncmp(at, mark, strlen(mark)) != 0)
+            continue;
+        const char *start = find_outside(at + 1, "{;#"), *end = *start == '{' ? find_outside(start + 1, "}") : "";
         if (!*end)
             continue;
         tw_appendf(&text, "%.*s{ tw_vector_function([=]() mutable %.*s}); ", (int)(start - source), source,
                    (int)(end - start), start);
-        source = end;
+        at = source = end;
     }
     tw_append(&text, source);
     return tw_string(&text);
+}
+
+const char *tw_adapt_ascend_text(tw_context *context, const char *text) {
+    return defer_functions(context, place_local_arrays(context, text));
+}
+
+const char *tw_ascend_header(tw_context *context, const tw_chip *chip) {
+    return tw_model_of(context, chip)->api == TW_API_950 ? "ascend950" : "ascend";
 }

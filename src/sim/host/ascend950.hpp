@@ -4,6 +4,7 @@
 #include "ascend.hpp"
 
 #define __fbuf__
+#define __simd_vf__
 #define __simd_callee__
 #define __simt_callee__
 #define __simt_vf__
