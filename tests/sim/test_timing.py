@@ -1,4 +1,4 @@
-"""Simulated time, which is the same on every host. bench/a2_calibration.py compares it with the published rows."""
+"""Simulated time, which is the same on every host. bench/calibration.py compares it with the published rows."""
 
 import json
 import subprocess

@@ -39,6 +39,7 @@ tw_worker *tw_take_worker(tw_pipe *pipe, const tw_instruction *function) {
     tw_worker *worker = functions->idle.items[--functions->idle.count];
     worker->function = (void (*)(void *))(uintptr_t)given.run;
     worker->runner.thread->iterations = 0;
+    worker->runner.thread->steps_left = TW_STEPS_PER_POLL;
     memcpy(worker->runner.fiber.stack + CLOSURE_OFFSET, tw_host_pointer(given.closure), (size_t)given.bytes);
     tw_reset_fiber(&worker->runner.fiber);
     return worker;

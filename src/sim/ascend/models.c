@@ -77,7 +77,7 @@ static const tw_model a950 = {
         {[PIPE_V] = 64, [PIPE_M] = 32, [PIPE_MTE1] = 32, [PIPE_MTE2] = 64, [PIPE_MTE3] = 64, [PIPE_FIX] = 64},
     .cycles_per_us = 1650,
     .launch = 1650,
-    .block_start = 20,
+    .block_start = 10,
     .cross_core = 500,
     .issue = 2,
     .iteration = 4,
@@ -85,9 +85,9 @@ static const tw_model a950 = {
     .scalar_miss = 420,
     .routes =
         {
-            [TW_GM_TO_UB] = {50, .least = 39, .latency = 440}, /* copy-1, add-1 */
+            [TW_GM_TO_UB] = {50, .least = 39, .latency = 475}, /* copy-1, add-1 */
             [TW_UB_TO_GM] = {57.5, .least = 10, .latency = 180},
-            [TW_GM_TO_L1] = {100, .least = 64, .latency = 440},
+            [TW_GM_TO_L1] = {100, .least = 64, .latency = 475},
             [TW_L0C_TO_GM] = {128, .overhead = 2, .latency = 200},
             [TW_TO_L0A] = {256, .overhead = 3, .latency = 5},
             [TW_TO_L0B] = {256, .overhead = 3, .latency = 5},
@@ -136,7 +136,7 @@ static const tw_model a950 = {
     .register_slots = {[TW_COST_LOAD] = 1,
                        [TW_COST_UNALIGNED_LOAD] = 2,
                        [TW_COST_STORE] = 1,
-                       [TW_COST_UNALIGNED_STORE] = 2,
+                       [TW_COST_UNALIGNED_STORE] = 16,
                        [TW_COST_MOVE] = 1,
                        [TW_COST_ADD] = 1,
                        [TW_COST_MULTIPLY] = 1,
@@ -146,7 +146,7 @@ static const tw_model a950 = {
                        [TW_COST_SQUEEZE] = 5},
     .simt = {.start = 60,
              .latency = 490,
-             .line = 3.4, /* simt-copy-2048, simt-copy-1024 */
+             .line = 2.8, /* simt-2048, simt-1024 */
              .barrier = 1,
              .exchange = 1,
              .slow_math = 2,
