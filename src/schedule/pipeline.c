@@ -8,7 +8,7 @@
 #include "schedule/interval.h"
 #include "schedule/passes.h"
 
-enum { SMALL_SHARE = 128, TOLERANCE_PERCENT = 2, TRIPS_PER_STAGE = 3, NEGLIGIBLE_SHARE = 16 };
+enum { SMALL_SHARE = 128, TOLERANCE_PERCENT = 2, TRIPS_PER_STAGE = 3, HOPS = 3, NEGLIGIBLE_SHARE = 16 };
 
 typedef struct {
     tw_compilation *compilation;
@@ -160,6 +160,9 @@ static tw_loop_problem state_problem(pipeliner *p, const tw_scope *scope) {
         /* A round trip through a mailbox is long, and its stages hold no memory on the chip. */
         if (chip->memories[d->buffer->space].is_mailbox)
             problem.stage_limit = (int)tw_larger(problem.stage_limit, p->limits[d->buffer->id]);
+        /* So is one between two cores, and each hop can have stages of its own. */
+        if (chip->between_streams.latency && chip->engines[d->from_engine].role != chip->engines[d->to_engine].role)
+            problem.stage_limit = (int)tw_larger(problem.stage_limit, HOPS * (p->limits[d->buffer->id] - 1) + 1);
         if (d->from == d->to || d->depth != scope->depth)
             continue;
         tw_precedence precedence = tw_precedence_between(&problem, d->from, d->from_engine, d->to, d->to_engine);

@@ -50,7 +50,7 @@ class Loops:
         """Only an iteration's own element of the tile that it writes."""
         number = self.random.randrange(len(self.tiles))
         wide = self.columns
-        places = ["i, j"] * 4 + ["0, j", "i, 0", f"i, {wide - 1} - j", f"i, j * 2 % {wide}", f"i, j // 2"]
+        places = ["i, j"] * 4 + ["0, j", "i, 0", f"i, {wide - 1} - j", f"i, j * 2 % {wide}", "i, j // 2"]
         places += [f"i, (j + 3) % {wide}", f"i, abs(i32(r[i])) % {wide}", f"{self.rows - 1} - i, j"]
         dtype, place = self.tiles[number], "i, j" if number == target else self.pick(places)
         if number != target and self.chance(0.15):
@@ -100,11 +100,11 @@ class Loops:
         target = self.random.randrange(len(self.tiles))
         dtype = self.tiles[target]
         if self.chance(0.3):
-            to, axis = self.pick([("r", 1), ("c", 0)])
+            (to, axis), combine = self.pick([("r", 1), ("c", 0)]), self.pick(["sum", "max", "min"])
             if (dtype in FLOATS) != (self.sums in FLOATS):
                 return f"fill {to}, {self.sums}(1)"
             return (
-                f"reduce {to}, t{target} axis={axis} combine={self.pick(['sum', 'max', 'min'])} keep={self.pick('01')}\n"
+                f"reduce {to}, t{target} axis={axis} combine={combine} keep={self.pick('01')}\n"
                 f"parallel k = {self.rows if axis else self.columns} {{\n"
                 f"{to}[k] = max(min({to}[k], {self.sums}(8)), {self.sums}(-8)) }}"
             )

@@ -114,6 +114,15 @@ static tw_expr *split_offset(tw_coder *c, place *p) {
     return tw_affine_expr(ir, &rest, TW_I32);
 }
 
+/* Some narrow elements go by 16-bit indices, which in a wide slot are every other one, as are the active lanes. */
+static tw_vector indices_of(tw_coder *c, place *p, bool are_short) {
+    tw_expr *index = split_offset(c, p);
+    if (are_short && tw_bounds(index).max > MOST_SHORT_INDEX &&
+        tw_version_bytes(p->buffer) / tw_bytes(p->dtype) > MOST_SHORT_INDEX)
+        tw_refuse(c, "it picks narrow elements from a large tile");
+    return tw_viewed_as(tw_vector_of(c, index), are_short ? TW_U16 : TW_U32);
+}
+
 /* ---- Order within an iteration ---- */
 
 tw_stmt *tw_memory_barrier(tw_ir *ir) { return tw_call(ir, "asc_mem_bar", TW_ARGS(tw_symbol(ir, TW_I32, "VV_ALL"))); }
@@ -154,21 +163,15 @@ static tw_vector spread(tw_coder *c, tw_vector packed) {
     return tw_viewed_as(value, packed.dtype);
 }
 
-/* There is no gather of bytes into wide slots, so that takes the word around each. */
 static tw_vector gather(tw_coder *c, place *p, int level) {
-    tw_ir *ir = c->ir;
-    tw_expr *index = split_offset(c, p);
     bool is_bytes = tw_bytes(p->dtype) == 1;
-    tw_vector indices = tw_vector_of(c, is_bytes ? tw_over(ir, index, 4) : index), active = tw_active_lanes(c);
+    tw_vector indices = indices_of(c, p, is_bytes), active = tw_active_lanes(c);
     level = (int)tw_larger(tw_larger(level, tw_level_of(c, p->start)), tw_larger(indices.level, active.level));
-    tw_vector value = tw_new_vector(c, is_bytes ? TW_U32 : p->dtype, level);
+    tw_vector value = tw_new_vector(c, is_bytes ? TW_U16 : p->dtype, level);
     value.is_partial = true;
-    TW_INSTRUCT(c, level, "asc_gather", tw_operand_of(c, value), pointer_to(c, p, value.dtype),
-                tw_operand_of(c, tw_viewed_as(indices, TW_U32)), tw_operand_of(c, active));
-    if (!is_bytes)
-        return value;
-    tw_expr *shift = tw_cast(ir, TW_U32, tw_times(ir, tw_modulo(ir, index, 4), 8));
-    return tw_viewed_as(tw_vector_of(c, tw_binary(ir, TW_SHIFT_RIGHT, tw_name_of(c, value), shift)), p->dtype);
+    TW_INSTRUCT(c, level, "asc_gather", tw_operand_of(c, value), pointer_to(c, p, is_bytes ? TW_U8 : p->dtype),
+                tw_operand_of(c, indices), tw_operand_of(c, active));
+    return tw_viewed_as(value, p->dtype);
 }
 
 /* One load gives the even elements and the odd ones, so the other half is kept for whoever wants it. */
@@ -241,14 +244,9 @@ static tw_vector pack(tw_coder *c, tw_vector value) {
     return tw_viewed_as(packed, value.dtype);
 }
 
-/* Narrow elements go by 16-bit indices, which in a wide slot are every other one, as are the active lanes. */
 static void scatter(tw_coder *c, place *p, tw_vector value) {
-    tw_expr *index = split_offset(c, p);
-    int bytes = tw_bytes(p->dtype);
-    if (bytes < 4 && tw_bounds(index).max > MOST_SHORT_INDEX && tw_version_bytes(p->buffer) / bytes > MOST_SHORT_INDEX)
-        tw_refuse(c, "it scatters narrow elements over a large tile");
-    tw_vector indices = tw_viewed_as(tw_vector_of(c, index), bytes < 4 ? TW_U16 : TW_U32), active = tw_active_lanes(c);
-    value.dtype = tw_unsigned_of(bytes);
+    tw_vector indices = indices_of(c, p, tw_bytes(p->dtype) < 4), active = tw_active_lanes(c);
+    value.dtype = tw_unsigned_of(tw_bytes(p->dtype));
     TW_INSTRUCT(c, c->depth, "asc_scatter", pointer_to(c, p, value.dtype), tw_operand_of(c, value),
                 tw_operand_of(c, indices), tw_operand_of(c, active));
 }
