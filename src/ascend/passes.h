@@ -13,8 +13,8 @@ void tw_check_for_ascend(tw_compilation *compilation);
 void tw_adopt_streams(tw_compilation *compilation);
 /* What tw_route_cube_data does for such a kernel: checks the Cube's work, and gives it engines. */
 void tw_route_cube_stream(tw_compilation *compilation);
-/* Its last step, for tiles that one of the author's streams writes in the other's memory. */
-void tw_adopt_shared_tiles(tw_compilation *compilation);
+/* Its first step, for tiles that one stream writes in the other's memory. */
+void tw_adopt_shared_tiles(tw_compilation *compilation, tw_stmt *kernel);
 /* The let that gives `var` the number of the Vector core, 0 or 1. */
 tw_stmt *tw_bind_core(tw_ir *ir, tw_var *var);
 /* Such a variable; NULL if one Vector core does all. */

@@ -86,16 +86,14 @@ static tw_stmt *adopt(tw_ir *ir, tw_stmt *stmt, void *data) {
     return crosses(stmt, TW_UB, TW_L1) ? adopt_operand(ir, a, stmt) : stmt;
 }
 
-void tw_adopt_shared_tiles(tw_compilation *compilation) {
+void tw_adopt_shared_tiles(tw_compilation *compilation, tw_stmt *kernel) {
     tw_ir *ir = compilation->ir;
-    if (!tw_contains(ir->body, TW_STREAM))
-        return;
     adopter a = {compilation->chip, {ir}};
-    tw_expand(ir, &ir->body, adopt, &a);
+    tw_expand(ir, &kernel->body, adopt, &a);
     a.halves.is_paired = TW_NEW_ARRAY(ir->context, bool, ir->buffers.count);
     TW_EACH (loop, a.halves.loops)
         a.halves.is_paired[(*loop)->body->regions[0].buffer->id] = true;
-    TW_EACH_STMT (stream, ir->body)
+    TW_EACH_STMT (stream, kernel->body)
         if (stream->op == TW_STREAM && stream->stream.role == TW_CUBE && a.halves.loops.count) {
             tw_insert(&stream->body, tw_bind_core(ir, tw_new_var(ir, "core", TW_I32)));
             tw_take_halves(&a.halves, tw_use(ir, stream->body->vars[0]));

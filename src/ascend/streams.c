@@ -105,6 +105,9 @@ static tw_stmt *adopt_cube_work(tw_ir *ir, tw_stmt *stmt, void *compilation) {
 
 void tw_route_cube_stream(tw_compilation *compilation) {
     TW_EACH_STMT (kernel, compilation->ir->body)
+        if (kernel->body)
+            tw_adopt_shared_tiles(compilation, kernel);
+    TW_EACH_STMT (kernel, compilation->ir->body)
         TW_EACH_STMT (stmt, kernel->body)
             if (stmt->op == TW_STREAM && stmt->stream.role == TW_CUBE)
                 tw_expand(compilation->ir, &stmt->body, adopt_cube_work, compilation);
@@ -260,7 +263,6 @@ void tw_adopt_streams(tw_compilation *compilation) {
         if (c.used && loops && id < c.chip->between_streams.ids)
             meet_at_the_end(compilation, stmt, id);
     }
-    tw_adopt_shared_tiles(compilation);
 }
 
 static bool give_to_cube(tw_stmt *stmt, void *unused) {

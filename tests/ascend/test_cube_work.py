@@ -1,4 +1,4 @@
-"""Matrix products on the simulated A2. Inputs are small whole numbers, so results are exact."""
+"""Matrix products on both simulated chips. Inputs are small whole numbers, so results are exact."""
 
 import ml_dtypes
 import numpy as np
@@ -7,7 +7,8 @@ import pytest
 import tilewright
 import tilewright.language as T
 
-pytestmark = pytest.mark.targets("a2")
+pytestmark = pytest.mark.targets("a2", "950")
+on_a2, on_950 = pytest.mark.targets("a2"), pytest.mark.targets("950")
 
 NUMPY = {"float16": np.float16, "bfloat16": ml_dtypes.bfloat16, "float32": np.float32, "int8": np.int8}
 
@@ -77,11 +78,13 @@ def test_odd_tiles_split_between_vector_cores(run, random):
     np.testing.assert_array_equal(c, np.maximum(product(a, b), 0))
 
 
+@on_a2
 def test_rows_longer_than_the_pitch_field(run, random):
     a, b = whole(random, 3, 66000), whole(random, 66000, 16)
     np.testing.assert_array_equal(run(matmul(3, 16, 66000, (16, 16, 2048)), a, b, out_idx=-1), product(a, b))
 
 
+@on_a2
 def test_accumulator_larger_than_l0c(run, random):
     a, b = whole(random, 200, 64), whole(random, 64, 250)
     np.testing.assert_array_equal(run(matmul(200, 250, 64, (192, 256, 32)), a, b, out_idx=-1), product(a, b))
@@ -138,6 +141,7 @@ def test_overflow_lists_each_buffer():
         assert f"\n  {name} (line " in message
 
 
+@on_a2
 def test_sums_that_fill_l0c_pass_by_unit_flags(run, random):
     a, b = whole(random, 128 * 32, 128), whole(random, 128, 256)
     c = run(matmul(128 * 32, 256, 128, (128, 256, 32)), a, b, out_idx=-1)
@@ -145,6 +149,7 @@ def test_sums_that_fill_l0c_pass_by_unit_flags(run, random):
     assert "PIPE_FIX" not in run.kernel.get_kernel_source()
 
 
+@on_a2
 def test_gathered_rows_are_shared_out_and_sent_once(run, random):
     """The second product is too wide to overlap with its copy, and so goes in strips."""
 
@@ -181,3 +186,40 @@ def test_gathered_rows_are_shared_out_and_sent_once(run, random):
     np.testing.assert_array_equal(out, product(np.minimum(abs(product(q, table[rows].T)), 4), table[rows]))
     text = run.kernel.get_ir("plan-memory")
     assert text.count("alloc keys_workspace") == 1 and "alloc keys: ub f16[16, 512]" in text and "for strip" in text
+
+
+@on_950
+@pytest.mark.parametrize("turned", [False, True])
+def test_eight_bit_floats_of_two_kinds(run, random, turned):
+    @T.prim_func
+    def kernel(A: T.Tensor((48, 48), "float8_e4m3fn"), B: T.Tensor((48, 48), "float8_e5m2"), C: T.Tensor((48, 48))):
+        with T.Kernel(1):
+            a, b = T.alloc_shared((48, 48), "float8_e4m3fn"), T.alloc_shared((48, 48), "float8_e5m2")
+            c = T.alloc_fragment((48, 48), "float32")
+            T.copy(A, a)
+            T.copy(B, b)
+            T.gemm(a, b, c, transpose_A=turned, transpose_B=turned, clear_accum=True)
+            T.copy(c, C)
+
+    a, b = whole(random, 2, 48, 48)
+    c = run(kernel, a.astype(ml_dtypes.float8_e4m3fn), b.astype(ml_dtypes.float8_e5m2), out_idx=-1)
+    np.testing.assert_array_equal(c, product(a.T, b.T) if turned else product(a, b))
+    assert "__cube__" in run.kernel.get_kernel_source()
+
+
+def test_a_turned_load_and_an_atomic_sum_need_no_vector_core(run, random):
+    @T.prim_func
+    def kernel(A: T.Tensor((96, 32), "float16"), B: T.Tensor((96, 48), "float16"), C: T.Tensor((32, 48))):
+        with T.Kernel(2) as part:
+            a, b = T.alloc_shared((32, 48), "float16"), T.alloc_shared((48, 48), "float16")
+            c = T.alloc_fragment((32, 48), "float32")
+            for i, k in T.Parallel(32, 48):
+                a[i, k] = A[part * 48 + k, i]
+            T.copy(B[part * 48, 0], b)
+            T.gemm(a, b, c, clear_accum=True)
+            T.atomic_add(C, c)
+
+    a, b, c = whole(random, 96, 32), whole(random, 96, 48), np.ones((32, 48), np.float32)
+    run(kernel, a, b, c)
+    np.testing.assert_array_equal(c, 1 + product(a.T, b))
+    assert "__cube__" in run.kernel.get_kernel_source()

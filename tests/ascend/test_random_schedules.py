@@ -1,4 +1,4 @@
-"""Random kernels give the reference's results on the simulated A2, with no finding."""
+"""Random kernels give the reference's results on both simulated chips, with no finding."""
 
 import copy
 import os
@@ -12,6 +12,7 @@ from tilewright.targets import NAMES
 from tilewright.tensors import EXPORTERS, stream_of
 
 COUNT = int(os.environ.get("TILEWRIGHT_RANDOM_KERNELS", 24))
+TARGETS = "ascend-a2", "ascend-950"
 
 
 def compile_for(kernel, target):
@@ -27,10 +28,10 @@ def results(kernel, target):
 @pytest.mark.parametrize("seed", range(COUNT))
 def test_agrees_with_the_reference(seed):
     kernel = Kernel(seed)
-    for actual, expected in zip(results(kernel, "ascend-a2"), results(kernel, "reference"), strict=True):
+    for actual, expected in zip(results(kernel, TARGETS[seed % 2]), results(kernel, "reference"), strict=True):
         np.testing.assert_array_equal(actual, expected, kernel.text)
 
 
 def test_none_is_refused():
     for seed in range(COUNT, COUNT + 200):
-        assert "asc_init" in compile_for(Kernel(seed), "ascend-a2").source()
+        assert "asc_init" in compile_for(Kernel(seed), TARGETS[seed % 2]).source()
