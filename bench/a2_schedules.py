@@ -7,7 +7,7 @@ measurement is published, at half, once and four times the model's.
 import math
 
 import numpy as np
-from a2_calibration import matmul as calibration_matmul
+from calibration import matmul as calibration_matmul
 
 import tilewright
 import tilewright.language as T
@@ -99,7 +99,7 @@ def show(name, launch, peer=None):
 
 def main():
     print("| Kernel | Simulated, µs | Time over the peer's | Simulated pipe ratios |\n|---|---|---|---|")
-    peer = calibration_matmul("to_half", 8192, 2048, 1536, 8)
+    peer = calibration_matmul("to_half", 8192, 2048, 1536, 8, target="ascend-a2")
     show("GEMM 8192 x 8192 x 8192, B as [N, K]", simulate(*gemm(8192, 8192, 8192, True)), peer)
     show("GEMM 8192 x 1024 x 8192, B as [K, N]", simulate(*gemm(8192, 1024, 8192, False)))
     for block_k, products in (128, "float16"), (128, "float32"), (256, "float32"):
