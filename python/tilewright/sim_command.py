@@ -16,6 +16,7 @@ from .errors import ArgumentError, TilewrightError
 from .targets import NAMES, parse_target
 
 _NOT_CODE = re.compile(rb"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'""", re.DOTALL)
+_CONDITION = re.compile(rb"^[ \t]*#[ \t]*(if|endif)", re.MULTILINE)
 _KERNEL = re.compile(rb"\b__global__\b[^;{}]*?\bvoid\s+(\w+)\s*\([^;{}]*\{")
 
 
@@ -46,7 +47,8 @@ def _device_part(text: bytes, entry: str | None, path: str) -> tuple[bytes, str]
     for brace in re.compile(rb"[{}]").finditer(code, kernels[entry]):
         depth += 1 if brace[0] == b"{" else -1
         if depth == 0:
-            return text[: brace.end()], entry
+            conditions = _CONDITION.findall(code, 0, brace.end())
+            return text[: brace.end()] + b"\n#endif" * (conditions.count(b"if") - conditions.count(b"endif")), entry
     return text, entry
 
 

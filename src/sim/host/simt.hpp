@@ -1,6 +1,7 @@
 // The host version of the 950's SIMT API. A kernel pays for it only if it includes one of the vendor's simt_api
 // headers.
 #pragma once
+#define __SIMT_DEVICE_FUNCTIONS_DECL__
 
 TW_INLINE uint32_t tw_thread(int which) { return (uint32_t)tw_sim_ask(TW_ASCEND_THREAD, which); }
 #define threadIdx (dim3(tw_thread(0), tw_thread(1), tw_thread(2)))
@@ -146,3 +147,19 @@ TW_INLINE half2 __float22half2_rn(float2 v) { return {v.x, v.y}; }
 TW_INLINE float2 __half22float2(half2 v) { return {v.x, v.y}; }
 TW_INLINE bfloat16x2_t __float22bfloat162_rn(float2 v) { return {v.x, v.y}; }
 TW_INLINE float2 __bfloat1622float2(bfloat16x2_t v) { return {v.x, v.y}; }
+
+typedef tw_two<fp8_e4m3fn_t> float8_e4m3x2_t;
+typedef tw_two<fp8_e5m2_t> float8_e5m2x2_t;
+typedef uint16_t __asc_fp8x2_storage_t;
+enum __asc_saturation_t { __ASC_NOSAT, __ASC_SATFINITE };
+enum __asc_fp8_interpretation_t { __ASC_E4M3, __ASC_E5M2 };
+TW_INLINE float2 __e4m3x22float2(float8_e4m3x2_t v) { return {v.x, v.y}; }
+TW_INLINE float2 __e5m2x22float2(float8_e5m2x2_t v) { return {v.x, v.y}; }
+// One past the largest number is infinity, or NaN in the type that has none.
+TW_INLINE uint32_t tw_to_fp8(float x, __asc_saturation_t saturates, __asc_fp8_interpretation_t type) {
+    bool overflows = type == __ASC_E4M3 ? fabsf(x) > 464 : fabsf(x) >= 61440;
+    return tw_sim_narrow(type == __ASC_E4M3 ? TW_SIM_F8E4M3 : TW_SIM_F8E5M2, x) + (overflows && !saturates);
+}
+TW_INLINE uint16_t __asc_cvt_float2_to_fp8x2(float2 v, __asc_saturation_t saturates, __asc_fp8_interpretation_t type) {
+    return tw_to_fp8(v.x, saturates, type) | tw_to_fp8(v.y, saturates, type) << 8;
+}
