@@ -99,6 +99,7 @@ typedef struct {
     unsigned cross_ids; /* that signals use */
     unsigned meeting;   /* the scalar engines that meet all others */
     bool has_two_cores;
+    const bool *is_streamed;
 } selector;
 
 static bool note_flags(tw_stmt *stmt, void *data) {
@@ -165,7 +166,7 @@ static tw_expr *read_past_cache(tw_ir *ir, tw_expr *expr, void *data) {
 
 static tw_stmt *select_stmt(tw_ir *ir, tw_stmt *stmt, void *data) {
     selector *s = data;
-    tw_calls calls = {ir, s->chip, s->spare_flag, s->has_units};
+    tw_calls calls = {ir, s->chip, s->spare_flag, s->has_units, s->is_streamed};
     switch (stmt->op) {
     case TW_SIGNAL:
     case TW_WAIT: select_event(&calls, s->chip, stmt); break;
@@ -210,5 +211,6 @@ void tw_select_ascend_calls(tw_compilation *compilation) {
     selector s = {compilation->chip, tw_buffer_modes(ir), TW_NEW_ARRAY(ir->context, bool, ir->buffers.count)};
     tw_walk(ir->body, note_flags, &s);
     s.has_two_cores = tw_find_core(ir);
+    s.is_streamed = tw_find_streamed(ir, s.modes, s.has_two_cores ? TW_VECTOR_CORES : 1);
     tw_expand_all(ir, &ir->body, select_stmt, &s);
 }

@@ -10,6 +10,7 @@ typedef struct {
     const tw_chip *chip;
     int spare_flag;        /* an id between V and MTE2 that no signal uses; -1 if there is none */
     const bool *has_units; /* by buffer id: its products and its copy use unit flags */
+    const bool *is_streamed;
     tw_block out;
 } tw_calls;
 
@@ -34,6 +35,10 @@ typedef struct {
 tw_nest tw_nest_loop(tw_calls *calls, const char *name, tw_expr *count);
 tw_nest tw_nest_branch(tw_calls *calls, tw_expr *condition);
 void tw_close_nest(tw_calls *calls, tw_nest scope);
+
+/* By buffer id: the inputs that are read only once, if the tensors together outgrow L2. Loading those past it leaves it
+ * to the rest. Only the 950's calls can say so. */
+const bool *tw_find_streamed(tw_ir *ir, const tw_mode *modes, int vector_cores);
 
 /* A copy between global memory and the chip. */
 void tw_select_transfer(tw_calls *calls, const tw_stmt *copy);

@@ -4,13 +4,14 @@
 #include "base/integer.h"
 #include "base/text.h"
 
-enum { SPLITS_ROWS = 1, SPLITS_COLUMNS = 2 };
+enum { SPLITS_ROWS = 1, SPLITS_COLUMNS = 2, NOT_ALLOCATING = 4 };
 
 void tw_move_rows_on_950(tw_calls *calls, const tw_rows *rows, bool loads, tw_expr *left, tw_expr *right) {
     tw_ir *ir = calls->ir;
     tw_expr *policy = tw_symbol(ir, TW_I32,
-                                loads ? "asc_load_l2_cache_mode::NORMAL_FIRST_VICTIM"
-                                      : "asc_store_l2_cache_mode::NORMAL_FIRST_VICTIM");
+                                rows->passes_l2 ? "asc_load_l2_cache_mode::NOTALLOC_KEEP"
+                                : loads         ? "asc_load_l2_cache_mode::NORMAL_FIRST_VICTIM"
+                                                : "asc_store_l2_cache_mode::NORMAL_FIRST_VICTIM");
     if (loads)
         TW_CALL(calls, "asc_copy_gm2ub_align", rows->near, rows->far, rows->count, rows->length, left, right,
                 tw_bool(ir, true), policy, rows->far_pitch, rows->near_pitch);
@@ -24,8 +25,8 @@ void tw_load_l1_on_950(tw_calls *calls, const tw_rows *rows) {
     tw_expr *zero = tw_index(ir, 0);
     /* One matrix, whose rows are one block apart. */
     TW_CALL(calls, "asc_set_gm2l1_nz_para", tw_integer(ir, TW_U64, rows->near_pitch->integer << 32 | 1 << 16 | 1));
-    TW_CALL(calls, "asc_copy_gm2l1_nd2nz", rows->near, rows->far, rows->far_pitch, zero, rows->count, rows->length,
-            zero, tw_bool(ir, false));
+    TW_CALL(calls, "asc_copy_gm2l1_nd2nz", rows->near, rows->far, rows->far_pitch,
+            tw_index(ir, rows->passes_l2 ? NOT_ALLOCATING : 0), rows->count, rows->length, zero, tw_bool(ir, false));
 }
 
 /* The arguments after `quant_pre` and `relu_pre`, all off but the change from Nz to rows. */

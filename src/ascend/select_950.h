@@ -9,6 +9,7 @@ typedef struct {
     tw_expr *near, *far;
     tw_expr *count, *length;
     tw_expr *near_pitch, *far_pitch;
+    bool passes_l2; /* of a load */
 } tw_rows;
 
 /* To or from UB, in bytes. A load pads each row with `left` and `right` elements. */

@@ -179,8 +179,10 @@ static void move_ub_rows(mover *m, bool loads) {
     if (m->calls->chip->architecture == TW_ARCH_3510) {
         int64_t near_pitch = rows->near_axis < 0 ? 0 : tw_distance(m->near.buffer, rows->near_axis, 1) * bytes;
         tw_expr *far_bytes = tw_simplify(ir, tw_times(ir, tw_cast(ir, far_gap->dtype, pitch), bytes));
-        tw_move_rows_on_950(m->calls, &(tw_rows){near, far, count, length, tw_index(ir, near_pitch), far_bytes}, loads,
-                            tw_times(ir, left, scale), tw_times(ir, right, scale));
+        tw_move_rows_on_950(m->calls,
+                            &(tw_rows){near, far, count, length, tw_index(ir, near_pitch), far_bytes,
+                                       m->calls->is_streamed[m->far.buffer->id]},
+                            loads, tw_times(ir, left, scale), tw_times(ir, right, scale));
     } else if (loads)
         TW_CALL(m->calls, "asc_copy_gm2ub_align", near, far, count, length, tw_times(ir, left, scale),
                 tw_times(ir, right, scale), far_gap, near_gap);
@@ -222,7 +224,8 @@ static void load_l1_rows(mover *m) {
     if (m->calls->chip->architecture == TW_ARCH_3510)
         tw_load_l1_on_950(m->calls, &(tw_rows){pointer(m, &m->near, tile->dtype), pointer(m, &m->far, tile->dtype),
                                                count, m->spans[m->rank - 1].count, tw_index(ir, column_stride),
-                                               tw_times(ir, pitch, tw_bytes(tile->dtype))});
+                                               tw_times(ir, pitch, tw_bytes(tile->dtype)),
+                                               m->calls->is_streamed[m->far.buffer->id]});
     else
         TW_CALL(m->calls, "asc_copy_gm2l1_nd2nz", pointer(m, &m->near, tile->dtype), pointer(m, &m->far, tile->dtype),
                 one, count, m->spans[m->rank - 1].count, tw_index(ir, 0), pitch, tw_index(ir, column_stride), one, one);

@@ -7,7 +7,12 @@
 #include "lower/passes.h"
 #include "schedule/passes.h"
 
-enum { LEAST_BANK_ROWS = 16, LONG_LOOP = 8, BANK_ROWS_PER_SPAN = 256 /* after which addresses go on in other banks */ };
+enum {
+    LEAST_BANK_ROWS = 16,
+    LONG_LOOP = 8,
+    SMALL_SHARE = 128,
+    BANK_ROWS_PER_SPAN = 256 /* after which addresses go on in other banks */
+};
 
 /* Another operand of one of a buffer's tasks. */
 typedef struct {
@@ -152,6 +157,9 @@ static int64_t assign_addresses(const tw_memory *memory, lifetimes lives, bankin
 
 /* The plan does not limit small buffers. */
 static int versions_to_give(const tw_compilation *compilation, const tw_buffer *buffer) {
+    const tw_memory *memory = &compilation->chip->memories[buffer->space];
+    if (memory->ample_tiles && !buffer->wanted_versions && tw_version_bytes(buffer) * SMALL_SHARE <= memory->capacity)
+        return 1;
     return (int)tw_smaller(buffer->versions, compilation->plan.max_versions[buffer->space]);
 }
 
@@ -203,6 +211,7 @@ static int64_t plan_space(planner *p, tw_space space) {
         if ((*buffer)->space != space || !life.first)
             continue;
         (*buffer)->alignment = (int)tw_larger((*buffer)->alignment, memory->alignment);
+        (*buffer)->alignment = (int)tw_larger((*buffer)->alignment, compilation->options.buffer_alignment);
         life.buffer = *buffer;
         /* The order of the text says nothing of when two streams of the author's use it. */
         if ((*buffer)->hand_ordered && is_of_two_streams(compilation->chip, life.engines))
@@ -217,6 +226,8 @@ static int64_t plan_space(planner *p, tw_space space) {
     const tw_event_info *events = &compilation->chip->between_streams;
     int64_t capacity = memory->capacity - (space == TW_SHARED ? events->ids * events->bytes : 0);
     sharing dearest = dearest_sharing(compilation, space, lives), level = NONE;
+    if (compilation->options.reuse && !memory->is_mailbox)
+        dearest = level = compilation->options.reuse == TW_REUSE_ALWAYS ? ANY : NONE;
     int64_t used = assign_addresses(memory, lives, IGNORING_BANKS, level);
     /* Sharing costs a barrier, which a few bytes of occupancy do not repay. */
     if (memory->limits_occupancy && used > capacity / 16)

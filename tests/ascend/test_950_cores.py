@@ -88,3 +88,20 @@ def test_the_a2_has_no_flag_for_one_vector_core():
 
     with pytest.raises(tilewright.KernelError, match="no flag between the Cube and just one"):
         tilewright.compile(kernel, target="ascend-a2", pass_configs=MANUAL)
+
+
+@pytest.mark.parametrize(("rows", "passing"), [(64, []), (8192, ["X"])])
+def test_only_what_is_read_once_and_crowds_l2_goes_past_it(rows, passing):
+    @T.prim_func
+    def kernel(X: T.Tensor((rows, 4096)), Scale: T.Tensor((4096,)), Y: T.Tensor((rows, 4096))):
+        with T.Kernel(rows) as row:
+            x, scale = T.alloc_shared((4096,), "float32"), T.alloc_shared((4096,), "float32")
+            T.copy(X[row, :], x)
+            T.copy(Scale, scale)
+            with T.SimdVF():
+                for i in T.Parallel(4096):
+                    x[i] *= scale[i]
+            T.copy(x, Y[row, :])
+
+    lines = tilewright.lower(kernel, "ascend-950").kernel_source.splitlines()
+    assert [line.split("&")[2].partition("[")[0] for line in lines if "NOTALLOC" in line] == passing
