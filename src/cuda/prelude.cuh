@@ -96,6 +96,10 @@ TW_DEVICE double tw_abs(double a) { return fabs(a); }
 // tw_exp, tw_exp2, tw_log, tw_log2, tw_sqrt, tw_rsqrt, tw_pow: for float and double.
 template <class T> TW_DEVICE T tw_exp(T a) { return exp(a); }
 template <class T> TW_DEVICE T tw_exp2(T a) { return exp2(a); }
+TW_DEVICE float tw_exp2(float a) { // a subnormal result is zero
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(a));
+    return a;
+}
 template <class T> TW_DEVICE T tw_log(T a) { return log(a); }
 template <class T> TW_DEVICE T tw_log2(T a) { return log2(a); }
 template <class T> TW_DEVICE T tw_sqrt(T a) { return sqrt(a); }

@@ -54,6 +54,15 @@ tw_stmt *tw_as_parallel(tw_ir *ir, const tw_stmt *stmt);
 /* A parallel loop's body in a nest of serial ones. */
 tw_stmt *tw_as_serial(tw_ir *ir, tw_stmt *loop, bool unroll);
 
+/* A mask on indices, such as a causal one, often hides nothing in most tiles. Those get a version of the loop without
+ * it.
+ *
+ *     parallel j { s[j] = select(b + j < n, x[j], 0.0) }    =>    if b + 63 < n { parallel j { s[j] = x[j] } } else {
+ * ... } */
+void tw_skip_idle_masks(tw_compilation *compilation);
+/* That version of one loop, and the condition under which it will do. */
+tw_stmt *tw_without_masks(tw_ir *ir, const tw_stmt *loop, tw_expr **assumption);
+
 /* ---- After scheduling and a target's choice of instructions ---- */
 
 /* Does arithmetic on 8- and 16-bit floats in f32, rounding after each step, as C has no such types. */
