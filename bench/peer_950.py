@@ -1,9 +1,9 @@
-"""Tilewright beside TileLang on the Ascend 950: `python bench/peer_950.py [--peer-python PYTHON] [--size 2048]`.
+"""Tilewright beside TileLang on the Ascend 950: `python bench/peer_950.py [--peer-python PYTHON]`.
 
 Each compiler turns the kernels of peer_950/kernels.py into source, in a fresh process. Both sources then run on
-Tilewright's simulator with every check on, and must give NumPy's answer. TileLang's source is built with its own
-headers, from the installed package, over peer_950/shim.h. Compile times are CPU times from capture to source: the
-first compilation of a process, and the median of five more at other sizes.
+Tilewright's simulator: at 2048 with every check on, where they must give NumPy's answer, and at 8192 for timing only.
+TileLang's source is built with its own headers, from the installed package, over peer_950/shim.h. Compile times are
+CPU times from capture to source: the first compilation of a process, and the median of five more at other sizes.
 """
 
 import argparse
@@ -22,6 +22,7 @@ sys.path.insert(0, str(FOLDER))
 import kernels  # noqa: E402
 
 TARGET = "ascend-950"
+SIZES = 2048, 8192, 4096, 6144, 10240, 12288  # the first two are simulated
 
 
 def load_compiler(name):
@@ -44,14 +45,14 @@ def load_compiler(name):
     return T, lower, tilelang.__path__[0]
 
 
-def compile_here(compiler, name, size):
+def compile_here(compiler, name):
     T, lower, package = load_compiler(compiler)
     times, sources = [], []
-    for multiple in range(1, 7):
+    for size in SIZES:
         start = time.process_time()
-        sources.append(lower(getattr(kernels, name)(T, size * multiple)))
+        sources.append(lower(getattr(kernels, name)(T, size)))
         times.append(time.process_time() - start)
-    return {"source": sources[0], "package": package, "first": times[0], "later": statistics.median(times[1:])}
+    return {"sources": sources, "package": package, "first": times[0], "later": statistics.median(times[1:])}
 
 
 def compile_apart(python, *arguments):
@@ -73,38 +74,42 @@ def build_peer(source, package):
         return SourceKernel(folder / "peer.asc", target=TARGET)
 
 
-def simulate_both(kernel, size, peer):
+def simulate_both(kernel, which, peer):
     """The simulated times of TileLang's source and of ours."""
     import numpy as np
 
     import tilewright
     import tilewright.ascend.language as T
 
-    a, b, expected = kernels.case(kernel, size)
-    theirs, ours = np.zeros_like(expected), np.zeros_like(expected)
+    size, timing_only = SIZES[which], which > 0
+    a, b, expected = (kernels.empty_case if timing_only else kernels.case)(kernel, size)
+    theirs, ours = np.zeros((2, *expected.shape), expected.dtype)
     blocks = kernels.CUBES * (2 if kernel is kernels.vector_add else 1)
-    peer_time = build_peer(peer["source"], peer["package"]).launch(a, b, theirs, blocks=blocks)["time_us"]
-    own_time = tilewright.compile(kernel(T, size), target=TARGET).simulate(a, b, ours)
-    for result in theirs, ours:
+    launch = build_peer(peer["sources"][which], peer["package"]).launch(
+        a, b, theirs, blocks=blocks, timing_only=timing_only
+    )
+    own_time = tilewright.compile(kernel(T, size), target=TARGET).simulate(a, b, ours, timing_only=timing_only)
+    for result in () if timing_only else (theirs, ours):
         np.testing.assert_allclose(result, expected, rtol=1e-4, atol=1e-4)
-    return peer_time, own_time
+    return launch["time_us"], own_time
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer-python", default=sys.executable, help="an interpreter that has tilelang 0.1.15")
-    parser.add_argument("--size", type=int, default=2048, help="the side of the matrices, a multiple of 2048")
     parser.add_argument("--child", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.child:
         print(json.dumps(compile_here(*json.loads(options.child))))
         return
     print("Each cell: TileLang / Tilewright = ratio\n")
-    print("| Kernel | Simulated, µs | First compilation, ms | Later ones, ms |\n|---|---|---|---|")
+    print(
+        "| Kernel | Simulated at 2048, µs | At 8192, µs | First compilation, ms | Later ones, ms |\n|---|---|---|---|---|"
+    )
     for kernel in kernels.KERNELS:
-        peer = compile_apart(options.peer_python, "tilelang", kernel.__name__, options.size)
-        own = compile_apart(sys.executable, "tilewright", kernel.__name__, options.size)
-        pairs = [simulate_both(kernel, options.size, peer)]
+        peer = compile_apart(options.peer_python, "tilelang", kernel.__name__)
+        own = compile_apart(sys.executable, "tilewright", kernel.__name__)
+        pairs = [simulate_both(kernel, i, peer) for i in range(2)]
         pairs += [(1000 * peer[when], 1000 * own[when]) for when in ("first", "later")]
         print(f"| {kernel.__name__} | {' | '.join(f'{x:.1f} / {y:.1f} = {x / y:.3g}' for x, y in pairs)} |", flush=True)
 

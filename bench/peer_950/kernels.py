@@ -6,6 +6,11 @@ import numpy as np
 CUBES = 32
 
 
+def place(tile, across, band=8):
+    """A tile's row and column. Those that run together share a band of rows, so that L2 serves most loads."""
+    return tile // (band * across) * band + tile % band, tile // band % across
+
+
 def gemm(T, size, tile=256, depth=256):
     across = size // tile
 
@@ -20,8 +25,9 @@ def gemm(T, size, tile=256, depth=256):
             b = T.alloc_l1((tile, depth), "bfloat16")
             c = T.alloc_l0c((tile, tile), "float32")
             for turn in T.Pipelined(across * across // CUBES, num_stages=2):
-                top = (turn * CUBES + core) // across * tile
-                left = (turn * CUBES + core) % across * tile
+                row, column = place(turn * CUBES + core, across)
+                top = row * tile
+                left = column * tile
                 for step in T.Pipelined(size // depth, num_stages=2):
                     T.copy(A[top, step * depth], a)
                     T.copy(B[left, step * depth], b)
@@ -48,16 +54,22 @@ def fused_gemm(T, size, tile_m=128, tile_n=256, depth=256):
             c = T.alloc_l0c((tile_m, tile_n), "float32")
             part = T.alloc_shared((tile_m // 2, tile_n), "float32")
             for turn in T.Pipelined(size // tile_m * across // CUBES, num_stages=2):
-                top = (turn * CUBES + core) // across * tile_m
-                left = (turn * CUBES + core) % across * tile_n
+                row, column = place(turn * CUBES + core, across)
+                top = row * tile_m
+                left = column * tile_n
                 for step in T.Pipelined(size // depth, num_stages=2):
                     T.copy(A[top, step * depth], a)
                     T.copy(B[left, step * depth], b)
                     T.gemm(a, b, c, transpose_B=True, clear_accum=step == 0)
                 T.dual_copy(c, part)
-                with T.SimtVF(threads=1024):
-                    for i, j in T.Parallel(tile_m // 2, tile_n):
-                        part[i, j] = part[i, j] / (1 + T.exp(-part[i, j]))
+                with T.SimdVF():
+                    every = T.simd.pset(32)
+                    for i in range(tile_m // 2):
+                        for j in range(tile_n // 64):
+                            x = T.simd.vld(part[i, j * 64])
+                            power = T.simd.vexp(T.simd.vmuls(x, T.float32(-1), every), every)
+                            below = T.simd.vadds(power, T.float32(1), every)
+                            T.simd.vsts(part[i, j * 64], T.simd.vdiv(x, below, every, precision="ftz_true"), every)
                 T.dual_copy(part, C[top : top + tile_m, left : left + tile_n])
 
     return swish
@@ -76,6 +88,7 @@ def vector_add(T, size, tile=8192):
             a = T.alloc_shared((tile,), "float32")
             b = T.alloc_shared((tile,), "float32")
             c = T.alloc_shared((tile,), "float32")
+            T.annotate_buffer_versions({a: 2, b: 2, c: 2})
             for turn in T.Pipelined(size * size // (cores * tile), num_stages=2):
                 start = (turn * cores + core) * tile
                 T.copy(A[start : start + tile], a)
@@ -86,6 +99,13 @@ def vector_add(T, size, tile=8192):
                 T.copy(c, C[start : start + tile])
 
     return add
+
+
+def empty_case(kernel, size):
+    """A, B and C, whose pages cost nothing until they are used."""
+    if kernel is vector_add:
+        return [np.zeros(size * size, np.float32) for _ in range(3)]
+    return [np.zeros((size, size), dtype) for dtype in (ml_dtypes.bfloat16, ml_dtypes.bfloat16, np.float32)]
 
 
 def case(kernel, size):
