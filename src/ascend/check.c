@@ -1,6 +1,7 @@
 /* What no sequence of the chip's instructions can do. */
 #include "analysis/access.h"
 #include "ascend/passes.h"
+#include "ascend/simt/passes.h"
 
 typedef struct {
     tw_ir *ir;
@@ -18,11 +19,11 @@ static void check_dtype(const checker *c, tw_dtype dtype) {
 static tw_expr *check_expr(tw_ir *ir, tw_expr *expr, void *data) {
     const checker *c = data;
     check_dtype(c, expr->dtype);
-    for (int axis = 0; axis < 3; axis++)
+    for (int axis = 0; axis < 3 && !c->is_950; axis++)
         if (ir->threads[axis].var && tw_is_var(expr, ir->threads[axis].var))
             tw_fail(ir->context, c->position,
-                    "this uses the thread index, and the Ascend %s has no threads%s\tWrite it as a T.Parallel loop.",
-                    c->name, c->is_950 ? " outside T.SimtVF" : "");
+                    "this uses the thread index, and the Ascend %s has no threads\tWrite it as a T.Parallel loop.",
+                    c->name);
     return expr;
 }
 
@@ -33,7 +34,7 @@ static void check_atomic(const checker *c, const tw_stmt *atomic) {
         tw_fail(ir->context, atomic->position,
                 "on the Ascend %s an atomic on global memory cannot return the old value\tLeave its result unused.",
                 c->name);
-    if (atomic->fold.combine > TW_MINIMUM || tw_bytes(dtype) > 4 || !(tw_is_float(dtype) || tw_is_signed(dtype)))
+    if (!tw_transfers_have_atomic(atomic))
         tw_fail(ir->context, atomic->position,
                 "the Ascend %s has no such atomic on %s\tIt has add, max and min, on floats and signed integers of up "
                 "to 32 bits.",
@@ -46,7 +47,7 @@ static bool check_stmt(tw_stmt *stmt, void *data) {
     tw_rewrite_operands(c->ir, stmt, check_expr, c);
     for (int i = 0; i < stmt->region_count; i++)
         check_dtype(c, stmt->regions[i].buffer->dtype);
-    if (stmt->op == TW_ATOMIC && stmt->regions[0].buffer->space == TW_GLOBAL)
+    if (stmt->op == TW_ATOMIC && stmt->regions[0].buffer->space == TW_GLOBAL && !c->is_950)
         check_atomic(c, stmt);
     return true;
 }

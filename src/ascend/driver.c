@@ -52,7 +52,8 @@ static void check(tw_ascend_module *m, const char *failure) {
 
 static const char *whole_source(tw_ascend_module *m) {
     tw_text text = {.context = &m->context};
-    tw_appendf(&text, "%s\n#define TW_LAUNCH ::%s<<<blocks, 0, stream>>>(", m->program->source, m->program->entry);
+    tw_appendf(&text, "%s\n#define TW_LAUNCH ::%s<<<blocks, %lld, stream>>>(", m->program->source, m->program->entry,
+               (long long)m->program->shared_bytes);
     for (int i = 0; i < m->program->arguments.count; i++)
         tw_appendf(&text, "%swords[%d]", i ? ", " : "", i);
     tw_appendf(&text, ")\n%s", host_text);

@@ -22,8 +22,11 @@ static const struct {
 
 static bool is_reserved(const char *name) {
     static const char *const prefixes[] = {"asc_", "ASC", "PIPE_", "EVENT_ID", "ascendc_", "vector_", "PAT_", "VV_"};
-    static const char *const names[] = {"half",   "bfloat16_t",  "block_idx", "block_num", "event_t",
-                                        "pipe_t", "QuantMode_t", "AscendC",   "assert"};
+    static const char *const names[] = {"half",        "bfloat16_t", "block_idx", "block_num", "event_t",   "pipe_t",
+                                        "QuantMode_t", "AscendC",    "assert",    "dim3",      "threadIdx", "blockIdx",
+                                        "blockDim",    "gridDim",    "warpSize",  "expf",      "exp2f",     "logf",
+                                        "log2f",       "sqrtf",      "rsqrtf",    "tanhf",     "sinf",      "cosf",
+                                        "erff",        "floorf",     "ceilf",     "rintf",     "truncf"};
     for (int i = 0; i < TW_COUNT(prefixes); i++)
         if (!strncmp(name, prefixes[i], strlen(prefixes[i])))
             return true;
@@ -116,6 +119,20 @@ static void print_signature(tw_compilation *compilation, tw_printer *printer) {
                   tw_string(&list) + (list.length ? 2 : 0));
 }
 
+/* The prelude, and then its scalar helpers once more for threads. */
+static const char *whole_prelude(tw_context *context) {
+    static const char *const changes[][2] = {{"tw_", TW_THREAD_HELPER_PREFIX}, {"__aicore__", "__simt_callee__"}};
+    tw_text text = {context};
+    tw_appendf(&text, "%s\n", prelude);
+    for (const char *at = strstr(prelude, "// tw_bitcast:"), *end = strstr(at, "\n// tw_trunc,"); at < end;) {
+        const char *const *change = changes[*at == '_'];
+        bool changes_here = !strncmp(at, change[0], strlen(change[0]));
+        tw_append_bytes(&text, changes_here ? change[1] : at, changes_here ? strlen(change[1]) : 1);
+        at += changes_here ? strlen(change[0]) : 1;
+    }
+    return tw_string(&text);
+}
+
 void tw_emit_ascend(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
     tw_program *program = compilation->program;
@@ -146,7 +163,8 @@ void tw_emit_ascend(tw_compilation *compilation) {
                       (long long)program->workspace_bytes);
     tw_print_block(printer, ir->body);
     tw_print_line(printer, "}");
-    tw_finish_printing(printer, tw_format(ir->context, "%s\n", tw_needed_prelude(printer, prelude)));
+    const char *needed = tw_needed_prelude(printer, program->has_threads ? whole_prelude(ir->context) : prelude);
+    tw_finish_printing(printer, tw_format(ir->context, "%s\n", needed));
     program->grid[0] = ir->grid[0].extent;
     program->grid[1] = program->grid[2] = tw_index(ir, 1);
     program->is_persistent = true;

@@ -4,6 +4,7 @@
 #include "analysis/access.h"
 #include "ascend/passes.h"
 #include "ascend/simd/passes.h"
+#include "ascend/simt/passes.h"
 #include "ascend/vector.h"
 #include "base/integer.h"
 #include "base/text.h"
@@ -15,6 +16,7 @@ typedef struct {
     tw_compilation *compilation;
     const tw_mode *modes;
     tw_ramp ramp;
+    bool is_trial, has_scalar_loop;
 } lowerer;
 
 static tw_stmt *lower_loop(lowerer *l, tw_stmt *loop, const tw_staging *outer);
@@ -306,6 +308,24 @@ static tw_stmt *peel(lowerer *l, tw_stmt *loop, const tw_staging *staging) {
     return serial;
 }
 
+/* Threads take a loop whose rows would end up on the scalar unit. */
+static bool give_to_threads(lowerer *l, tw_stmt *loop, const tw_staging *staging, tw_block *out, const char *reason) {
+    tw_compilation *compilation = l->compilation;
+    if (l->is_trial)
+        return false;
+    lowerer trial = {compilation, l->modes, .is_trial = true, .has_scalar_loop = loop->var_count == 1};
+    int noted = compilation->program->fallbacks.count;
+    if (!trial.has_scalar_loop)
+        peel(&trial, tw_clone_stmt(compilation->ir, loop), staging);
+    compilation->program->fallbacks.count = noted;
+    tw_stmt *function = trial.has_scalar_loop ? tw_offer_to_threads(compilation, loop) : NULL;
+    if (function)
+        tw_note_fallback(compilation, loop->position,
+                         tw_format(compilation->ir->context, "this runs on threads, as %s", reason));
+    tw_emit(out, function);
+    return function;
+}
+
 static tw_stmt *lower_loop(lowerer *l, tw_stmt *loop, const tw_staging *outer) {
     tw_ir *ir = l->compilation->ir;
     for (int axis = loop->var_count - 1; axis >= 0; axis--) {
@@ -352,8 +372,10 @@ static tw_stmt *lower_loop(lowerer *l, tw_stmt *loop, const tw_staging *outer) {
     const char *reason = NULL;
     if (has_registers && tw_suits_registers(ir, loop, &reason)) {
         tw_emit(&out, tw_on(TW_VECTOR_V, loop));
-    } else if (has_registers || loop->var_count > 2 || !vectorise(l, loop, &staging, &out, &reason)) {
+    } else if (has_registers ? !give_to_threads(l, loop, &staging, &out, reason)
+                             : loop->var_count > 2 || !vectorise(l, loop, &staging, &out, &reason)) {
         bool is_last = loop->var_count == 1;
+        l->has_scalar_loop |= is_last;
         int noted = l->compilation->program->fallbacks.count;
         tw_emit(&out, peel(l, loop, &staging));
         if (reason && noted == l->compilation->program->fallbacks.count)

@@ -1,5 +1,10 @@
 #include "c_api/asc_simd.h"
 
+// __simt_vf__: a function with threads.
+#include "simt_api/asc_bf16.h"
+#include "simt_api/asc_fp16.h"
+#include "simt_api/asc_simt.h"
+
 // tw_assert: stops the kernel with the author's message.
 #include "utils/debug/asc_assert.h"
 #define tw_assert(condition, message) ascendc_assert(condition, "%s\n", message)
@@ -7,6 +12,10 @@
 // printf: from a core to the host's standard output.
 #include "utils/debug/asc_printf.h"
 using __asc_aicore::printf;
+
+// tw_simt_printf: the same from a thread.
+#include "utils/debug/asc_printf.h"
+#define tw_simt_printf __asc_simt_vf::printf
 
 // tw_bitcast: the same bits as another type.
 template <typename To, typename From> __aicore__ inline To tw_bitcast(From value) {

@@ -211,7 +211,7 @@ static tw_stmt *share(tw_ir *ir, tw_buffer *held, tw_expr *value) {
 static bool has_cube_work(tw_ir *ir, tw_stmt *stmt) {
     tw_accesses accesses = tw_accesses_of(ir, stmt);
     TW_EACH (access, accesses)
-        if (access->engine != TW_CONTROL)
+        if (access->engine >= TW_CUBE_S && access->engine <= TW_CUBE_FIX)
             return true;
     return false;
 }

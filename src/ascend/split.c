@@ -108,6 +108,11 @@ static void split(tw_compilation *compilation, tw_stmt *kernel) {
 void tw_split_vector_work(tw_compilation *compilation) {
     if (!tw_contains(compilation->ir->body, TW_GEMM) || tw_contains(compilation->ir->body, TW_STREAM))
         return;
+    if (compilation->program->has_threads) {
+        tw_note_fallback(compilation, compilation->ir->position,
+                         "with threads, only one of the two Vector cores works");
+        return;
+    }
     TW_EACH_STMT (stmt, compilation->ir->body) {
         if (stmt->body) {
             split(compilation, stmt);

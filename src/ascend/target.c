@@ -2,6 +2,7 @@
 
 #include "ascend/passes.h"
 #include "ascend/simd/passes.h"
+#include "ascend/simt/passes.h"
 #include "lower/passes.h"
 #include "schedule/passes.h"
 
@@ -17,6 +18,7 @@ const tw_pass *tw_ascend_passes(void) {
         {"split-values", tw_split_values},
         {"adopt-streams", tw_adopt_streams},
         {"take-leftover-flags", tw_take_leftover_flags},
+        {"form-thread-functions", tw_form_thread_functions},
         {"forward-operands", tw_forward_operands},
         {"widen-loads", tw_widen_loads},
         {"order-grid", loop_over_grid},
@@ -44,6 +46,9 @@ const tw_pass *tw_ascend_passes(void) {
         {"insert-sync", tw_insert_sync},
         {"split-streams", tw_split_streams},
         {"select-registers", tw_select_registers},
+        {"order-threads-in-ub", tw_order_threads_in_ub},
+        {"order-threads-in-global-memory", tw_order_threads_in_global_memory},
+        {"select-threads", tw_select_threads},
         {"select-calls", tw_select_ascend_calls},
         {"widen-floats", tw_widen_floats},
         {"flatten", tw_flatten},

@@ -76,14 +76,18 @@ enum { ANYWHERE = 0, LOGICAL_OR = 1, LOGICAL_AND = 2, SUM = 9, UNARY = 11 };
 
 static void print_expr(tw_printer *p, tw_text *out, const tw_expr *expr, int least);
 
+/* A function with threads can call only functions that were declared for threads. */
+static bool has_threads(const tw_printer *p) { return p->function && p->function->function.threads; }
+static const char *helper_prefix(const tw_printer *p) { return has_threads(p) ? TW_THREAD_HELPER_PREFIX : "tw_"; }
+
 static void print_real(tw_printer *p, tw_text *out, tw_dtype dtype, double value) {
     bool is_double = dtype == TW_F64;
     if (tw_is_narrow_float(dtype)) {
-        tw_appendf(out, "tw_cast<%s>(", tw_c_type(p, dtype));
+        tw_appendf(out, "%scast<%s>(", helper_prefix(p), tw_c_type(p, dtype));
         print_real(p, out, TW_F32, value);
         tw_append(out, ")");
     } else if (!isfinite(value)) {
-        tw_appendf(out, "tw_bitcast<%s>(0x%llx%s)", tw_c_type(p, dtype),
+        tw_appendf(out, "%sbitcast<%s>(0x%llx%s)", helper_prefix(p), tw_c_type(p, dtype),
                    (unsigned long long)tw_float_to_bits(dtype, value), is_double ? "ull" : "u");
     } else {
         char digits[32];
@@ -205,7 +209,7 @@ static void print_expr(tw_printer *p, tw_text *out, const tw_expr *expr, int lea
         bool is_narrow = tw_is_narrow_float(expr->dtype) || tw_is_narrow_float(expr->args[0]->dtype);
         const char *name = tw_c_type(p, expr->dtype);
         if (expr->op == TW_BITCAST || is_narrow)
-            name = tw_format(p->context, "tw_%s<%s>", tw_operators[expr->op].name, name);
+            name = tw_format(p->context, "%s%s<%s>", helper_prefix(p), tw_operators[expr->op].name, name);
         print_call(p, out, name, 1, expr->args);
         break;
     }
@@ -234,7 +238,8 @@ static void print_expr(tw_printer *p, tw_text *out, const tw_expr *expr, int lea
         if (form.symbol)
             print_infix(p, out, expr, form, least);
         else
-            print_call(p, out, tw_format(p->context, "tw_%s", tw_operators[expr->op].name), expr->count, expr->args);
+            print_call(p, out, tw_format(p->context, "%s%s", helper_prefix(p), tw_operators[expr->op].name),
+                       expr->count, expr->args);
     }
     }
 }
@@ -282,7 +287,8 @@ static void print_printf(tw_printer *p, const tw_stmt *stmt) {
         tw_appendf(&format, *at == '%' ? "s" : *at == 'f' ? "f" : "ll%c", *at);
         tw_appendf(&values, ", %s", *at == '%' ? "\"%\"" : tw_c_expr(p, *next++));
     }
-    tw_print_line(p, "printf(%s%s);", c_string(p, tw_string(&format)), tw_string(&values));
+    tw_print_line(p, "%sprintf(%s%s);", has_threads(p) ? TW_THREAD_HELPER_PREFIX : "", c_string(p, tw_string(&format)),
+                  tw_string(&values));
 }
 
 static bool declare_counter(tw_stmt *stmt, void *data) {

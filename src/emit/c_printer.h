@@ -4,13 +4,16 @@
  * Beyond C's operators, the text calls these, which each target's prelude defines where tw_printer_uses says so:
  * tw_floor_div, tw_floor_mod, tw_min, tw_max, tw_abs; tw_exp and the other operators on floats, as tw_<name>;
  * tw_cast<To>(x) to or from an 8- or 16-bit float, always with f32 on the other side; tw_bitcast<To>(x), which also
- * spells infinities and NaN; tw_assert(condition, "message"); printf. */
+ * spells infinities and NaN; tw_assert(condition, "message"); printf. In a function with threads, all but tw_assert
+ * start with TW_THREAD_HELPER_PREFIX instead. */
 #ifndef TW_EMIT_C_PRINTER_H
 #define TW_EMIT_C_PRINTER_H
 
 #include "base/text.h"
 #include "ir/stmt.h"
 #include "machine/compilation.h"
+
+#define TW_THREAD_HELPER_PREFIX "tw_simt_"
 
 typedef struct tw_printer tw_printer;
 

@@ -25,7 +25,7 @@ const tw_chip tw_chip_950 = {
         {
             [TW_WORKSPACE] = {"the workspace", KIB *KIB *KIB, 512, 8, .is_mailbox = true},
             /* The vendor's compiler keeps the last 8 KB. */
-            [TW_UB] = {"UB", 248 * KIB, 32, 3, .ample_tiles = 32 * KIB},
+            [TW_UB] = {"UB", 248 * KIB, 32, 3, .ample_tiles = 32 * KIB, .thread_cache = 32 * KIB},
             [TW_L1] = {"L1", 512 * KIB, 512, 4},
             [TW_L0A] = {"L0A", 64 * KIB, 512, 2},
             [TW_L0B] = {"L0B", 64 * KIB, 512, 2},

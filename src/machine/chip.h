@@ -13,6 +13,7 @@ typedef struct {
     bool is_mailbox;       /* its buffers only hand values on within an iteration, and must not share bytes */
     int bank_bytes;        /* above 0, operands of one task are faster an odd multiple of this apart */
     int64_t ample_tiles;   /* above 0, cutting work down to tiles of this many bytes costs less than losing overlap */
+    int64_t thread_cache;  /* above 0, the Vector unit has threads, and a kernel that uses them gives up this much */
 } tw_memory;
 
 /* How others learn that an engine's work is done. */

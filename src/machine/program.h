@@ -63,6 +63,7 @@ typedef struct {
     int threads;         /* CUDA: in one dimension */
     int resident_blocks; /* CUDA: above 0, registers must allow this many on a multiprocessor */
     int64_t shared_bytes, workspace_bytes;
+    bool has_threads; /* Ascend: a launch must then declare its `shared_bytes` of UB */
     bool uses_role[TW_ROLE_COUNT];
     TW_LIST(tw_placement) placements;
 

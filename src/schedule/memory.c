@@ -225,6 +225,7 @@ static int64_t plan_space(planner *p, tw_space space) {
     }
     const tw_event_info *events = &compilation->chip->between_streams;
     int64_t capacity = memory->capacity - (space == TW_SHARED ? events->ids * events->bytes : 0);
+    capacity -= compilation->program->has_threads ? memory->thread_cache : 0;
     sharing dearest = dearest_sharing(compilation, space, lives), level = NONE;
     if (compilation->options.reuse && !memory->is_mailbox)
         dearest = level = compilation->options.reuse == TW_REUSE_ALWAYS ? ANY : NONE;
@@ -253,7 +254,7 @@ void tw_plan_memory(tw_compilation *compilation) {
     find_lifetimes(&p, ir->body);
     for (tw_space space = 0; space < TW_SPACE_COUNT; space++) {
         int64_t used = compilation->chip->memories[space].name ? plan_space(&p, space) : 0;
-        if (space == TW_SHARED)
+        if (space == TW_SHARED || (space == TW_UB && compilation->program->has_threads))
             compilation->program->shared_bytes = used;
         if (space == TW_WORKSPACE)
             compilation->program->workspace_bytes =

@@ -8,7 +8,14 @@
 #include "schedule/interval.h"
 #include "schedule/passes.h"
 
-enum { SMALL_SHARE = 128, TOLERANCE_PERCENT = 2, TRIPS_PER_STAGE = 3, HOPS = 3, NEGLIGIBLE_SHARE = 16 };
+enum {
+    SMALL_SHARE = 128,
+    TOLERANCE_PERCENT = 2,
+    LATENCY_PERCENT = 15,
+    TRIPS_PER_STAGE = 3,
+    HOPS = 3,
+    NEGLIGIBLE_SHARE = 16
+};
 
 typedef struct {
     tw_compilation *compilation;
@@ -212,33 +219,66 @@ static int versions_for(pipeliner *p, const tw_accesses *accesses, const tw_buff
     return (int)tw_smaller(needed, p->limits[buffer->id]);
 }
 
-/* Takes a buffer's versions away, unless the stages need them or the loop would be slower than `slowest`. */
-static void try_one_version(pipeliner *p, tw_loop_problem *problem, const tw_buffer *buffer, int64_t slowest) {
-    tw_loop_problem trial = {problem->chip, problem->task_count, problem->stage_limit, problem->costs};
+static tw_loop_problem with_one_version(pipeliner *p, const tw_loop_problem *problem, const tw_buffer *buffer) {
+    tw_loop_problem trial = *problem;
+    trial.precedences.count = trial.precedences.capacity = 0;
+    trial.precedences.items = NULL;
     TW_EACH (each, problem->precedences) {
         tw_precedence precedence = *each;
-        if (precedence.buffer == buffer && p->stages[precedence.from] != p->stages[precedence.to])
-            return;
         if (precedence.buffer == buffer && precedence.distance)
             precedence.distance = 1;
         TW_PUSH(p->ir->context, trial.precedences, precedence);
     }
+    return trial;
+}
+
+/* Whether memory that is saved on this buffer's versions could buy larger tiles. */
+static bool has_dear_versions(const pipeliner *p, const tw_buffer *buffer) {
+    const tw_memory *memory = &p->compilation->chip->memories[buffer->space];
+    return p->limits[buffer->id] > 1 && !buffer->wanted_versions && memory->ample_tiles &&
+           tw_version_bytes(buffer) * SMALL_SHARE > memory->capacity;
+}
+
+/* The search would double the tiles of one engine just to hide its short latencies. They get versions only if a round
+ * trip through other engines needs them. */
+static void withhold_versions(pipeliner *p, tw_loop_problem *problem) {
+    unsigned *engines = TW_NEW_ARRAY(p->ir->context, unsigned, p->ir->buffers.count);
+    tw_accesses accesses = tw_block_accesses(p->ir, p->loop->body);
+    TW_EACH (access, accesses)
+        engines[access->region.buffer->id] |= 1u << access->engine;
+    int64_t slowest = 0;
+    for (int id = 0; id < p->buffer_count; id++) {
+        if (!has_dear_versions(p, p->ir->buffers.items[id]) || !tw_is_power_of_two(engines[id]))
+            continue;
+        if (!slowest)
+            slowest = tw_lower_bound(tw_new_timer(p->ir->context, problem)) * (100 + LATENCY_PERCENT) / 100;
+        tw_loop_problem trial = with_one_version(p, problem, p->ir->buffers.items[id]);
+        if (tw_lower_bound(tw_new_timer(p->ir->context, &trial)) <= slowest) {
+            *problem = trial;
+            p->limits[id] = 1;
+        }
+    }
+}
+
+/* Takes a buffer's versions away, unless the stages need them or the loop would be slower than `slowest`. */
+static void try_one_version(pipeliner *p, tw_loop_problem *problem, const tw_buffer *buffer, int64_t slowest) {
+    TW_EACH (precedence, problem->precedences)
+        if (precedence->buffer == buffer && p->stages[precedence->from] != p->stages[precedence->to])
+            return;
+    tw_loop_problem trial = with_one_version(p, problem, buffer);
     if (tw_interval_of(tw_new_timer(p->ir->context, &trial), p->stages, p->order, slowest) > slowest)
         return;
     *problem = trial;
     p->limits[buffer->id] = 1;
 }
 
-/* Where memory that is saved buys larger tiles, a buffer that can be refilled during other work needs no versions. */
+/* A buffer that can be refilled during other work needs no versions. */
 static void trim_versions(pipeliner *p, const tw_accesses *accesses, tw_loop_problem *problem, int64_t interval) {
     int64_t slowest = interval * (100 + TOLERANCE_PERCENT) / 100;
     for (int id = 0; id < p->buffer_count; id++) {
         const tw_buffer *buffer = p->ir->buffers.items[id];
-        const tw_memory *memory = &problem->chip->memories[buffer->space];
-        if (p->limits[id] == 1 || buffer->wanted_versions || !memory->ample_tiles ||
-            tw_version_bytes(buffer) * SMALL_SHARE <= memory->capacity || versions_for(p, accesses, buffer) == 1)
-            continue;
-        try_one_version(p, problem, buffer, slowest);
+        if (has_dear_versions(p, buffer) && versions_for(p, accesses, buffer) > 1)
+            try_one_version(p, problem, buffer, slowest);
     }
 }
 
@@ -377,6 +417,7 @@ static void pipeline(pipeliner *p, const tw_scope *scope, tw_block *lifted) {
                     tw_alloc(ir, stmt->regions[0].buffer));
     }
     tw_loop_problem problem = state_problem(p, scope);
+    withhold_versions(p, &problem);
     tw_schedule schedule = tw_modulo_schedule(ir->context, &problem);
     int64_t built_in_interval = schedule.interval;
     if (p->compilation->options.z3_library)

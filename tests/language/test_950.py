@@ -82,7 +82,7 @@ def test_the_atomic_mode_lasts_through_branches_and_round_loops(run, random):
     assert_array_equal(y, [x.sum(0), x.max(0)])
 
 
-@pytest.mark.targets("reference", "sm_90")
+@pytest.mark.targets("reference", "sm_90", "950")
 def test_threads_of_a_simt_function(run, random):
     @T.prim_func
     def main(X: T.Tensor((4, 32)), Y: T.Tensor((4, 32))):

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tilewright.language as T
 
-pytestmark = pytest.mark.targets("reference", "sm_90", "gpu")
+pytestmark = pytest.mark.targets("reference", "sm_90", "950", "gpu")
 LANE = np.arange(32)
 
 
