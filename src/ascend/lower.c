@@ -245,55 +245,18 @@ static bool is_self_contained(tw_ir *ir, tw_stmt *stmt) {
 
 /* ---- Loops ---- */
 
-typedef struct {
-    const tw_stmt *loop;
-    tw_expr *assumption;
-} unmasker;
-
-/* The test that a condition holds in every iteration, if it holds there whenever it does in one corner; else NULL. */
-static tw_expr *holds_throughout(tw_ir *ir, const tw_stmt *loop, tw_expr *condition) {
-    if (condition->op == TW_AND) {
-        tw_expr *first = holds_throughout(ir, loop, condition->args[0]);
-        tw_expr *second = holds_throughout(ir, loop, condition->args[1]);
-        return first && second ? tw_and(ir, first, second) : NULL;
-    }
-    if ((condition->op != TW_LT && condition->op != TW_LE) || condition->args[0]->dtype != TW_I32 ||
-        !tw_is_polynomial(condition->args[0]) || !tw_is_polynomial(condition->args[1]))
-        return NULL;
-    tw_expr *excess = tw_sub(ir, condition->args[0], condition->args[1]);
-    for (int axis = 0; axis < loop->var_count; axis++) {
-        int64_t factor;
-        if (tw_may_wrap(excess) || !tw_linear_in(ir, excess, loop->vars[axis], &factor))
-            return NULL;
-        tw_expr *worst = tw_index(ir, factor > 0 ? loop->args[axis]->integer - 1 : 0);
-        condition = tw_substitute(ir, condition, loop->vars[axis], worst);
-    }
-    return tw_varies_in(loop, condition) ? NULL : tw_simplify(ir, condition);
-}
-
-static tw_expr *unmask(tw_ir *ir, tw_expr *expr, void *data) {
-    unmasker *u = data;
-    tw_expr *test = expr->op == TW_SELECT ? holds_throughout(ir, u->loop, expr->args[0]) : NULL;
-    if (!test || tw_is_constant(test, false))
-        return expr;
-    u->assumption = tw_and(ir, u->assumption, test);
-    return expr->args[1];
-}
-
 /* A mask on indices, such as a causal one, often hides nothing in most tiles. Those get a version without it. */
 static bool vectorise(lowerer *l, const tw_stmt *loop, const tw_staging *staging, tw_block *out, const char **reason) {
     tw_ir *ir = l->compilation->ir;
-    tw_stmt *plain = tw_clone_stmt(ir, loop);
-    tw_learn(ir, plain);
-    unmasker u = {plain, tw_bool(ir, true)};
-    tw_rewrite_block(ir, plain->body, unmask, &u);
-    if (tw_is_constant(u.assumption, true))
+    tw_expr *assumption;
+    tw_stmt *plain = tw_without_masks(ir, loop, &assumption);
+    if (tw_is_constant(assumption, true))
         return tw_vectorise(ir, plain, staging, &l->ramp, out, reason);
     tw_block fast = {0}, general = {0};
     if (!tw_vectorise(ir, loop, staging, &l->ramp, &general, reason))
         return false;
     bool has_both = tw_vectorise(ir, plain, staging, &l->ramp, &fast, &(const char *){NULL});
-    tw_emit(out, has_both ? tw_if(ir, u.assumption, fast.first, general.first) : general.first);
+    tw_emit(out, has_both ? tw_if(ir, assumption, fast.first, general.first) : general.first);
     return true;
 }
 

@@ -31,7 +31,8 @@ void tw_take_leftover_flags(tw_compilation *compilation);
  *     copy x, a[:, k +: 64]; gemm c, x, b    =>    gemm c, a[:, k +: 64], b */
 void tw_forward_operands(tw_compilation *compilation);
 
-/* Joins neighbouring iterations of a plain loop over K, so that each row that it loads fills a line of memory.
+/* Joins neighbouring iterations of a plain loop over K, so that each row that it loads fills a line of memory, or
+ * halves them if the rows are far longer.
  *
  *     for k = 0, 8 { copy a, A[:, 64 k +: 64]; ... }    =>    for k = 0, 2 { copy a, A[:, 256 k +: 256]; ... } */
 void tw_widen_loads(tw_compilation *compilation);

@@ -1,5 +1,6 @@
 /* Global memory is read in lines of 512 bytes, whatever part of one a row needs. Tiles sized for a GPU have rows of 64
- * or 128 bytes along K, and L1 has room for far more. */
+ * or 128 bytes along K, and L1 has room for far more. The 950's lines are shorter, and tiles for it are
+ * often so deep that the Cube waits long for the first. */
 #include "analysis/access.h"
 #include "ascend/passes.h"
 #include "ascend/tiles.h"
@@ -9,7 +10,8 @@ typedef struct {
     const tw_chip *chip;
     const int *uses;
     const tw_mode *modes;
-    int products; /* in the kernel, which share L1 */
+    int64_t row_bytes; /* that a load should have */
+    int products;      /* in the kernel, which share L1 */
 } widener;
 
 /* One operand's load, and the axes of the tile and of the tensor along which K runs. */
@@ -64,11 +66,45 @@ static int64_t choose_factor(const widener *w, const feed feeds[2], tw_expr *tri
         int64_t square = tw_square(tile->dtype), size = tw_bytes(tile->dtype);
         bytes += tw_round_up(tw_extent(tile, 0), square) * tw_round_up(tw_extent(tile, 1), square) * size;
         if (feeds[i].axis == 1)
-            wanted = tw_larger(wanted, TW_LINE_BYTES / (tw_extent(tile, 1) * size));
+            wanted = tw_larger(wanted, w->row_bytes / (tw_extent(tile, 1) * size));
     }
     int64_t most = tw_bounds(trips).max;
     int64_t factor = tw_smaller(tw_smaller(wanted, most), w->chip->memories[TW_L1].capacity / w->products / 2 / bytes);
     return factor > 1 && most < INT32_MAX ? tw_ceil_quotient(most, tw_ceil_quotient(most, factor)) : factor;
+}
+
+static void set_depth(tw_ir *ir, tw_stmt *gemm, const feed feeds[2], int64_t depth) {
+    for (int i = 0; i < 2; i++) {
+        tw_buffer *tile = gemm->regions[1 + i].buffer;
+        feeds[i].copy->regions[1].extent[feeds[i].tensor_axis] = depth;
+        tile->shape[feeds[i].axis] = tw_index(ir, depth);
+        gemm->regions[1 + i] = tw_whole(ir, tile);
+        feeds[i].copy->regions[0] = tw_whole(ir, tile);
+    }
+}
+
+/* Twice the steps and twice the versions, in the same memory. */
+static void halve(tw_ir *ir, const widener *w, tw_stmt *loop, tw_stmt *gemm, const feed feeds[2]) {
+    const tw_buffer *a = gemm->regions[1].buffer, *b = gemm->regions[2].buffer;
+    int64_t depth = tw_extent(a, feeds[0].axis) / 2, bytes = tw_bytes(a->dtype);
+    tw_expr *trips = tw_trip_count(ir, loop);
+    if (loop->loop.stages < 2 || 2 * loop->loop.stages > w->chip->memories[TW_L1].max_versions || a->wanted_versions ||
+        b->wanted_versions || depth * bytes < w->row_bytes || tw_extent(a, feeds[0].axis) % (2 * tw_square(a->dtype)) ||
+        tw_bounds(trips).max > INT32_MAX / 2)
+        return;
+    tw_var *step = tw_new_var(ir, loop->vars[0]->name, loop->vars[0]->dtype);
+    tw_expr *index = tw_add(ir, loop->args[0], tw_over(ir, tw_use(ir, step), 2));
+    tw_rewrite_block(ir, loop->body, tw_substitution_rule, &(tw_substitution){1, loop->vars, &index});
+    if (!tw_is_constant(gemm->args[0], false))
+        gemm->args[0] = tw_equals(ir, tw_use(ir, step), 0);
+    for (int i = 0; i < 2; i++)
+        tw_slice_region(ir, &feeds[i].copy->regions[1], feeds[i].tensor_axis,
+                        tw_times(ir, tw_modulo(ir, tw_use(ir, step), 2), depth), depth);
+    set_depth(ir, gemm, feeds, depth);
+    loop->vars[0] = step;
+    loop->args[0] = tw_integer(ir, step->dtype, 0);
+    loop->args[1] = tw_cast(ir, step->dtype, tw_times(ir, trips, 2));
+    loop->loop.stages *= 2;
 }
 
 static tw_stmt *widen(tw_ir *ir, tw_stmt *loop, void *w) {
@@ -76,6 +112,8 @@ static tw_stmt *widen(tw_ir *ir, tw_stmt *loop, void *w) {
     tw_stmt *gemm = find_product(ir, w, loop, feeds);
     tw_expr *trips = gemm ? tw_trip_count(ir, loop) : NULL;
     int64_t factor = gemm ? choose_factor(w, feeds, trips) : 1;
+    if (gemm && factor < 2)
+        halve(ir, w, loop, gemm, feeds);
     if (factor < 2)
         return loop;
     tw_var *group = tw_new_var(ir, loop->vars[0]->name, loop->vars[0]->dtype);
@@ -83,17 +121,11 @@ static tw_stmt *widen(tw_ir *ir, tw_stmt *loop, void *w) {
     tw_rewrite_block(ir, loop->body, tw_substitution_rule, &(tw_substitution){1, loop->vars, &index});
     if (!tw_is_constant(gemm->args[0], false))
         gemm->args[0] = tw_equals(ir, tw_use(ir, group), 0);
-    for (int i = 0; i < 2; i++) {
-        tw_region *from = &feeds[i].copy->regions[1];
-        tw_buffer *tile = gemm->regions[1 + i].buffer;
-        int64_t depth = from->extent[feeds[i].tensor_axis];
-        from->extent[feeds[i].tensor_axis] = depth * factor;
-        if (tw_divisor(trips) % factor)
-            tw_limit_region(ir, from, feeds[i].tensor_axis, tw_times(ir, tw_sub(ir, trips, done), depth));
-        tile->shape[feeds[i].axis] = tw_index(ir, depth * factor);
-        gemm->regions[1 + i] = tw_whole(ir, tile);
-        feeds[i].copy->regions[0] = tw_whole(ir, tile);
-    }
+    int64_t depth = feeds[0].copy->regions[1].extent[feeds[0].tensor_axis];
+    for (int i = 0; i < 2 && tw_divisor(trips) % factor; i++)
+        tw_limit_region(ir, &feeds[i].copy->regions[1], feeds[i].tensor_axis,
+                        tw_times(ir, tw_sub(ir, trips, done), depth));
+    set_depth(ir, gemm, feeds, depth * factor);
     loop->vars[0] = group;
     loop->args[0] = tw_integer(ir, group->dtype, 0);
     loop->args[1] = tw_cast(ir, group->dtype, tw_simplify(ir, tw_over(ir, tw_plus(ir, trips, factor - 1), factor)));
@@ -108,7 +140,8 @@ static tw_stmt *count_product(tw_ir *ir, tw_stmt *stmt, void *w) {
 
 void tw_widen_loads(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
-    widener w = {compilation->chip, tw_count_accesses(ir, ir->body), tw_buffer_modes(ir)};
+    widener w = {compilation->chip, tw_count_accesses(ir, ir->body), tw_buffer_modes(ir),
+                 compilation->chip->architecture == TW_ARCH_3510 ? TW_LINE_BYTES / 2 : TW_LINE_BYTES};
     if (tw_contains(ir->body, TW_STREAM) || compilation->plan.tile_bytes[TW_L1])
         return;
     tw_expand(ir, &ir->body, count_product, &w);

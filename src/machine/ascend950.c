@@ -51,7 +51,8 @@ const tw_chip tw_chip_950 = {
     .route_count = TW_COUNT(routes),
     .routes = routes,
     /* Ids 6 and 7, and 11 and up between cores, belong to the vendor's framework. */
-    .within_stream = {TW_EVENT_BIT, .ids = 6, .queue_depth = 32},
+    /* Each queue holds 32, as on the A2, but a task takes about a quarter of the instructions that it does there. */
+    .within_stream = {TW_EVENT_BIT, .ids = 6, .queue_depth = 4 * 32},
     /* No measurement of this latency is published. */
     .between_streams = {TW_EVENT_COUNTER, .ids = 11, .depth = 15, .latency = 500},
     .pair_count = TW_COUNT(unlinked),
