@@ -103,9 +103,8 @@ def main():
         print(json.dumps(compile_here(*json.loads(options.child))))
         return
     print("Each cell: TileLang / Tilewright = ratio\n")
-    print(
-        "| Kernel | Simulated at 2048, µs | At 8192, µs | First compilation, ms | Later ones, ms |\n|---|---|---|---|---|"
-    )
+    print("| Kernel | Simulated at 2048, µs | At 8192, µs | First compilation, ms | Later ones, ms |")
+    print("|---|---|---|---|---|")
     for kernel in kernels.KERNELS:
         peer = compile_apart(options.peer_python, "tilelang", kernel.__name__)
         own = compile_apart(sys.executable, "tilewright", kernel.__name__)

@@ -45,6 +45,7 @@ VECTOR = [
     ("asc_abs(z, a, 2, 1, 2, 8, 16);", abs(X.reshape(16, 2, 8)[:, 0]), X),
     ("asc_add(z, a, z, 4, 1, 1, 1, 0, 8, 0);", X.reshape(4, 64).sum(0), X),
     (f"asc_leakyrelu(z, a, 0.5f, 256); {BARRIER} asc_axpy(z, b, 2, 256);", np.maximum(X, X / 2) + 2 * Y, X, Y),
+    (f"asc_fma(z, a, b, 256); {BARRIER} asc_mul_add(z, b, a, 256);", X * Y * Y + X, X, Y),
     ("asc_gt(z, a, b, 4, 1, 1, 1, 8, 8, 8);", bits(X > Y), X, Y),
     ("asc_ge_scalar(z, a, 3, 2, 1, 1, 8, 8);", bits(X >= 3), X.astype(F16)),
     (f"asc_le(a, b, 1, 1, 1, 1, 8, 8, 8); {BARRIER} asc_select(z, a, b, 64);", np.minimum(X, Y)[:64], X, Y),

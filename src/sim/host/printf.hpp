@@ -16,4 +16,7 @@ struct tw_printer {
 namespace __asc_aicore {
 using ::tw_printer;
 }
+namespace __asc_simt_vf {
+using ::tw_printer;
+}
 #define printf(...) tw_printer().print(__VA_ARGS__)
