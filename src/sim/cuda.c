@@ -238,7 +238,7 @@ static void enter_barrier(tw_cuda_thread *lanes) {
     tw_gpu *gpu = lanes->gpu;
     tw_thread_list *warp = &gpu->warps[lanes->index / TW_WARP];
     const tw_cuda_thread *first = warp->first;
-    TW_OPERANDS(named, first->operands, id, threads);
+    TW_OPERANDS(named, first->operands, id, threads, waits);
     if (named.id < 0 || named.id >= TW_BARRIER_COUNT)
         TW_FINDING(gpu->launch, first->runner.site, "there is no barrier %" PRId64 "\tUse 0 to 15.", named.id);
     __typeof__(&gpu->barriers[0]) barrier = &gpu->barriers[named.id];
@@ -246,16 +246,30 @@ static void enter_barrier(tw_cuda_thread *lanes) {
         TW_FINDING(gpu->launch, first->runner.site,
                    "barrier %" PRId64 " is given %" PRId64 " threads here, but %" PRId64 " at %s\tGive barriers that "
                    "are in use at once different ids.",
-                   named.id, named.threads, barrier->expected,
-                   tw_describe_site(gpu->launch, barrier->waiting.first->runner.site));
+                   named.id, named.threads, barrier->expected, tw_describe_site(gpu->launch, barrier->site));
     barrier->expected = named.threads;
     barrier->arrived += TW_WARP;
-    move_all(&barrier->waiting, warp);
-    if (barrier->arrived == barrier->expected) {
-        barrier->arrived = 0;
-        share_knowledge(gpu, &barrier->waiting);
-        move_all(&gpu->ready, &barrier->waiting);
+    barrier->site = first->runner.site;
+    if (!named.waits) {
+        barrier->released = barrier->released ? barrier->released : new_knowledge(gpu);
+        share_knowledge(gpu, warp);
+        tw_merge_knowledge(barrier->released, gpu->scratch, knowledge_count(gpu));
     }
+    move_all(named.waits ? &barrier->waiting : &gpu->ready, warp);
+    if (barrier->arrived != barrier->expected)
+        return;
+    if (!barrier->waiting.count)
+        TW_FINDING(gpu->launch, barrier->site,
+                   "barrier %" PRId64
+                   " is filled by arrivals alone\tA thread may arrive again only after the others have waited.",
+                   named.id);
+    barrier->arrived = 0;
+    if (barrier->released) {
+        tw_merge_knowledge(barrier->waiting.first->knowledge, barrier->released, knowledge_count(gpu));
+        memset(barrier->released, 0, knowledge_bytes(gpu));
+    }
+    share_knowledge(gpu, &barrier->waiting);
+    move_all(&gpu->ready, &barrier->waiting);
 }
 
 /* ---- Operations ---- */
@@ -461,6 +475,12 @@ static void run_block(tw_gpu *gpu) {
         }
     }
     check_all_exited(gpu);
+    for (int id = 0; id < TW_BARRIER_COUNT; id++)
+        if (gpu->barriers[id].arrived)
+            TW_FINDING(gpu->launch, gpu->barriers[id].site,
+                       "barrier %d is left with %" PRId64 " arrivals when block %" PRIu32
+                       " exits\tWait for every arrival.",
+                       id, gpu->barriers[id].arrived, gpu->block);
     for (int i = 0; i < gpu->thread_count; i++)
         check_awaited(gpu, &gpu->threads[i].last_store);
     for (int i = 0; i < gpu->event_count; i++)

@@ -66,6 +66,8 @@ typedef struct tw_gpu {
     struct {
         tw_thread_list waiting;
         int64_t arrived, expected;
+        uint32_t site;     /* of the latest arrival */
+        int32_t *released; /* the knowledge of those that arrived and went on */
     } barriers[TW_BARRIER_COUNT];
     int event_count;
     tw_mbarrier events[TW_MAX_EVENTS];

@@ -110,6 +110,16 @@ static const struct {
     {SCALAR("tw_assert(threadIdx.x < 9, \"few\");"), "none", {"assertion failed: few"}},
     {SCALAR("if (threadIdx.x < 32) tw_barrier(0, 64);"), "none", {"deadlock", "threads 0 to 31", "barrier 0"}},
     {SCALAR("if (threadIdx.x % 2) tw_barrier(0, 64); else tw_shuffle(0, 0);"), "none", {"diverged"}},
+    {SCALAR("if (threadIdx.x >= 32) tw_call(TW_CUDA_BARRIER, 2, 64, false);"), "none", {"barrier 2 is left with 32"}},
+    {SCALAR("tw_call(TW_CUDA_BARRIER, 2, 64, false);"), "none", {"filled by arrivals alone"}},
+    {SCALAR("int t = threadIdx.x; if (t >= 32) C[t].bits = 7; tw_call(TW_CUDA_BARRIER, 2, 64, t < 32);"
+            "if (t < 32) tw_assert(C[t + 32].bits != 7, \"handed on\");"),
+     "none",
+     {"assertion failed: handed on"}},
+    {SCALAR("int t = threadIdx.x; if (t < 32) C[t].bits = 7; tw_call(TW_CUDA_BARRIER, 2, 64, t < 32);"
+            "if (t >= 32) C[t] = C[t - 32];"),
+     "none",
+     {"race on"}},
     {SCALAR("for (;;) {} // endless"), "none", {"interrupted"}},
     {SCALAR("tw_unknown();"), "none", {"does not compile", "tw_unknown"}},
 };

@@ -129,7 +129,8 @@ CASES = [
     ("asc_loadalign_postupdate(z, pa, 32); asc_loadalign(z, pa);", H[32:160], H),
     ("asc_load(z, pa + 3);", H[3:131], H),
     (
-        "vector_load_unalign u; pa++; asc_loadunalign_pre(u, pa); asc_loadunalign_postupdate(z, u, pa, 20); asc_loadunalign(z, u, pa);",
+        "vector_load_unalign u; pa++; asc_loadunalign_pre(u, pa);"
+        "asc_loadunalign_postupdate(z, u, pa, 20); asc_loadunalign(z, u, pa);",
         H[21:149],
         H,
     ),
@@ -158,7 +159,8 @@ CASES = [
         Y,
     ),
     (
-        "for (uint16_t i = 0; i < 2; i++) for (uint16_t j = 0; j < 3; j++) { asc_loadalign(a, pa, asc_update_addr_reg_b32(8, 16));"
+        "for (uint16_t i = 0; i < 2; i++) for (uint16_t j = 0; j < 3; j++) {"
+        "asc_loadalign(a, pa, asc_update_addr_reg_b32(8, 16));"
         "asc_storealign(pz, a, asc_update_addr_reg_b32(24, 8), asc_create_mask_b32(PAT_VL8)); }",
         X.reshape(8, 8)[[0, 2, 4, 1, 3, 5]],
         X,

@@ -129,7 +129,9 @@ template <class T> TW_INLINE T tw_shuffle(T x, int lane) {
     return tw_sim_from_bits<T>(tw_call(TW_CUDA_SHUFFLE, tw_sim_bits(x), lane & 31));
 }
 template <class T> TW_INLINE T tw_shuffle_xor(T x, int mask) { return tw_shuffle(x, (int)threadIdx.x ^ mask); }
-TW_INLINE void tw_barrier(int id, int threads) { tw_call(TW_CUDA_BARRIER, id, (threads + 31) / 32 * 32); }
+TW_INLINE void tw_barrier(int id, int threads) { tw_call(TW_CUDA_BARRIER, id, (threads + 31) / 32 * 32, true); }
+TW_INLINE void tw_take_turn() { tw_call(TW_CUDA_BARRIER, 2 + (threadIdx.x >> 7), 256, true); }
+TW_INLINE void tw_pass_turn() { tw_call(TW_CUDA_BARRIER, 3 - (threadIdx.x >> 7), 256, false); }
 TW_INLINE void tw_async_fence() { tw_call(TW_CUDA_ASYNC_FENCE); }
 
 TW_INLINE void tw_event_init(uint64_t *event, int arrivals) { tw_call(TW_CUDA_EVENT_INIT, event, arrivals); }

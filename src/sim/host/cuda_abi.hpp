@@ -8,7 +8,7 @@ typedef enum {
     TW_CUDA_INDEX = TW_SIM_FIRST_OF_TARGET, /* a tw_cuda_index */
     TW_CUDA_SHUFFLE,                        /* bits, lane */
     TW_CUDA_ATOMIC,                         /* address, bytes, stores, bits */
-    TW_CUDA_BARRIER,                        /* id, threads */
+    TW_CUDA_BARRIER,                        /* id, threads, whether it waits */
     TW_CUDA_ASYNC_FENCE,
     TW_CUDA_ASYNC_COPY,    /* to, from, bytes, is_valid */
     TW_CUDA_COMMIT,        /* queue */
