@@ -80,7 +80,8 @@ const char *tw_kernel_source(const tw_kernel *kernel);
 
 /* The caller passes the results of these three to free(). */
 
-/* The text IR after the named pass, or as given if `pass` is NULL. */
+/* The text IR after the named pass, or as given if `pass` is NULL. "costs" gives what the scheduler starts from, with
+ * its estimate of each task. */
 char *tw_kernel_ir(tw_kernel *kernel, const char *pass, tw_diagnostic *error);
 /* One JSON object. */
 char *tw_kernel_report(tw_kernel *kernel, tw_diagnostic *error);

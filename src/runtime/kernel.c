@@ -7,6 +7,8 @@
 #include "cuda/target.h"
 #include "ir/text.h"
 #include "ir/verify.h"
+#include "schedule/cost.h"
+#include "schedule/passes.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -234,6 +236,12 @@ static void print_if_wanted(const tw_pass *pass, tw_ir *ir, void *data) {
     dump *wanted = data;
     if (strcmp(pass->name, wanted->pass) == 0)
         wanted->text = tw_format(wanted->context, "%s", tw_print_ir(ir, false));
+    if (strcmp(wanted->pass, "costs") == 0 && pass[1].run == tw_pipeline_loops) {
+        tw_ir *shown = tw_clone_ir(wanted->context, ir);
+        tw_derive_facts(shown);
+        tw_show_costs(shown, wanted->kernel->latest->chip);
+        wanted->text = tw_print_ir(shown, false);
+    }
 }
 
 static const char *dump_ir(tw_context *context, void *data) {

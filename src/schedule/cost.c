@@ -2,6 +2,7 @@
 
 #include "analysis/index.h"
 #include "base/integer.h"
+#include "ir/advice.h"
 
 /* Estimates are capped, so that sums of them cannot overflow. */
 #define MOST_CYCLES (INT64_C(1) << 40)
@@ -65,3 +66,20 @@ tw_task_cost tw_estimate_cost(tw_ir *ir, const tw_chip *chip, tw_stmt *stmt) {
     }
     return cost;
 }
+
+static void show_costs_in(tw_ir *ir, const tw_chip *chip, tw_stmt *block) {
+    TW_EACH_STMT (stmt, block) {
+        tw_advice advice = tw_advice_at(ir, stmt->position);
+        if (stmt->engine == TW_CONTROL) {
+            show_costs_in(ir, chip, stmt->body);
+            show_costs_in(ir, chip, stmt->otherwise);
+        } else if (advice.function || !(advice.latency || advice.interval)) {
+            tw_task_cost cost = tw_estimate_cost(ir, chip, stmt);
+            advice.interval = (int)tw_smaller(cost.duration, INT32_MAX);
+            advice.latency = (int)tw_smaller(cost.duration + cost.latency, INT32_MAX);
+            tw_advise(ir, &stmt->position, advice);
+        }
+    }
+}
+
+void tw_show_costs(tw_ir *ir, const tw_chip *chip) { show_costs_in(ir, chip, ir->body); }

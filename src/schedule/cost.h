@@ -7,4 +7,7 @@
 /* A rough cost of a statement with its bodies, from the chip's rates. */
 tw_task_cost tw_estimate_cost(tw_ir *ir, const tw_chip *chip, tw_stmt *stmt);
 
+/* Writes each task's cost as its advice, unless the author has. For showing the IR, not for compiling it. */
+void tw_show_costs(tw_ir *ir, const tw_chip *chip);
+
 #endif
