@@ -7,6 +7,8 @@
 #include "base/integer.h"
 #include "ir/advice.h"
 
+enum { MOST_SLOTS = 8 };
+
 static void record_depths(tw_stmt *block, int depth, int *depths) {
     TW_EACH_STMT (stmt, block) {
         for (int i = 0; i < stmt->var_count; i++)
@@ -166,33 +168,80 @@ static bool is_known(const finder *f, const tw_dependence *d) {
     return false;
 }
 
-/* The least distance from `least` on at which two accesses use one version, if the scope's clock picks them. */
-static int with_one_version(const tw_scope *scope, const tw_region *a, const tw_region *b, int least, bool *is_ring) {
-    if (a->buffer != b->buffer || a->buffer->versions == 1)
-        return least;
-    int64_t first = version_offset(scope, a), second = version_offset(scope, b);
-    *is_ring = first >= 0 && second >= 0;
-    return least + (*is_ring ? (int)tw_floor_remainder(first - second - least, a->buffer->versions) : 0);
+/* An axis along which an author's own ring of slots turns with a loop, as in a[(k + 1) % 2]. */
+static bool as_slot(tw_ir *ir, const tw_stmt *loop, const tw_region *region, int axis, int64_t *offset,
+                    int64_t *slots) {
+    tw_affine start = tw_affine_of(ir, region->start[axis]);
+    if (start.terms.count != 1 || start.constant || start.terms.items[0].factor != 1 ||
+        (region->extent && region->extent[axis] > 1))
+        return false;
+    tw_digit_view digit = tw_as_digit(start.terms.items[0].atom);
+    tw_affine turn = tw_affine_of(ir, digit.of);
+    *offset = turn.constant;
+    *slots = digit.radix;
+    return digit.weight == 1 && digit.radix > 1 && digit.radix <= MOST_SLOTS && turn.terms.count == 1 &&
+           turn.terms.items[0].factor == 1 && tw_is_var(turn.terms.items[0].atom, loop->vars[0]);
+}
+
+typedef struct {
+    int distance;
+    bool is_ring;
+    bool restarts; /* the loop may start again on any slot */
+} meeting;
+
+/* The least distance from `least` on at which two accesses use one version or slot, if the scope's runs pick them. */
+static meeting next_meeting(tw_ir *ir, const tw_scope *scope, const tw_region *a, const tw_region *b, int least) {
+    const tw_buffer *buffer = a->buffer;
+    const tw_stmt *loop = scope->owner;
+    if (buffer != b->buffer)
+        return (meeting){least};
+    if (buffer->versions > 1) {
+        int64_t first = version_offset(scope, a), second = version_offset(scope, b);
+        bool is_ring = first >= 0 && second >= 0;
+        return (meeting){least + (is_ring ? (int)tw_floor_remainder(first - second - least, buffer->versions) : 0),
+                         is_ring};
+    }
+    bool may_turn = loop && loop->op == TW_FOR && buffer->space >= TW_UB && !buffer->hand_ordered;
+    for (int axis = 0; may_turn && axis < buffer->rank; axis++) {
+        int64_t first, second, slots, other_slots;
+        if (a->start[axis]->op != TW_INT && as_slot(ir, loop, a, axis, &first, &slots) &&
+            as_slot(ir, loop, b, axis, &second, &other_slots) && slots == other_slots)
+            return (meeting){least + (int)tw_floor_remainder(first - second - least, slots), true,
+                             loop->args[0]->op != TW_INT || tw_divisor(tw_trip_count(ir, loop)) % slots};
+    }
+    return (meeting){least};
+}
+
+/* What a ring that starts again does not order, the loop around it must. */
+static void add_restart(finder *f, const tw_scope *ring, meeting m, tw_dependence found, const tw_access *a,
+                        const tw_access *b) {
+    const tw_scope *carrier = m.restarts && m.distance > 1 ? carrier_of(f->ir, ring->outer, a, b) : NULL;
+    found.distance = 1;
+    found.depth = carrier ? carrier->depth : 0;
+    if (carrier && !(f->found.count && is_known(f, &found)))
+        TW_PUSH(f->ir->context, f->found, found);
 }
 
 static void find_from(finder *f, int from, const tw_access *a, int to, const tw_access *b) {
     const tw_scope *scope = f->scope;
-    bool is_ring = false;
-    int distance = with_one_version(scope, &a->region, &b->region, from >= to, &is_ring);
-    tw_dependence found = {from,        to, distance, a->engine, b->engine, a->mode, a->region.buffer, b->region.buffer,
-                           scope->depth};
-    if (f->found.count && is_known(f, &found))
+    meeting m = next_meeting(f->ir, scope, &a->region, &b->region, from >= to);
+    tw_dependence found = {
+        from, to, m.distance, a->engine, b->engine, a->mode, a->region.buffer, b->region.buffer, scope->depth};
+    if (f->found.count && !m.restarts && is_known(f, &found))
         return;
-    if (distance == 0 && are_apart(f->ir, scope, NULL, a, b))
-        found.distance = with_one_version(scope, &a->region, &b->region, 1, &is_ring);
+    if (m.distance == 0 && are_apart(f->ir, scope, NULL, a, b))
+        m = next_meeting(f->ir, scope, &a->region, &b->region, 1);
+    found.distance = m.distance;
     const tw_scope *carrier = found.distance ? carrier_of(f->ir, scope, a, b) : scope;
     if (!carrier)
         return;
-    if (!is_ring && carrier != scope) {
-        int outer_distance = with_one_version(carrier, &a->region, &b->region, 1, &is_ring);
+    add_restart(f, scope, m, found, a, b);
+    if (!m.is_ring && carrier != scope) {
+        m = next_meeting(f->ir, carrier, &a->region, &b->region, 1);
+        add_restart(f, carrier, m, found, a, b);
         /* A branch may be rare, so events stay inside it unless versions make them wait for less outside. */
-        if (is_ring || a->engine == b->engine || has_loop_below(scope, carrier)) {
-            found.distance = outer_distance;
+        if (m.is_ring || a->engine == b->engine || has_loop_below(scope, carrier)) {
+            found.distance = m.distance;
             found.depth = carrier->depth;
         }
     }

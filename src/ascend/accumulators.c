@@ -17,6 +17,7 @@ typedef struct {
     tw_ir *ir;
     tw_stmt *kernel; /* the loop over the grid */
     tw_taint bound;
+    tw_compilation *compilation;
 } placer;
 
 typedef struct {
@@ -189,6 +190,13 @@ static void try_run(const placer *p, tw_stmt **link, tw_buffer *buffer) {
         place_run(p, link, last, tw_whole(p->ir, buffer), run.sums, from);
 }
 
+static bool has_note_at(const tw_compilation *compilation, tw_position position) {
+    TW_EACH (note, compilation->program->fallbacks)
+        if (note->position.line == position.line)
+            return true;
+    return false;
+}
+
 /* A product that belongs to no run: on part of a tile, or one that may or may not clear. */
 static void place_alone(const placer *p, tw_stmt **link) {
     tw_ir *ir = p->ir;
@@ -197,6 +205,9 @@ static void place_alone(const placer *p, tw_stmt **link) {
     bool afresh = tw_is_constant(gemm->args[0], 1);
     ir->here = gemm->position;
     if (!afresh) {
+        if (!tw_is_whole(&region) && !has_note_at(p->compilation, gemm->position))
+            tw_note_fallback(p->compilation, gemm->position,
+                             "this product is on part of a tile, so the Vector cores add it to the rest");
         tw_stmt *clear = tw_fill(ir, region, tw_constant(ir, region.buffer->dtype, 0));
         link = tw_insert(link, tw_when(ir, gemm->args[0], clear));
         gemm->args[0] = tw_bool(ir, false);
@@ -272,5 +283,5 @@ void tw_place_accumulators(tw_compilation *compilation) {
     tw_expand(ir, &ir->body, cut_to_fit, &c);
     compilation->smaller_tiles[TW_L0C] = c.largest >= 2 * LEAST_BYTES ? c.largest / 2 : 0;
     TW_EACH_STMT (stmt, ir->body)
-        place_block(&(placer){ir, stmt, tw_find_stream_bound(ir)}, &stmt->body);
+        place_block(&(placer){ir, stmt, tw_find_stream_bound(ir), compilation}, &stmt->body);
 }

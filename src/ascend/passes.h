@@ -31,6 +31,11 @@ void tw_take_leftover_flags(tw_compilation *compilation);
  *     copy x, a[:, k +: 64]; gemm c, x, b    =>    gemm c, a[:, k +: 64], b */
 void tw_forward_operands(tw_compilation *compilation);
 
+/* Where the author deals an accumulator's iterations out to slots, keeps one slot and asks for that many versions.
+ *
+ *     for t { gemm c[t % 2], a, b, true; copy C, c[t % 2] }    =>    for t { gemm c[0], a, b, true; copy C, c[0] } */
+void tw_fold_slots(tw_compilation *compilation);
+
 /* Joins neighbouring iterations of a plain loop over K, so that each row that it loads fills a line of memory, or
  * halves them if the rows are far longer.
  *

@@ -20,6 +20,7 @@ const tw_pass *tw_ascend_passes(void) {
         {"take-leftover-flags", tw_take_leftover_flags},
         {"form-thread-functions", tw_form_thread_functions},
         {"forward-operands", tw_forward_operands},
+        {"fold-slots", tw_fold_slots},
         {"widen-loads", tw_widen_loads},
         {"order-grid", loop_over_grid},
         {"place-accumulators", tw_place_accumulators},

@@ -1,5 +1,7 @@
 """Kernels in the 950's dialect: halves that the author deals out, and flags by hand."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -105,3 +107,27 @@ def test_only_what_is_read_once_and_crowds_l2_goes_past_it(rows, passing):
 
     lines = tilewright.lower(kernel, "ascend-950").kernel_source.splitlines()
     assert [line.split("&")[2].partition("[")[0] for line in lines if "NOTALLOC" in line] == passing
+
+
+@pytest.mark.parametrize("steps", [4, 5])
+def test_slots_that_the_author_picks_overlap(run, random, steps):
+    """Operands are fetched a step ahead. With an odd count, each tile starts on the slot that the last one ended on."""
+
+    @T.prim_func
+    def kernel(A: T.Tensor((3, steps, 32, 32), "float16"), Out: T.Tensor((3, 32, 32))):
+        with T.Kernel(1):
+            a, c = T.alloc_l1((2, 32, 32), "float16"), T.alloc_l0c((2, 32, 32), "float32")
+            for tile in T.serial(3):
+                T.copy(A[tile, 0, :, :], a[0, :, :])
+                for k in T.serial(steps):
+                    if k + 1 < steps:
+                        T.copy(A[tile, k + 1, :, :], a[(k + 1) % 2, :, :])
+                    T.gemm(a[k % 2, :, :], a[k % 2, :, :], c[tile % 2, :, :], transpose_B=True, clear_accum=k == 0)
+                T.copy(c[tile % 2, :, :], Out[tile, :, :])
+
+    a = whole(random, 3, steps, 32, 32).astype(np.float32)
+    np.testing.assert_array_equal(run(kernel, a.astype(np.float16), out_idx=1), (a @ a.swapaxes(2, 3)).sum(1))
+    text = run.kernel.get_ir("insert-sync")
+    assert "__cube__" in run.kernel.get_kernel_source()
+    assert "l0c f32[32, 32] versions=2" in text
+    assert re.search(r"wait \(.* \+ 1\) % 2.* from=cube_mte2 to=cube_mte1", text), "the last step's load is waited for"
