@@ -48,9 +48,25 @@ tw_operand tw_build_versions(tw_builder *builder, const tw_operand *in) {
 /* ---- Pinned addresses. The compiler places buffers itself, which is the same unless the author passes data from one
  * buffer to another by giving both the same bytes. ---- */
 
+static bool holds_the_same_rows(const tw_buffer *a, const tw_buffer *b) {
+    return a != b && a->space == TW_UB && b->space == TW_UB && a->dtype == b->dtype && a->rank && b->rank &&
+           tw_element_count(a) == tw_element_count(b) && tw_extent(a, a->rank - 1) == tw_extent(b, b->rank - 1);
+}
+
 tw_operand tw_build_pin(tw_builder *builder, const tw_operand *in) {
     tw_buffer *buffer = on_chip(builder, in[0]);
-    buffer->address = tw_number_of(builder, in[1], 0, INT32_MAX, "an address");
+    int64_t address = tw_number_of(builder, in[1], 0, INT32_MAX, "an address");
+    tw_view *view = tw_view_of(builder, in[0], "what is annotated");
+    TW_EACH (earlier, builder->npu.pinned_views) {
+        const tw_buffer *twin = (*earlier)->buffer;
+        if (view->allocation && !view->is_used && (*earlier)->allocation && twin->address == address &&
+            holds_the_same_rows(twin, buffer)) {
+            tw_replace_by_view(builder, view, *earlier);
+            return TW_NOTHING;
+        }
+    }
+    buffer->address = address;
+    TW_PUSH(&builder->context, builder->npu.pinned_views, view);
     TW_PUSH(&builder->context, builder->npu.pinned, buffer);
     return TW_NOTHING;
 }
@@ -77,10 +93,9 @@ static tw_expr *read_owner(tw_ir *ir, tw_expr *expr, void *data) {
 }
 
 _Noreturn static void refuse_alias(tw_ir *ir, const twins *of) {
-    tw_fail(
-        ir->context, of->alias->position,
-        "`%s` gets its data only by sharing an address with `%s`\tMake it a view, with T.view or T.reinterpretcast.",
-        of->alias->name, of->owner->name);
+    tw_fail(ir->context, of->alias->position,
+            "`%s` gets data only by sharing an address with `%s`\tMake it a view, with T.view or T.reinterpretcast.",
+            of->alias->name, of->owner->name);
 }
 
 static tw_stmt *read_through(tw_ir *ir, tw_stmt *stmt, void *data) {
@@ -91,6 +106,41 @@ static tw_stmt *read_through(tw_ir *ir, tw_stmt *stmt, void *data) {
     if (stmt->op != TW_ALLOC && tw_mode_of(ir, stmt, of->alias))
         refuse_alias(ir, of);
     return stmt;
+}
+
+/* The addresses that an access may touch, both included. */
+static tw_interval hull_of(const tw_region *region) {
+    const tw_buffer *buffer = region->buffer;
+    tw_interval hull = {0, 0};
+    for (int axis = 0; axis < buffer->rank; axis++) {
+        tw_interval start = tw_bounds(region->start[axis]);
+        int64_t extent = tw_extent(buffer, axis), length = region->extent ? region->extent[axis] : 1;
+        hull.min = hull.min * extent + tw_smaller(tw_larger(start.min, 0), extent - 1);
+        hull.max = hull.max * extent + tw_smaller(tw_smaller(start.max, extent) + length, extent) - 1;
+    }
+    int bytes = tw_bytes(buffer->dtype);
+    return (tw_interval){buffer->address + hull.min * bytes, buffer->address + (hull.max + 1) * bytes - 1};
+}
+
+/* Refuses a read of bytes that were last written, in the text, under another name. */
+static void check_pins(tw_ir *ir) {
+    tw_accesses accesses = tw_block_accesses(ir, ir->body);
+    TW_EACH (read, accesses) {
+        tw_buffer *buffer = read->region.buffer;
+        if (buffer->address < 0 || !(read->mode & TW_READS))
+            continue;
+        tw_interval wanted = hull_of(&read->region);
+        for (const tw_access *write = read; write-- > accesses.items;) {
+            tw_buffer *other = write->region.buffer;
+            if (other->address < 0 || other->space != buffer->space || !(write->mode & TW_WRITES))
+                continue;
+            if (other == buffer)
+                break;
+            tw_interval given = hull_of(&write->region);
+            if (given.min <= wanted.min && wanted.max <= given.max)
+                refuse_alias(ir, &(twins){buffer, other});
+        }
+    }
 }
 
 /* A buffer that is never written reads its twin, if it has just one: a written buffer of the same bytes. */
@@ -113,6 +163,8 @@ static void resolve_pins(tw_builder *builder) {
         else if (of.owner)
             refuse_alias(ir, &of);
     }
+    if (builder->npu.pinned.count)
+        check_pins(ir);
     TW_EACH (buffer, builder->npu.pinned)
         (*buffer)->address = -1;
 }

@@ -151,6 +151,10 @@ static bool run_in_order(tw_stmt *stmt, void *data) {
 }
 
 static void end_parallel(tw_builder *builder, const tw_scope *scope) {
+    tw_block body = scope->first;
+    tw_emit(&body, scope->owner->body);
+    tw_emit(&body, scope->last.first);
+    scope->owner->body = body.first;
     if (scope->in_order)
         run_in_order(scope->owner, builder->ir);
     else

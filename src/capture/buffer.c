@@ -147,10 +147,32 @@ void tw_map_view(tw_builder *builder, tw_view *view, const tw_view *base, tw_exp
     view->indices = located;
 }
 
+static tw_view *reshaped(tw_builder *builder, tw_view *base, int rank, tw_expr **shape, tw_dtype dtype) {
+    tw_ir *ir = builder->ir;
+    tw_expr *strides[TW_MAX_RANK], *offset = tw_index(ir, 0);
+    row_major_strides(ir, rank, shape, strides);
+    tw_view *view = tw_new_view(builder, base->buffer, rank, shape);
+    view->dtype = dtype;
+    view->is_named = base->is_used = true;
+    for (int axis = 0; axis < rank; axis++) {
+        view->coordinates[axis] = tw_new_var(ir, "coordinate", TW_I32);
+        offset = tw_add(ir, offset, tw_mul(ir, tw_use(ir, view->coordinates[axis]), strides[axis]));
+    }
+    if (base->base || tw_bytes(dtype) != tw_bytes(base->dtype))
+        tw_recut(view, base);
+    else
+        tw_map_view(builder, view, base, offset);
+    return view;
+}
+
+void tw_replace_by_view(tw_builder *builder, tw_view *replaced, tw_view *base) {
+    *replaced = *reshaped(builder, base, replaced->rank, replaced->shape, replaced->dtype);
+}
+
 tw_operand tw_build_view(tw_builder *builder, const tw_operand *in) {
     tw_ir *ir = builder->ir;
     tw_view *base = tw_view_of(builder, in[0], "what is reshaped");
-    tw_expr *shape[TW_MAX_RANK], *strides[TW_MAX_RANK], *offset = tw_index(ir, 0);
+    tw_expr *shape[TW_MAX_RANK], *strides[TW_MAX_RANK];
     int rank = shape_of(builder, in[1], shape);
     tw_expr *old_size = row_major_strides(ir, base->rank, base->shape, strides);
     tw_expr *size = row_major_strides(ir, rank, shape, strides);
@@ -166,17 +188,7 @@ tw_operand tw_build_view(tw_builder *builder, const tw_operand *in) {
         TW_REFUSE(builder, "`%s` is %s of %s, and cannot be seen as %s of %s\tKeep the number of bytes.",
                   base->buffer->name, tw_show_shape(builder, base->rank, base->shape), tw_dtypes[base->dtype].long_name,
                   tw_show_shape(builder, rank, shape), tw_dtypes[dtype].long_name);
-    tw_view *view = tw_new_view(builder, base->buffer, rank, shape);
-    view->dtype = dtype;
-    view->is_named = base->is_used = true;
-    for (int axis = 0; axis < rank; axis++) {
-        view->coordinates[axis] = tw_new_var(ir, "coordinate", TW_I32);
-        offset = tw_add(ir, offset, tw_mul(ir, tw_use(ir, view->coordinates[axis]), strides[axis]));
-    }
-    if (base->base || tw_bytes(dtype) != tw_bytes(base->dtype))
-        tw_recut(view, base);
-    else
-        tw_map_view(builder, view, base, offset);
+    tw_view *view = reshaped(builder, base, rank, shape, dtype);
     if (replaced == base)
         TW_REFUSE(builder, "`%s` cannot become a view of itself", base->buffer->name);
     if (replaced)

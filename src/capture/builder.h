@@ -13,8 +13,9 @@ typedef struct tw_scope {
     tw_stmt **before; /* a link that precedes the owner */
     tw_stmt **tail;
     bool closed, is_else;
-    bool in_order;  /* a parallel loop whose iterations must run one after another */
-    tw_block after; /* what follows the owner */
+    bool in_order;        /* a parallel loop whose iterations must run one after another */
+    tw_block first, last; /* of a parallel loop: what starts and ends its body */
+    tw_block after;       /* what follows the owner */
 } tw_scope;
 
 /* A buffer as the user sees it. If `indices` is set, element `coordinates` of the view is that element of the buffer.
@@ -79,6 +80,7 @@ typedef struct {
     TW_LIST(tw_site) sites;
     int label_count, top_labels;
     TW_LIST(tw_buffer *) pinned; /* `address` says where, until the kernel ends */
+    TW_LIST(tw_view *) pinned_views;
 } tw_npu_kernel;
 
 struct tw_builder {
@@ -153,6 +155,8 @@ void tw_close(tw_builder *builder, int count);
 /* ---- Buffers (buffer.c) ---- */
 
 tw_view *tw_new_view(tw_builder *builder, tw_buffer *buffer, int rank, tw_expr *const *shape);
+/* Makes a view stand for the elements of another, in its own shape. */
+void tw_replace_by_view(tw_builder *builder, tw_view *replaced, tw_view *base);
 /* Makes `view` the bits of `base`, and returns it (recut.c). These two then access it. */
 tw_view *tw_recut(tw_view *view, tw_view *base);
 tw_expr *tw_read_recut(tw_builder *builder, const tw_view *view, tw_expr *const *indices);

@@ -88,6 +88,17 @@ static void fold_after(tw_ir *ir, tw_block *after, const tw_view *reducer, tw_bu
     }
 }
 
+/* An update under a branch or a loop goes to a scalar, which the iteration stores last. A chip with vector registers
+ * then needs no memory for the fragment. */
+static tw_buffer *hold_in_a_scalar(tw_ir *ir, tw_scope *loop, const tw_view *reducer, tw_buffer *part,
+                                   tw_expr **indices) {
+    tw_buffer *held = tw_new_buffer(ir, part->name, TW_LOCAL, part->dtype, 0, NULL);
+    tw_emit(&loop->first, tw_alloc(ir, held));
+    tw_emit(&loop->first, tw_store(ir, held, NULL, tw_identity(ir, reducer->combine, held->dtype)));
+    tw_emit(&loop->last, tw_store(ir, part, indices, tw_load(ir, held, NULL)));
+    return held;
+}
+
 static void contribute(tw_builder *builder, const tw_tile *element, tw_expr *value) {
     tw_ir *ir = builder->ir;
     tw_view *reducer = element->view;
@@ -115,8 +126,9 @@ static void contribute(tw_builder *builder, const tw_tile *element, tw_expr *val
     tw_buffer *part = partial_results(ir, reducer, loop->var_count, shape);
     tw_insert(scope->before, tw_fill(ir, tw_whole(ir, part), tw_identity(ir, reducer->combine, part->dtype)));
     tw_insert(scope->before, tw_alloc(ir, part));
-    tw_expr *old = tw_load(ir, part, indices);
-    tw_append_stmts(builder, tw_store(ir, part, indices, tw_combined(ir, reducer->combine, old, value)));
+    tw_buffer *held = builder->scope == scope ? part : hold_in_a_scalar(ir, scope, reducer, part, indices);
+    tw_append_stmts(builder,
+                    tw_store(ir, held, indices, tw_combined(ir, reducer->combine, tw_load(ir, held, indices), value)));
     fold_after(ir, &scope->after, reducer, part, total, is_kept);
 }
 

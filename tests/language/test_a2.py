@@ -124,6 +124,14 @@ def two_shapes_at_one_address(y, x):
     T.copy(square, y[0:4, 0:16])
 
 
+def twins_that_are_both_written(y, x):
+    whole, halves = ub((4, 64)), ub((2, 2, 64))
+    T.annotate_address({whole: 0, halves: 0})
+    T.copy(x[0:4, :], whole)
+    T.tile.mul(halves[1, :, :], halves[1, :, :], 2)
+    T.copy(whole, y[0:4, :])
+
+
 def reductions_by_block_and_by_repeat(y, x):
     T.tile.block_reduce_max(y[0, :], x, 2, 20, 1, 2, 16)
     T.tile.wholereducesum(y[1, :], x, 10, 3, 2, 1, 8)
@@ -171,6 +179,7 @@ VECTOR_WORK = {
     blocks_by_offset_and_by_bit: lambda x: placed(
         (at[0], x[0].reshape(8, 8)[::-1].ravel()), (at[1, :14], x[:, :3:2].ravel()), (at[2:4, :3], 9)
     ),
+    twins_that_are_both_written: lambda x: placed((at[:2], x[:2]), (at[2:4], 2 * x[2:4])),
     reductions_of_both_halves: lambda x: placed((at[:], x.max(0).sum())),
 }
 

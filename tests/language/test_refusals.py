@@ -140,6 +140,7 @@ A2_STATEMENTS = {
     "T.printf('%d', vid, cid)": "has 1 places, but is given 2 values",
     "T.annotate_address({A: 0})": "is for tiles on the chip",
     "v = T.alloc_ub(8, 'int32'); T.annotate_address({u: 0, v: 32}); T.tile.clear(u); A[0, 0] = v[0]": "only by sharing",
+    "v = T.alloc_ub(8, 'int32'); T.annotate_address({u: 0, v: 32}); T.clear(v); T.clear(u); A[0, 0] = v[0]": "sharing",
     "T.shmem_put_nbi(A, A, 1, 0)": "between devices",
 }
 
