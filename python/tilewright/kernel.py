@@ -11,7 +11,7 @@ from . import _core
 from .capture.function import Parameter, PrimFunc
 from .capture.values import TensorType
 from .errors import ArgumentError, TilewrightError
-from .targets import NAMES, PassConfigKey, PassContext, Target, choose_target, kernel_options
+from .targets import NAMES, PassContext, Target, choose_target, kernel_options
 from .tensors import (
     EXPORTERS,
     allocate_like,
@@ -100,8 +100,7 @@ class JITKernel:
     def _compile(self, target: Target) -> None:
         self.target = target
         self._kernels, self._compile_ms = [], []
-        is_automatic = self.pass_configs.get(PassConfigKey.TL_ENABLE_AUTO_SCHEDULE, True)
-        for text in self.prim_func.texts if is_automatic else self.prim_func.manual_texts:
+        for text in self.prim_func.texts_for(self.pass_configs):
             started = time.perf_counter()
             options = kernel_options(self.pass_configs)
             self._kernels.append(_core.Kernel(text, NAMES.index(target.name), target.arch, **options))

@@ -41,13 +41,17 @@ def choose_target(given: Any) -> Target:
 
 
 class PassConfigKey(enum.StrEnum):
-    """The first five change the code. The rest tune passes that Tilewright does not have."""
+    """The first group changes the code. The rest tune passes that Tilewright does not have."""
 
     TL_ENABLE_FAST_MATH = "tl.enable_fast_math"
     TL_DISABLE_WARP_SPECIALIZED = "tl.disable_warp_specialized"
     TL_DISABLE_TMA_LOWER = "tl.disable_tma_lower"
     TL_ENABLE_AUTO_SCHEDULE = "tl.enable_auto_schedule"
-    TL_EXACT_SCHEDULE = "tl.exact_schedule"  # our own
+    TL_DISABLE_SHARED_MEMORY_REUSE = "tl.disable_shared_memory_reuse"
+    # Our own.
+    TL_EXACT_SCHEDULE = "tl.exact_schedule"
+    TL_ALWAYS_REUSE_MEMORY = "tl.always_reuse_memory"
+    TL_BUFFER_ALIGNMENT = "tl.buffer_alignment"
 
     CUDA_KERNELS_OUTPUT_DIR = "cuda.kernels_output_dir"
     TIR_ADD_LOWER_PASS = "tirx.add_lower_pass"
@@ -75,7 +79,6 @@ class PassConfigKey(enum.StrEnum):
     TL_DISABLE_OUT_OF_BOUND_WARNING = "tl.disable_out_of_bound_warning"
     TL_DISABLE_PRELOWER_SEMANTIC_CHECK = "tl.disable_prelower_semantic_check"
     TL_DISABLE_SAFE_MEMORY_ACCESS = "tl.disable_safe_memory_legalize"
-    TL_DISABLE_SHARED_MEMORY_REUSE = "tl.disable_shared_memory_reuse"
     TL_DISABLE_SHUFFLE_ELECT = "tl.disable_shuffle_elect"
     TL_DISABLE_THREAD_STORAGE_SYNC = "tl.disable_thread_storage_sync"
     TL_DISABLE_VECTORIZE_256 = "tl.disable_vectorize_256"
@@ -146,7 +149,10 @@ def _z3_library() -> str:
 def kernel_options(pass_configs: dict[str, Any]) -> dict[str, Any]:
     for key in pass_configs.keys() - _KEYS:
         raise ArgumentError(f'there is no pass config "{key}"', "Use the members of PassConfigKey.")
+    never_reuses = pass_configs.get(PassConfigKey.TL_DISABLE_SHARED_MEMORY_REUSE)
     return {
+        "reuse": 1 if never_reuses else 2 if pass_configs.get(PassConfigKey.TL_ALWAYS_REUSE_MEMORY) else 0,  # tw_reuse
+        "buffer_alignment": pass_configs.get(PassConfigKey.TL_BUFFER_ALIGNMENT, 0),
         "fast_math": bool(pass_configs.get(PassConfigKey.TL_ENABLE_FAST_MATH)),
         "no_warp_specialization": bool(pass_configs.get(PassConfigKey.TL_DISABLE_WARP_SPECIALIZED)),
         "no_tma": bool(pass_configs.get(PassConfigKey.TL_DISABLE_TMA_LOWER)),

@@ -1,5 +1,6 @@
 /* Kernels, loops and branches. A statement joins its block when it opens, and its body is filled in afterwards. */
 #include "capture/builder.h"
+#include "ir/advice.h"
 
 #include "base/integer.h"
 #include "ir/text.h"
@@ -322,6 +323,9 @@ tw_operand tw_build_while(tw_builder *builder, const tw_operand *in) {
     (void)in;
     tw_stmt *loop = tw_new_stmt(builder->ir, TW_WHILE, 0, 1, 0);
     loop->args[0] = tw_bool(builder->ir, true);
+    /* That dialect has no other way to ask. */
+    loop->loop.stages =
+        builder->dialect == TW_DIALECT_950 && !tw_advice_at(builder->ir, builder->ir->here).function ? 2 : 0;
     tw_open_stmt(builder, loop);
     return TW_NOTHING;
 }

@@ -322,7 +322,10 @@ tw_operand tw_build_store(tw_builder *builder, const tw_operand *in) {
     if (in[0].kind == TW_OPERAND_TILE)
         TW_REFUSE(builder, "one number is assigned to a slice of `%s`\tIndex every axis, or use T.fill.",
                   to.view->buffer->name);
-    if (!to.view->is_reducer || !tw_store_to_reducer(builder, &to, tw_scalar_of(builder, in[1])))
-        tw_write(builder, to.view, to.start, tw_scalar_as(builder, in[1], to.view->dtype), -1);
+    if (to.view->is_reducer && tw_store_to_reducer(builder, &to, tw_scalar_of(builder, in[1])))
+        return TW_NOTHING;
+    tw_expr *value = tw_scalar_as(builder, in[1], to.view->dtype);
+    if (value->op != TW_LOAD || !tw_same(value, tw_read(builder, to.view, to.start)))
+        tw_write(builder, to.view, to.start, value, -1);
     return TW_NOTHING;
 }

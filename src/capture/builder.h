@@ -193,6 +193,8 @@ tw_tile tw_flat_element(tw_builder *builder, tw_tile tile, tw_expr *position);
 tw_expr *tw_tile_size(tw_ir *ir, const tw_tile *tile);
 /* Authors give a mask far more room than its bits need, and each would now take a byte: this keeps those in use. */
 void tw_trim_masks(tw_builder *builder);
+/* The tail of a load leaves UB as it was. Where nothing else writes the tile, zeros serve as well, and need no mask. */
+void tw_widen_sole_loads(tw_ir *ir);
 /* Makes each subject of a sticky mode obey it (modes.c). */
 void tw_apply_modes(tw_builder *builder);
 /* Labels the statements that conflict hints speak of, checks pinned buffers and writes out unrolled loops (advice.c).
@@ -222,6 +224,6 @@ static inline bool tw_is_long(const tw_tile *tile, int axis) {
 }
 
 /* The names of tw_combine's values. */
-static inline const char *const *tw_combine_names(void) { return tw_ops[TW_ATOMIC].attributes[0].values; }
+static inline const char *const *tw_combine_names(void) { return tw_ops[TW_REDUCE].attributes[0].values; }
 
 #endif

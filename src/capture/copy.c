@@ -7,6 +7,7 @@
  * 4. Nothing is read or written beyond an on-chip buffer's shape.
  *
  * What a region of the IR cannot describe becomes a loop over the elements. */
+#include "analysis/access.h"
 #include "capture/builder.h"
 
 #include "base/integer.h"
@@ -118,13 +119,57 @@ bool tw_region_of(tw_builder *builder, const tw_tile *tile, tw_region *region) {
 
 static bool is_private(const side *of) { return of->tile.view->buffer->space == TW_LOCAL; }
 
+/* Whether a box in a view of a tile is a box of the tile too. */
+static bool region_behind_view(tw_builder *builder, const tw_tile *tile, tw_region *region) {
+    tw_ir *ir = builder->ir;
+    tw_view *view = tile->view;
+    tw_buffer seen = {.space = TW_GLOBAL, .rank = view->rank};
+    tw_expr *indices[TW_MAX_RANK], *start[TW_MAX_RANK];
+    tw_var *steps[TW_MAX_RANK + 1] = {0};
+    int64_t extent[TW_MAX_RANK];
+    for (int axis = 0, count = 0; axis < view->rank; axis++) {
+        const tw_expr *length = tile->length[axis];
+        if ((length && length->op != TW_INT) || tile->start[axis]->reads_memory)
+            return false;
+        seen.shape[axis] = view->shape[axis];
+        indices[axis] = tile->start[axis];
+        if (length && length->integer != 1)
+            indices[axis] =
+                tw_add(ir, indices[axis], tw_use(ir, steps[count++] = tw_new_index(ir, "step", length->integer)));
+    }
+    if (view->base || view->buffer->space == TW_GLOBAL || !tw_is_constant(tw_in_bounds(ir, &seen, indices), true))
+        return false;
+    const tw_expr *element = tw_read(builder, view, indices);
+    tw_var **next = steps;
+    for (int axis = 0; element->op == TW_LOAD && axis < element->count; axis++) {
+        start[axis] = tw_simplify(ir, element->args[axis]);
+        extent[axis] = 1;
+        if (*next && tw_depends_on(start[axis], *next)) {
+            start[axis] = tw_simplify(ir, tw_sub(ir, start[axis], tw_use(ir, *next)));
+            extent[axis] = (*next++)->max + 1;
+        }
+        for (tw_var **step = steps; *step; step++)
+            if (tw_depends_on(start[axis], *step))
+                return false;
+    }
+    if (element->op != TW_LOAD || *next)
+        return false;
+    *region = tw_box(ir, view->buffer, start, extent);
+    return true;
+}
+
 /* False unless the block as a whole can move this side as one region. */
 static bool region_of_side(tw_builder *builder, const side *of, tw_expr *const *extents, tw_region *region) {
     tw_tile tile = of->tile;
-    for (int i = 0; i < of->count; i++)
+    bool is_masked = false;
+    for (int i = 0; i < of->count; i++) {
         tile.length[of->axes[i]] = extents[i];
-    if (is_private(of) || tw_parallel_scope(builder) || !tw_region_of(builder, &tile, region))
+        is_masked |= of->valid[i] != NULL;
+    }
+    if (is_private(of) || tw_parallel_scope(builder))
         return false;
+    if (!tw_region_of(builder, &tile, region))
+        return !is_masked && region_behind_view(builder, &tile, region);
     for (int i = 0; i < of->count; i++) {
         if (of->valid[i] && !region->valid)
             region->valid = TW_NEW_ARRAY(&builder->context, tw_expr *, tile.view->rank);
@@ -507,4 +552,25 @@ tw_operand tw_build_atomic(tw_builder *builder, const tw_operand *in) {
     atomic->vars = TW_NEW(ir->context, tw_var *);
     atomic->vars[atomic->var_count++] = tw_unnamed_var(builder, "old", buffer->dtype);
     return tw_give_scalar(builder, tw_use(ir, atomic->vars[0]));
+}
+
+static bool widen_load(tw_stmt *stmt, void *writes) {
+    tw_region *to = &stmt->regions[0];
+    const tw_region *from = &stmt->regions[1];
+    if (stmt->op != TW_COPY || !to->valid || to->buffer->space != TW_UB || ((int *)writes)[to->buffer->id] != 1 ||
+        from->buffer->space != TW_GLOBAL || from->valid)
+        return true;
+    for (int axis = 0; axis < to->buffer->rank; axis++)
+        if (to->valid[axis] && !tw_is_constant(to->start[axis], 0))
+            return true;
+    to->valid = NULL;
+    return true;
+}
+
+void tw_widen_sole_loads(tw_ir *ir) {
+    int *writes = TW_NEW_ARRAY(ir->context, int, ir->buffers.count);
+    tw_accesses accesses = tw_block_accesses(ir, ir->body);
+    TW_EACH (access, accesses)
+        writes[access->region.buffer->id] += (access->mode & TW_WRITES) != 0;
+    tw_walk(ir->body, widen_load, writes);
 }

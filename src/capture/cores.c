@@ -330,10 +330,12 @@ void tw_divide_among_cores(tw_builder *builder) {
     tw_trim_masks(builder);
     tw_apply_modes(builder);
     bool is_a2 = builder->dialect == TW_DIALECT_A2;
-    if (is_a2)
+    if (is_a2) {
         place_tiles(ir);
-    else
+    } else {
         tw_tidy_registers(ir);
+        tw_widen_sole_loads(ir);
+    }
     tw_apply_advice(builder);
     tw_walk(ir->body, note_inside, &all);
     assign(&all, ir->body, TW_MAIN);

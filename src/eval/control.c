@@ -152,11 +152,18 @@ static void start_loop(machine *m, group g, tw_stmt *stmt) {
 
 /* ---- Statements that do not affect control ---- */
 
+static tw_value updated(tw_combine combine, tw_dtype dtype, tw_value old, const tw_thread *thread) {
+    if (combine < TW_EXCHANGE)
+        return tw_combine_values(combine, dtype, old, thread->pending_value);
+    return combine == TW_EXCHANGE || old == thread->expected_value ? thread->pending_value : old;
+}
+
 static void run_store(tw_evaluator *e, group g, const tw_stmt *stmt) {
     const tw_region *element = &stmt->regions[0];
     for (int i = 0; i < g.count; i++) {
         tw_thread *thread = g.threads[i];
         thread->pending_value = tw_value_of(e, thread, stmt->args[0]);
+        thread->expected_value = stmt->arg_count > 1 ? tw_value_of(e, thread, stmt->args[1]) : 0;
         thread->pending_address = tw_locate_element(e, thread, element->buffer, element->start, e->here);
     }
     for (int i = 0; i < g.count; i++) {
@@ -165,7 +172,7 @@ static void run_store(tw_evaluator *e, group g, const tw_stmt *stmt) {
         tw_value old = 0, value = thread->pending_value;
         if (thread->pending_address && stmt->op == TW_ATOMIC) {
             old = tw_read_value(dtype, thread->pending_address);
-            value = tw_combine_values((tw_combine)stmt->fold.combine, dtype, old, value);
+            value = updated((tw_combine)stmt->fold.combine, dtype, old, thread);
         }
         if (thread->pending_address)
             tw_write_value(dtype, thread->pending_address, value);

@@ -21,7 +21,7 @@ typedef struct {
     tw_jump jump;
     /* A write that waits until every thread has done its reads. */
     void *pending_address;
-    tw_value pending_value;
+    tw_value pending_value, expected_value;
 } tw_thread;
 
 typedef struct {

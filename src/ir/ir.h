@@ -201,14 +201,25 @@ typedef enum { TW_MAIN, TW_PRODUCER, TW_CUBE, TW_VECTOR, TW_ROLE_COUNT } tw_role
 
 enum { TW_VECTOR_CORES = 2, TW_SECOND_CORE = 16 };
 
-typedef enum { TW_SUM, TW_MAXIMUM, TW_MINIMUM, TW_BIT_AND, TW_BIT_OR, TW_BIT_XOR, TW_COMBINE_COUNT } tw_combine;
+/* The last two are for atomics alone. TW_COMPARE stores only if the old value has the bits of a second argument. */
+typedef enum {
+    TW_SUM,
+    TW_MAXIMUM,
+    TW_MINIMUM,
+    TW_BIT_AND,
+    TW_BIT_OR,
+    TW_BIT_XOR,
+    TW_EXCHANGE,
+    TW_COMPARE,
+    TW_COMBINE_COUNT
+} tw_combine;
 
 /* Beside each: its regions; its args; its vars. */
 typedef enum {
     TW_ALLOC,  /* the whole buffer. Starts its scope, with undefined contents */
     TW_LET,    /* ; value; name */
     TW_STORE,  /* element; value */
-    TW_ATOMIC, /* element; value; optionally the old value */
+    TW_ATOMIC, /* element; value, and for TW_COMPARE what is expected; optionally the old value */
     TW_FOR,    /* ; start, stop; index. The bounds are evaluated once */
     TW_WHILE,  /* ; condition */
     TW_BREAK,
@@ -269,6 +280,7 @@ struct tw_stmt {
             int stages;      /* a cap on buffer versions; below 2, no pipelining */
             int unroll;      /* 1: fully. -1: not at all */
             int independent; /* iterations are blocks of the grid, which never meet in global memory */
+            int sub_blocks;  /* a hint: iterations are independent, and meant for the two Vector cores in turn */
         } loop;
         struct {
             int vector;     /* the author's wish for elements per access */
@@ -292,8 +304,11 @@ struct tw_stmt {
             int hf32; /* a chip that cannot round so works in full precision */
         } gemm;
         struct {
-            int combine; /* atomics have this one alone */
-            int axis;    /* of the source's buffer */
+            int combine;
+            union {
+                int axis;    /* of the source's buffer */
+                int ordered; /* an atomic: it acquires and releases, for the whole block */
+            };
             int keep;    /* reduce: combine with what `to` held */
             int reverse; /* scan */
         } fold;

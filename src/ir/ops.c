@@ -57,6 +57,7 @@ const char *const tw_engine_names[] = {
     "cube_mte1", "cube_m",  "cube_fix", "vector_s",   "vector_mte2", "vector_v",   "vector_mte3", NULL};
 const char *const tw_role_names[] = {"main", "producer", "cube", "vector", NULL};
 static const char *const combines[] = {"sum", "max", "min", "and", "or", "xor", NULL};
+static const char *const atomic_combines[] = {"sum", "max", "min", "and", "or", "xor", "exchange", "compare", NULL};
 static const char *const companies[] = {"all", "kind", "pair", NULL};
 static const char *const roundings[] = {"none", "down", "even", NULL};
 static const char *const functions[] = {"none", "simd", "simt", NULL};
@@ -66,11 +67,11 @@ const tw_op_info tw_ops[TW_OP_COUNT] = {
     [TW_ALLOC] = {"alloc", .regions = {1, 1}},
     [TW_LET] = {"let", .args = {1, 1}, .vars = {1, 1}},
     [TW_STORE] = {"store", .regions = {1, 1}, .args = {1, 1}, .modes = {TW_WRITES}},
-    [TW_ATOMIC] = {"atomic", .regions = {1, 1}, .args = {1, 1}, .vars = {0, 1}, .modes = {TW_UPDATES},
-                   .attributes = {{"combine", combines}}},
+    [TW_ATOMIC] = {"atomic", .regions = {1, 1}, .args = {1, 2}, .vars = {0, 1}, .modes = {TW_UPDATES},
+                   .attributes = {{"combine", atomic_combines}, {"ordered"}}},
     [TW_FOR] = {"for", .args = {2, 2}, .vars = {1, 1}, .bodies = 1,
-                .attributes = {{"stages"}, {"unroll"}, {"independent"}}},
-    [TW_WHILE] = {"while", .args = {1, 1}, .bodies = 1},
+                .attributes = {{"stages"}, {"unroll"}, {"independent"}, {"sub_blocks"}}},
+    [TW_WHILE] = {"while", .args = {1, 1}, .bodies = 1, .attributes = {{"stages"}}},
     [TW_BREAK] = {"break"},
     [TW_CONTINUE] = {"continue"},
     [TW_IF] = {"if", .args = {1, 1}, .bodies = 2},

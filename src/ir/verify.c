@@ -220,7 +220,16 @@ static void check_value(verifier *v, const tw_stmt *stmt) {
 
 static void check_atomic(verifier *v, const tw_stmt *stmt) {
     check_value(v, stmt);
-    check_combine(v, stmt);
+    if (stmt->fold.combine < TW_EXCHANGE)
+        check_combine(v, stmt);
+    REQUIRE(v, (stmt->arg_count == 2) == (stmt->fold.combine == TW_COMPARE),
+            "only a compare takes an expected value, and it must");
+    require_type(v, "the expected value", stmt->args[stmt->arg_count - 1]->dtype, stmt->args[0]->dtype);
+    /* Passes take atomics that bind nothing to commute. */
+    REQUIRE(v,
+            (stmt->fold.combine < TW_EXCHANGE && !stmt->fold.ordered) ||
+                (stmt->var_count && stmt->regions[0].buffer->space == TW_GLOBAL),
+            "an atomic that exchanges, compares or orders must be on a tensor, and bind the old value");
     if (stmt->var_count)
         check_let(v, stmt);
 }

@@ -135,6 +135,11 @@ static void test_lockstep(void) {
                   "if t < 9 { atomic B[2], 1 }; atomic old = B[3], 2; atomic B[3], old",
               TENSOR(out, TW_I32, 4)));
     CHECK_ARRAY(out, 1, 1, 4, 20);
+    /* One thread wins the compare, and each exchange gets what the one before it left. */
+    CHECK(RUN(OUT "threads t = 4; fill B, 0; atomic held = B[0], 7, 0 combine=compare ordered=1; atomic B[1], held\n"
+                  "atomic last = B[2], t + 1 combine=exchange; atomic B[3], last",
+              TENSOR(out, TW_I32, 4)));
+    CHECK_ARRAY(out, 7, 21, 4, 6);
 }
 
 static void test_streams(void) {

@@ -9,15 +9,15 @@ import tilewright
 import tilewright.ascend.language as T
 from tilewright.ascend.language import simd as S
 
-pytestmark = pytest.mark.targets("reference", "a2")
-only_meaning = pytest.mark.targets("reference")
+pytestmark = pytest.mark.targets("reference", "a2", "950")
+only_950 = pytest.mark.targets("reference", "950")
 
 
 def integers(random, *shape, dtype=np.float32):
     return random.integers(-4, 5, shape).astype(dtype)
 
 
-@pytest.mark.targets("reference", "a2", "sm_90")
+@pytest.mark.targets("reference", "a2", "950", "sm_90")
 @pytest.mark.parametrize("half", [(16, 64), (32, 32)], ids=["rows", "columns"])
 def test_each_vector_core_gets_half_of_a_product_and_gives_half_of_the_next(run, random, half):
     @T.prim_func
@@ -251,7 +251,7 @@ LANES = {
 }
 
 
-@only_meaning
+@only_950
 @pytest.mark.parametrize("name", LANES)
 def test_lanes(run, random, name):
     function, expected = LANES[name]
@@ -273,7 +273,7 @@ def test_lanes(run, random, name):
 # ---- Walks over tiles ----
 
 
-@only_meaning
+@only_950
 @pytest.mark.parametrize(
     ("scheduler", "tiles"),
     [
@@ -307,7 +307,7 @@ FLOAT4 = np.float32([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -
 
 
 @pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float4_e2m1fn"])
-@only_meaning
+@only_950
 def test_a_scaled_product_takes_its_scales_from_the_slice(run, random, dtype):
     @T.prim_func
     def main(
@@ -334,7 +334,7 @@ def test_a_scaled_product_takes_its_scales_from_the_slice(run, random, dtype):
     assert_array_equal(run(main, both[:16], both[16:], scales.view(np.uint16), out_idx=3), values[:16] @ values[16:].T)
 
 
-@only_meaning
+@only_950
 def test_registers_convert_to_four_bits_and_back(run):
     @T.prim_func
     def main(X: T.Tensor((128,), "bfloat16"), Y: T.Tensor((128,), "float4_e2m1fn")):
@@ -354,7 +354,7 @@ def test_registers_convert_to_four_bits_and_back(run):
     assert_array_equal(x.astype(np.float32), expected.astype(np.float32))
 
 
-@only_meaning
+@only_950
 def test_the_hf32_mode_lasts_until_it_is_changed(run):
     @T.prim_func
     def main(A: T.Tensor((16, 16)), One: T.Tensor((16, 16)), C: T.Tensor((3, 16, 16))):
@@ -398,7 +398,7 @@ def test_a_product_of_run_time_extents(run, random):
 MANUAL = {"tl.enable_auto_schedule": False}
 
 
-@only_meaning
+@only_950
 def test_blocks_take_turns_between_barriers(run, random):
     """The last block goes first, which no order of running them one by one would give by chance."""
 
@@ -421,7 +421,7 @@ def test_blocks_take_turns_between_barriers(run, random):
     assert_array_equal(run(main, a.astype(np.float16), out_idx=1), (a @ a.transpose(0, 2, 1)).sum(0))
 
 
-@only_meaning
+@only_950
 def test_a_barrier_that_a_block_misses_is_a_deadlock(run):
     @T.prim_func
     def main(X: T.Tensor((2,))):
@@ -431,12 +431,12 @@ def test_a_barrier_that_a_block_misses_is_a_deadlock(run):
                 T.ascend_sync_inter_arrive("PIPE_MTE3", 0)
                 T.ascend_sync_inter_wait("PIPE_MTE3", 0)
 
-    with pytest.raises(tilewright.LaunchError, match="not every core reaches this barrier"):
+    with pytest.raises(tilewright.LaunchError, match="not every core reaches this barrier|deadlock"):
         run(main, out_idx=0)
 
 
 @pytest.mark.parametrize("configs", [{}, MANUAL], ids=["automatic", "manual"])
-@only_meaning
+@only_950
 def test_flags_and_mutexes_are_kept_only_when_scheduling_is_manual(run, random, configs):
     @T.prim_func
     def main(X: T.Tensor((4, 64)), Y: T.Tensor((4, 64))):
@@ -458,7 +458,7 @@ def test_flags_and_mutexes_are_kept_only_when_scheduling_is_manual(run, random, 
         assert (line in run.kernel.get_ir()) == bool(configs)
 
 
-@only_meaning
+@only_950
 def test_streams_pass_halves_directly_under_flags_for_each_core(run, random):
     @T.prim_func
     def main(A: T.Tensor((32, 32), "float16"), Out: T.Tensor((32, 32))):
@@ -491,7 +491,7 @@ def test_streams_pass_halves_directly_under_flags_for_each_core(run, random):
 # ---- What transfers leave alone, and see ----
 
 
-@only_meaning
+@only_950
 def test_a_load_to_l1_clears_tails_but_not_absent_matrices(run, random):
     @T.prim_func
     def main(X: T.Tensor((1, 10, 16), "float16"), Y: T.Tensor((2, 16, 16), "float16")):

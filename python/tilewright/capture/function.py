@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from ..errors import KernelError
 from .packed import Packed, stored
+from ..targets import PassConfigKey
 from .rewrite import rewrite
 from .scope import Scope
 from .trace import Trace, Value, current, tracing
@@ -66,6 +67,9 @@ class PrimFunc:
     pass_configs: dict[str, Any]
     dialect: str
     manual_texts: list[str]  # for when automatic scheduling is off
+
+    def texts_for(self, pass_configs: dict[str, Any]) -> list[str]:
+        return self.texts if pass_configs.get(PassConfigKey.TL_ENABLE_AUTO_SCHEDULE, True) else self.manual_texts
 
     def script(self) -> str:
         return "\n".join(self.texts)

@@ -292,8 +292,11 @@ def _block_reduce(
         build("store", _flat(dst, i // blocks * 8 * dstPepStride + i % blocks), results[i])
 
 
-_ORDERS = {"ORDER_VALUE_INDEX": ("value", "index"), "ORDER_INDEX_VALUE": ("index", "value")}
-_ORDERS |= {"ORDER_ONLY_VALUE": ("value",)}
+_ORDERS = {
+    "ORDER_VALUE_INDEX": ["value", "index"],
+    "ORDER_INDEX_VALUE": ["index", "value"],
+    "ORDER_ONLY_VALUE": ["value"],
+}
 
 
 @macro
@@ -309,7 +312,7 @@ def _whole_reduce(
     ReduceOrder: str = "ORDER_VALUE_INDEX",
 ) -> None:
     """An index is the first lane that has the value, and is stored as its bits."""
-    parts = ("value",) if kind == "sum" else choose(_ORDERS, ReduceOrder, "a reduction's order")
+    parts = ["value"] if kind == "sum" else choose(_ORDERS, ReduceOrder, "a reduction's order")
     element = partial(_strided, src, block_stride=srcblkstride, repeat_stride=srcrepstride)
     values = _folded(kind, repeattimes, mask, src.dtype, element)
 

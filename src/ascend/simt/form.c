@@ -87,8 +87,8 @@ static bool find_rare_atomic(tw_stmt *stmt, void *is_found) {
 /* The old value comes back through UB. */
 static tw_stmt *on_one_thread(tw_ir *ir, tw_stmt *atomic) {
     tw_block block = {0};
-    for (int i = 0; i <= atomic->regions[0].buffer->rank; i++) {
-        tw_expr **operand = i ? &atomic->regions[0].start[i - 1] : &atomic->args[0];
+    for (int i = -atomic->arg_count; i < atomic->regions[0].buffer->rank; i++) {
+        tw_expr **operand = i < 0 ? &atomic->args[-1 - i] : &atomic->regions[0].start[i];
         *operand = tw_emit_let(ir, &block, "operand", *operand);
     }
     tw_stmt *loop = tw_parallel(ir, 1, (int64_t[]){1});
@@ -341,6 +341,13 @@ static void form_stretches(tw_ir *ir) {
     }
 }
 
+static bool refuse_ordered(tw_stmt *stmt, void *context) {
+    if (stmt->op == TW_ATOMIC && stmt->fold.ordered)
+        tw_fail(context, stmt->position,
+                "on the Ascend 950 an atomic cannot order the block's other accesses\tMake it relaxed.");
+    return true;
+}
+
 static bool check_function(tw_stmt *stmt, void *data) {
     tw_compilation *compilation = data;
     compilation->program->has_threads |= tw_has_threads(stmt);
@@ -356,6 +363,7 @@ void tw_form_thread_functions(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
     if (!compilation->chip->memories[TW_UB].thread_cache)
         return;
+    tw_walk(ir->body, refuse_ordered, ir->context);
     if (tw_uses_thread_index(ir))
         form_stretches(ir);
     tw_expand(ir, &ir->body, take_rare_atomics, NULL);

@@ -31,18 +31,19 @@ tw_stmt *tw_share_of_loop(tw_ir *ir, tw_stmt *loop, tw_expr *thread, int64_t cou
 bool tw_threads_have_atomic(const tw_stmt *atomic) {
     const tw_buffer *buffer = atomic->regions[0].buffer;
     if (tw_is_float(buffer->dtype))
-        return tw_bytes(buffer->dtype) == 2 || tw_bytes(buffer->dtype) == 4;
+        return (tw_bytes(buffer->dtype) == 2 && atomic->fold.combine < TW_EXCHANGE) || tw_bytes(buffer->dtype) == 4;
     return tw_bytes(buffer->dtype) == 4 || (tw_bytes(buffer->dtype) == 8 && buffer->space == TW_GLOBAL);
 }
 
 static tw_stmt *select_atomic(tw_ir *ir, tw_stmt *atomic) {
-    static const char *const names[TW_COMBINE_COUNT] = {"add", "max", "min", "and", "or", "xor"};
+    static const char *const names[TW_COMBINE_COUNT] = {"add", "max", "min", "and", "or", "xor", "exch", "cas"};
     const tw_region *element = &atomic->regions[0];
     tw_buffer *buffer = element->buffer;
-    tw_stmt *call = tw_new_stmt(ir, TW_CALL, 0, 2, atomic->var_count);
+    tw_stmt *call = tw_new_stmt(ir, TW_CALL, 0, 1 + atomic->arg_count, atomic->var_count);
     call->text = tw_format(ir->context, "asc_atomic_%s", names[atomic->fold.combine]);
     call->args[0] = tw_address(ir, buffer, element->start);
-    call->args[1] = atomic->args[0];
+    for (int i = 0; i < atomic->arg_count; i++)
+        call->args[atomic->arg_count - i] = atomic->args[i];
     tw_expr *happens = buffer->space == TW_GLOBAL ? tw_in_bounds(ir, buffer, element->start) : tw_bool(ir, true);
     happens = atomic->guard ? tw_and(ir, atomic->guard, happens) : happens;
     if (!atomic->var_count)
