@@ -27,6 +27,12 @@ bool tw_has_room_for_two(const tw_chip *chip, int64_t shared_bytes);
  *  => copy rows, X[r +: 16, 0 +: 229]; parallel i, j = 16, 229 { x[i, j] = rows[i, j] } */
 void tw_stage_rows(tw_compilation *compilation);
 
+/* Has two warp groups start their products in turn, in a loop that also has work for the threads. Left alone they stay
+ * in step, and the tensor cores idle while both compute.
+ *
+ *     for k { gemm s; ...; gemm o }    =>    take; for k { gemm s; pass; ...; take; gemm o }; pass */
+void tw_take_turns(tw_compilation *compilation);
+
 /* Turns tile operations and sync into what each thread does, as calls of the primitives in prelude.cuh. Afterwards the
  * kernel has one thread axis, and program->threads and program->arguments are set. */
 void tw_lower_to_threads(tw_compilation *compilation);

@@ -227,6 +227,10 @@ TW_DEVICE void tw_barrier(int id, int threads) {
     asm volatile("bar.sync %0, %1;" ::"r"(id), "r"((threads + 31) / 32 * 32) : "memory");
 }
 
+// tw_take_turn, tw_pass_turn: each of two warp groups waits at its own barrier, and arrives at the other's.
+TW_DEVICE void tw_take_turn() { asm volatile("bar.sync %0, 256;" ::"r"(2 + (threadIdx.x >> 7)) : "memory"); }
+TW_DEVICE void tw_pass_turn() { asm volatile("bar.arrive %0, 256;" ::"r"(3 - (threadIdx.x >> 7)) : "memory"); }
+
 // tw_async_fence: makes this thread's earlier writes to shared memory visible to TMA and wgmma.
 TW_DEVICE void tw_async_fence() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 

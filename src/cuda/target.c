@@ -26,6 +26,7 @@ const tw_pass *tw_cuda_passes(void) {
         {"plan-memory", tw_plan_memory},
         {"insert-sync", tw_insert_sync},
         {"split-streams", tw_split_streams},
+        {"take-turns", tw_take_turns},
         {"skip-idle-masks", tw_skip_idle_masks},
         {"lower-to-threads", tw_lower_to_threads},
         {"widen-floats", tw_widen_floats},

@@ -22,13 +22,29 @@ static bool same_element(tw_ir *ir, const tw_buffer *buffer, tw_expr *const *a, 
 
 /* ---- Joining ---- */
 
+static bool ends_before(tw_ir *ir, const tw_region *a, const tw_region *b, int axis) {
+    tw_expr *end = tw_plus(ir, a->start[axis], a->extent ? a->extent[axis] : 1);
+    return !end->reads_memory && !b->start[axis]->reads_memory &&
+           tw_prove(ir, tw_binary(ir, TW_LE, end, b->start[axis]));
+}
+
+/* Two plain accesses to one buffer, in any two iterations of their loops. */
+static bool never_meet(tw_ir *ir, const tw_access *a, const tw_access *b) {
+    if (a->mode == TW_UPDATES || b->mode == TW_UPDATES)
+        return false;
+    for (int axis = 0; axis < a->region.buffer->rank; axis++)
+        if (ends_before(ir, &a->region, &b->region, axis) || ends_before(ir, &b->region, &a->region, axis))
+            return true;
+    return false;
+}
+
 static bool commute(tw_ir *ir, tw_accesses first, tw_stmt *second) {
     tw_accesses accesses = tw_accesses_of(ir, second);
     TW_EACH (a, first) {
         if (second->op == TW_ALLOC && a->region.buffer == second->regions[0].buffer)
             return false;
         TW_EACH (b, accesses)
-            if (a->region.buffer == b->region.buffer && (a->mode | b->mode) & TW_WRITES)
+            if (a->region.buffer == b->region.buffer && (a->mode | b->mode) & TW_WRITES && !never_meet(ir, a, b))
                 return false;
     }
     return true;
@@ -46,7 +62,7 @@ static bool has_every_index(const tw_stmt *loop, const tw_region *element) {
 }
 
 /* The body of `second` on the indices of `first`, if they share a tile and meet only within an iteration. */
-static tw_stmt *body_to_join(tw_ir *ir, tw_stmt *first, tw_accesses accesses, const tw_stmt *second) {
+static tw_stmt *body_to_join(tw_ir *ir, tw_stmt *first, tw_accesses accesses, tw_stmt *second) {
     tw_expr *indices[TW_MAX_RANK];
     if (first->var_count != second->var_count)
         return NULL;
@@ -58,11 +74,13 @@ static tw_stmt *body_to_join(tw_ir *ir, tw_stmt *first, tw_accesses accesses, co
     tw_stmt *body = tw_clone_block(ir, second->body);
     tw_rewrite_block(ir, body, tw_substitution_rule, &(tw_substitution){second->var_count, second->vars, indices});
     tw_learn_block(ir, body);
-    tw_accesses others = tw_block_accesses(ir, body);
+    tw_accesses others = tw_block_accesses(ir, body), apart = tw_block_accesses(ir, second->body);
     bool shares = false;
     TW_EACH (a, accesses)
         TW_EACH (b, others) {
             if (a->region.buffer != b->region.buffer || a->region.buffer->space != TW_UB)
+                continue;
+            if (apart.count == others.count && never_meet(ir, a, &apart.items[b - others.items]))
                 continue;
             if ((a->mode | b->mode) & TW_WRITES &&
                 (a->mode == TW_UPDATES || b->mode == TW_UPDATES || !has_every_index(first, &a->region) ||

@@ -1,0 +1,56 @@
+"""Loops in which products alternate with work on the threads."""
+
+import attention
+import numpy as np
+import pytest
+from harness import compare
+from numpy.testing import assert_array_equal
+
+import tilewright.language as T
+
+pytestmark = pytest.mark.targets("sm_90", "gpu")
+
+
+def takes_turns(run):
+    return "tw_take_turn" in run.kernel.get_kernel_source().split("__global__")[1]
+
+
+@pytest.mark.parametrize("length", [200, 400])
+@pytest.mark.parametrize(("block_q", "threads"), [(128, 256), (64, 128)])
+def test_two_warp_groups_take_turns_and_one_does_not(run, random, length, block_q, threads):
+    inputs, expected, tolerance = attention.case(random, 1, length, 128)
+    compare(run(attention.causal_attention, *inputs, block_q=block_q, threads=threads), expected, tolerance)
+    assert takes_turns(run) == (threads == 256)
+
+
+@pytest.mark.parametrize("trips", [(0, 0), (0, 1), (3, 2)])
+def test_turns_balance_for_any_trips_of_two_loops(run, random, trips):
+    @T.prim_func
+    def kernel(
+        A: T.Tensor((128, 128), "float16"),
+        B: T.Tensor((3, 128, 128), "float16"),
+        first: T.int32,
+        second: T.int32,
+        C: T.Tensor((128, 128), "float32"),
+    ):
+        with T.Kernel(1, threads=256):
+            a = T.alloc_shared((128, 128), "float16")
+            b = T.alloc_shared((128, 128), "float16")
+            s = T.alloc_fragment((128, 128), "float32")
+            p = T.alloc_fragment((128, 128), "float16")
+            c = T.alloc_fragment((128, 128), "float32")
+            T.copy(A, a)
+            T.clear(c)
+            for count in first, second:
+                for step in T.Pipelined(count, num_stages=3):
+                    T.copy(B[step, 0, 0], b)
+                    T.gemm(a, b, s, clear_accum=True, policy=T.GemmWarpPolicy.FullRow)
+                    for i, j in T.Parallel(128, 128):
+                        p[i, j] = T.max(s[i, j], 0)
+                    T.gemm(p, b, c, policy=T.GemmWarpPolicy.FullRow)
+            T.copy(c, C)
+
+    a, b = random.integers(-1, 2, (128, 128)), random.integers(-1, 2, (3, 128, 128))
+    expected = sum((np.maximum(a @ tile, 0) @ tile for count in trips for tile in b[:count]), np.zeros((128, 128)))
+    assert_array_equal(run(kernel, a.astype(np.float16), b.astype(np.float16), *trips, out_idx=-1), expected)
+    assert takes_turns(run)
