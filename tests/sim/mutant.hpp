@@ -1,4 +1,4 @@
-// MUTANT=n removes the wait on line n. On the A2, where that always leaves a flag set, MUTANT=-n also removes the
+// MUTANT=n removes the wait on line n. On an NPU, where that always leaves a flag set, MUTANT=-n also removes the
 // signals that it waited for, so that only the order is lost. A launch with MUTANT=0 must come first, to find those.
 #define UNSEEN __attribute__((noinline, no_sanitize("thread"))) static
 
@@ -11,7 +11,7 @@ UNSEEN int mutant() { return atoi(getenv("MUTANT")); }
 UNSEEN bool keeps(int line) { return mutant() != line && mutant() != -line; }
 
 #ifdef __NPU_ARCH__
-enum { CORES = 48 * 3, FLAGS = 8 * 8 * 8 + 16, MOST_WAITS = 1 << 12 };
+enum { CORES = 64 * 3, FLAGS = 8 * 8 * 8 + 16, MOST_WAITS = 1 << 12 };
 static int signals[CORES][FLAGS], waits[CORES][FLAGS];
 static short waited_at[CORES][FLAGS][MOST_WAITS];
 

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Stands in for $CXX, and builds a kernel from which $MUTANT can remove any one wait or barrier: see mutant.hpp.
-waits='asc_sync_(wait|pipe|block_wait)|tw_(barrier|event_wait|async_fence|wgmma_begin|(async|bulk|wgmma)_await)'
+waits='asc_(sync_(wait|pipe|block_wait)|mem_bar)|tw_(barrier|event_wait|async_fence|wgmma_begin|(async|bulk|wgmma)_await)'
 for argument; do
     case $argument in */kernel.cpp)
         sed -i -E -e '1a #include <mutant.hpp>' \

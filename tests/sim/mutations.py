@@ -1,6 +1,6 @@
 """Removes each wait, barrier and fence from the example kernels in turn, and sees whether the simulator notices.
 
-Run as a script it prints the counts, and also tries the A2's waits without their signals: see mutant.hpp.
+Run as a script it prints the counts, and also tries the NPU's waits without their signals: see mutant.hpp.
 """
 
 import importlib
@@ -16,9 +16,11 @@ import tilewright
 from tilewright.errors import LaunchError
 
 FOLDER = Path(__file__).resolve().parent
-WAIT = re.compile(r" +(asc_sync_(wait|pipe|block_wait)|tw_(barrier|event_wait|async_fence|wgmma_begin|\w+_await))[<(]")
+WAIT = re.compile(
+    r" +(asc_(sync_(wait|pipe|block_wait)|mem_bar)|tw_(barrier|event_wait|async_fence|wgmma_begin|\w+_await))[<(]"
+)
 FUNCTIONS = {"matmul": "matmul_bias_relu", "attention": "causal_attention"}
-# Sizes at which every ring of buffers goes round: on the A2, each core must get several blocks.
+# Sizes at which every ring of buffers goes round: on an NPU, each core must get several blocks.
 A2 = {
     "matmul": {"m": 2500, "n": 648, "k": 136},
     "attention": {"heads": 13, "length": 400},
@@ -29,7 +31,15 @@ A2 = {
     "gemv": {"m": 600},
 }
 CUDA = {name: {} for name in (*A2, "cast_fp8")} | {"attention": {"heads": 1, "length": 520}}
-CASES = {"ascend-a2": A2, "cuda -arch=sm_90": CUDA, "cuda -arch=sm_80": CUDA}
+A950 = A2 | {
+    "matmul": {"m": 3300, "n": 648, "k": 136},
+    "attention": {"heads": 17, "length": 400},
+    **{name: {"m": 260} for name in ("softmax", "rms_norm", "layer_norm")},
+    "transpose": {"m": 900, "n": 900},
+    "gemv": {"m": 800},
+    "cast_fp8": {"m": 600},
+}
+CASES = {"ascend-a2": A2, "ascend-950": A950, "cuda -arch=sm_90": CUDA, "cuda -arch=sm_80": CUDA}
 # With 64, each warp group stages its result over exactly the rows of A that only it has read.
 TILES = {("cuda -arch=sm_90", "matmul"): {"block_k": 32}}
 
