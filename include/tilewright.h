@@ -55,10 +55,18 @@ typedef struct tw_kernel tw_kernel;
 
 typedef enum { TW_TARGET_REFERENCE, TW_TARGET_CUDA, TW_TARGET_ASCEND_A2, TW_TARGET_ASCEND_950 } tw_target;
 
-/* Every field may be left zero. */
 /* Whether on-chip buffers whose values are never live together share bytes. */
 typedef enum { TW_REUSE_IF_IT_HELPS, TW_REUSE_NEVER, TW_REUSE_ALWAYS } tw_reuse;
 
+/* Choices that an Ascend's scheduler otherwise makes. Other targets ignore them. */
+typedef struct {
+    int workspace_versions;         /* of each tile that passes between Cube and Vector */
+    int vector_pieces, cube_pieces; /* the least number into which a run of Vector work, or a product, is cut */
+    bool no_multibuffer;            /* other tiles in UB and L1 have one version */
+    bool no_cv_balance;             /* Vector work is not put off until after a product */
+} tw_steering;
+
+/* Every field may be left zero. */
 typedef struct {
     tw_target target;
     const char *arch; /* CUDA: "sm_80", "sm_86" or "sm_90" (the default). On a GPU, that GPU's is used instead */
@@ -67,6 +75,7 @@ typedef struct {
     const char *z3_library;   /* the path of libz3, to schedule loops exactly */
     tw_reuse reuse;
     int buffer_alignment; /* 0, or a power of two: each on-chip buffer starts at a multiple of it */
+    tw_steering steering;
 } tw_options;
 
 /* Parses, verifies and compiles, assuming aligned tensors that do not overlap. Touches no device. */

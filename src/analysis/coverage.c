@@ -7,9 +7,15 @@
 #include "base/integer.h"
 
 typedef struct {
+    const tw_expr *condition;
+    tw_region box;
+} guarded_box;
+
+typedef struct {
     tw_ir *ir;
     const tw_buffer *buffer;
     TW_LIST(tw_region) boxes;
+    TW_LIST(guarded_box) guarded; /* what an earlier branch wrote, for a later one with the same condition */
 } coverage;
 
 static int64_t extent_of(const tw_region *region, int axis) { return region->extent ? region->extent[axis] : 1; }
@@ -95,9 +101,16 @@ static bool names_what_is_bound(const tw_stmt *block, const tw_region *box) {
 static bool follow(coverage *c, tw_stmt *block);
 
 static bool follow_bodies(coverage *c, tw_stmt *stmt) {
-    int first = c->boxes.count, kept = first;
+    int first = c->boxes.count, kept = first, guarded = c->guarded.count;
+    const tw_expr *condition = stmt->op == TW_IF && !stmt->guard && !stmt->args[0]->reads_memory ? stmt->args[0] : NULL;
+    for (int i = 0; i < guarded && condition; i++)
+        if (tw_same(c->guarded.items[i].condition, condition))
+            TW_PUSH(c->ir->context, c->boxes, c->guarded.items[i].box);
     if (!follow(c, stmt->body))
         return false;
+    c->guarded.count = guarded;
+    for (int i = first; i < c->boxes.count && condition; i++)
+        TW_PUSH(c->ir->context, c->guarded, (guarded_box){condition, c->boxes.items[i]});
     coverage other = {c->ir, c->buffer};
     for (int i = 0; i < first && stmt->op == TW_IF; i++)
         TW_PUSH(c->ir->context, other.boxes, c->boxes.items[i]);

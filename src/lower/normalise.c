@@ -94,7 +94,9 @@ static tw_stmt *structure_loop(tw_ir *ir, tw_stmt *loop, void *compilation) {
     } else {
         tw_emit(&body,
                 tw_store(ir, running, NULL, breaks ? tw_and(ir, tw_load(ir, running, NULL), condition) : condition));
+        int stages = loop->op == TW_WHILE ? loop->loop.stages : 0;
         loop = tw_new_stmt(ir, TW_WHILE, 0, 1, 0);
+        loop->loop.stages = stages;
         loop->args[0] = tw_load(ir, running, NULL);
         loop->body = body.first;
     }

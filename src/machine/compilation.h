@@ -10,6 +10,7 @@ typedef struct {
     const char *z3_library; /* NULL, or loops are scheduled exactly with the Z3 at this path */
     tw_reuse reuse;
     int buffer_alignment;
+    tw_steering steering;
 } tw_pass_options;
 
 /* The choices that constrain each other. The search relaxes them until the kernel fits. */

@@ -35,7 +35,8 @@ static tw_job job_for(const tw_kernel *kernel, const tw_chip *chip) {
                      .no_tma = options->no_tma,
                      .z3_library = options->z3_library,
                      .reuse = options->reuse,
-                     .buffer_alignment = options->buffer_alignment}};
+                     .buffer_alignment = options->buffer_alignment,
+                     .steering = options->steering}};
 }
 
 typedef struct {

@@ -178,8 +178,8 @@ static tw_loop_problem state_problem(pipeliner *p, const tw_scope *scope) {
         precedence.buffer = d->buffer;
         TW_PUSH(context, problem.precedences, precedence);
     }
-    /* A short loop would spend its time filling and draining. */
-    int64_t trips = tw_bounds(tw_trip_count(p->ir, p->loop)).max;
+    /* A short loop would spend its time filling and draining. A while cannot look ahead, and gets only versions. */
+    int64_t trips = p->loop->op == TW_FOR ? tw_bounds(tw_trip_count(p->ir, p->loop)).max : 0;
     problem.stage_limit = (int)tw_smaller(problem.stage_limit, 1 + tw_larger(trips, 0) / TRIPS_PER_STAGE);
     /* Nor do stages repay their memory where one inner loop takes nearly all the time. */
     int64_t longest = 0, all = 0;
@@ -188,7 +188,8 @@ static tw_loop_problem state_problem(pipeliner *p, const tw_scope *scope) {
         all += costs[task].duration + costs[task].latency;
     }
     problem.stage_limit = all - longest < all / NEGLIGIBLE_SHARE ? 1 : problem.stage_limit;
-    take_given_stages(p, &problem);
+    if (p->loop->op == TW_FOR)
+        take_given_stages(p, &problem);
     return problem;
 }
 
@@ -478,10 +479,10 @@ static void pipeline_in(const pipeliner *shared, const tw_scope *scope, tw_stmt 
         tw_scope inner = tw_inner_scope(scope, stmt);
         pipeline_in(shared, &inner, stmt->body, lifted);
         pipeline_in(shared, &inner, stmt->otherwise, lifted);
-        if (stmt->op == TW_FOR && stmt->loop.stages < 2)
+        if (tw_is_loop(stmt) && stmt->loop.stages < 2)
             stmt->loop.stages = implied_stages(shared, stmt);
-        if (stmt->op != TW_FOR || stmt->loop.stages < 2 ||
-            (!scope->repeats && tw_bounds(tw_trip_count(shared->ir, stmt)).max < 2))
+        if (!tw_is_loop(stmt) || stmt->loop.stages < 2 ||
+            (stmt->op == TW_FOR && !scope->repeats && tw_bounds(tw_trip_count(shared->ir, stmt)).max < 2))
             continue;
         pipeliner p = *shared;
         p.loop = stmt;
