@@ -80,7 +80,8 @@ static span span_of(tw_ir *ir, const tw_scope *scope, const tw_region *region, i
 /* With the variables bound down to `depth` equal for both, and `index`, if there is one, different. */
 static bool always_miss(tw_ir *ir, const tw_scope *scope, const tw_region *a, const tw_region *b, int depth,
                         const tw_var *index) {
-    if (a->buffer != b->buffer || tw_is_whole(a) || tw_is_whole(b))
+    /* A tensor that may overlap others may also overlap itself. */
+    if (a->buffer != b->buffer || a->buffer->may_overlap || tw_is_whole(a) || tw_is_whole(b))
         return false;
     for (int axis = 0; axis < a->buffer->rank; axis++) {
         span x = span_of(ir, scope, a, axis, depth, index), y = span_of(ir, scope, b, axis, depth, index);

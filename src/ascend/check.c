@@ -1,7 +1,6 @@
 /* What no sequence of the chip's instructions can do. */
 #include "analysis/access.h"
 #include "ascend/passes.h"
-#include "ascend/simt/passes.h"
 
 typedef struct {
     tw_ir *ir;
@@ -27,28 +26,12 @@ static tw_expr *check_expr(tw_ir *ir, tw_expr *expr, void *data) {
     return expr;
 }
 
-static void check_atomic(const checker *c, const tw_stmt *atomic) {
-    tw_ir *ir = c->ir;
-    tw_dtype dtype = atomic->regions[0].buffer->dtype;
-    if (atomic->var_count)
-        tw_fail(ir->context, atomic->position,
-                "on the Ascend %s an atomic on global memory cannot return the old value\tLeave its result unused.",
-                c->name);
-    if (!tw_transfers_have_atomic(atomic))
-        tw_fail(ir->context, atomic->position,
-                "the Ascend %s has no such atomic on %s\tIt has add, max and min, on floats and signed integers of up "
-                "to 32 bits.",
-                c->name, tw_dtypes[dtype].long_name);
-}
-
 static bool check_stmt(tw_stmt *stmt, void *data) {
     checker *c = data;
     c->position = stmt->position;
     tw_rewrite_operands(c->ir, stmt, check_expr, c);
     for (int i = 0; i < stmt->region_count; i++)
         check_dtype(c, stmt->regions[i].buffer->dtype);
-    if (stmt->op == TW_ATOMIC && stmt->regions[0].buffer->space == TW_GLOBAL && !c->is_950)
-        check_atomic(c, stmt);
     return true;
 }
 
@@ -58,6 +41,13 @@ void tw_check_for_ascend(tw_compilation *compilation) {
     checker c = {ir, is_950, is_950 ? "950" : "A2"};
     tw_walk(ir->body, check_stmt, &c);
     c.position = ir->position;
+    const tw_steering *steering = &compilation->options.steering;
+    int most = compilation->chip->memories[TW_WORKSPACE].max_versions;
+    if (steering->workspace_versions < 0 || steering->workspace_versions > most)
+        tw_fail(ir->context, c.position, "the workspace cannot have %d versions\tAsk for 1 to %d.",
+                steering->workspace_versions, most);
+    if (steering->vector_pieces < 0 || steering->cube_pieces < 0)
+        tw_fail(ir->context, c.position, "work cannot be cut into a negative number of pieces");
     TW_EACH (parameter, ir->parameters) {
         tw_buffer *buffer = parameter->buffer;
         check_dtype(&c, buffer ? buffer->dtype : parameter->var->dtype);

@@ -55,4 +55,7 @@ static void delay_in(tw_ir *ir, tw_stmt **link) {
     }
 }
 
-void tw_delay_updates(tw_compilation *compilation) { delay_in(compilation->ir, &compilation->ir->body); }
+void tw_delay_updates(tw_compilation *compilation) {
+    if (!compilation->options.steering.no_cv_balance)
+        delay_in(compilation->ir, &compilation->ir->body);
+}

@@ -1,5 +1,6 @@
 #include "ascend/dimensions.h"
 
+#include "analysis/dependence.h"
 #include "ascend/tiles.h"
 #include "base/integer.h"
 
@@ -26,11 +27,77 @@ static void join(const tw_stretch *s, int a, int b) {
 
 static bool is_fold(const tw_stmt *stmt) { return stmt->op == TW_REDUCE || stmt->op == TW_SCAN; }
 
+/* ---- Loops that the author has bound to the two cores. One is an operation of one axis, a slice for each trip ---- */
+
+static bool is_bound_within(tw_stmt *block, const tw_expr *atom) {
+    TW_EACH_STMT (stmt, block) {
+        for (int i = 0; i < stmt->var_count; i++)
+            if (tw_depends_on(atom, stmt->vars[i]))
+                return true;
+        if (is_bound_within(stmt->body, atom) || is_bound_within(stmt->otherwise, atom))
+            return true;
+    }
+    return false;
+}
+
+/* The length of the slices into which the trips divide an axis of an access, and where the first starts; else 0. */
+static int64_t slice_length(tw_ir *ir, const tw_stmt *loop, const tw_region *region, int axis, tw_expr **start) {
+    if (region->start[axis]->reads_memory)
+        return 0;
+    tw_affine index = tw_affine_of(ir, region->start[axis]), outer = {0}, inner = {0};
+    int64_t length = 0;
+    TW_EACH (term, index.terms) {
+        if (tw_is_var(term->atom, loop->vars[0]))
+            length = term->factor;
+        else if (tw_depends_on(term->atom, loop->vars[0]))
+            return 0;
+        else
+            tw_add_term(ir, is_bound_within(loop->body, term->atom) ? &inner : &outer, term->atom, term->factor);
+    }
+    *(index.constant >= 0 && index.constant < length ? &inner.constant : &outer.constant) = index.constant;
+    tw_interval reach = tw_affine_bounds(&inner);
+    *start = tw_affine_expr(ir, &outer, region->start[axis]->dtype);
+    return reach.min >= 0 && reach.max <= length - (region->extent ? region->extent[axis] : 1) ? length : 0;
+}
+
+/* Leaves out the tiles that only the loop uses, as each core has its own. */
+static bool as_bound_loop(const tw_stretch *s, tw_operation *operation) {
+    tw_stmt *loop = operation->stmt;
+    if (loop->op != TW_FOR || !loop->loop.sub_blocks || !tw_is_constant(loop->args[0], 0) ||
+        loop->args[1]->op != TW_INT || loop->args[1]->integer % TW_VECTOR_CORES)
+        return false;
+    const int *uses = tw_count_accesses(s->ir, s->ir->body), *inside = tw_count_accesses(s->ir, loop->body);
+    tw_accesses accesses = tw_accesses_of(s->ir, loop), kept = {0};
+    int64_t lengths[2] = {0}; /* in tiles, and in tensors */
+    TW_EACH (access, accesses) {
+        const tw_buffer *buffer = access->region.buffer;
+        if (access->engine != TW_CONTROL)
+            return false;
+        if (!tw_is_off_chip(buffer) && inside[buffer->id] == uses[buffer->id] && !tw_carries_value(s->ir, loop, buffer))
+            continue;
+        TW_PUSH(s->ir->context, kept, *access);
+        int64_t *length = &lengths[tw_is_off_chip(buffer)];
+        for (int axis = 0; axis < buffer->rank && *length <= 0; axis++)
+            *length = slice_length(s->ir, loop, &access->region, axis, &(tw_expr *){NULL});
+    }
+    operation->accesses = kept;
+    operation->extent[operation->rank++] = loop->args[1]->integer * tw_larger(lengths[lengths[0] <= 0], 1);
+    return true;
+}
+
+static int64_t length_of_trip(const tw_operation *loop) { return loop->extent[0] / loop->stmt->args[1]->integer; }
+
+/* ---- Finding dimensions ---- */
+
 static void collect(tw_stretch *s, tw_stmt *block, bool is_in_loop) {
     TW_EACH_STMT (stmt, block) {
         if (stmt->engine != TW_CONTROL || stmt->op == TW_ALLOC)
             continue;
         tw_operation operation = {stmt, .is_in_loop = is_in_loop, .cut = -1};
+        if (as_bound_loop(s, &operation)) {
+            TW_PUSH(s->ir->context, s->operations, operation);
+            continue;
+        }
         if (stmt->op == TW_PARALLEL) {
             operation.accesses = tw_accesses_of(s->ir, stmt);
             for (; operation.rank < stmt->var_count; operation.rank++)
@@ -66,6 +133,12 @@ int tw_region_axis(const tw_operation *operation, const tw_region *region, int a
 /* The axis of an access that steps by one with an axis of the operation, and where it starts; -1 if there is none. */
 static int walked_axis(const tw_stretch *s, const tw_operation *operation, const tw_region *region, int axis,
                        tw_expr **start) {
+    if (operation->stmt->op == TW_FOR) {
+        for (int walked = 0; walked < region->buffer->rank; walked++)
+            if (slice_length(s->ir, operation->stmt, region, walked, start) == length_of_trip(operation))
+                return walked;
+        return -1;
+    }
     if (operation->stmt->op != TW_PARALLEL) {
         int walked = region->extent ? tw_region_axis(operation, region, axis) : -1;
         *start = walked < 0 ? NULL : region->start[walked];
@@ -153,7 +226,8 @@ static bool keeps_pieces_apart(const tw_stretch *s, const tw_dimension *dimensio
                 first_axis = walked;
                 first_start = start;
             }
-            bool agrees = walked >= 0 && walked == first_axis && access->region.buffer == buffer;
+            bool agrees =
+                walked >= 0 && walked == first_axis && access->region.buffer == buffer && !buffer->may_overlap;
             repeats |= operation->is_in_loop;
             are_atomic &= access->stmt->op == TW_ATOMIC && access->stmt->fold.combine == first->fold.combine &&
                           !access->stmt->var_count;
@@ -289,6 +363,42 @@ static void cut_parallel(const tw_stretch *s, tw_stmt *loop, int axis, tw_expr *
     tw_walk(loop->body, index_piece_store, &p);
 }
 
+static tw_expr *shift_piece_load(tw_ir *ir, tw_expr *expr, void *data) {
+    const piece *p = data;
+    int axis = expr->op == TW_LOAD ? p->stretch->cuts[expr->buffer->id] : -1;
+    if (axis < 0)
+        return expr;
+    piece shifted = {p->stretch, tw_simplify(ir, tw_sub(ir, expr->args[axis], p->index))};
+    return index_piece_load(ir, expr, &shifted);
+}
+
+static bool shift_piece_regions(tw_stmt *stmt, void *data) {
+    const piece *p = data;
+    tw_ir *ir = p->stretch->ir;
+    for (int i = 0; i < stmt->region_count; i++) {
+        int axis = p->stretch->cuts[stmt->regions[i].buffer->id];
+        if (axis >= 0)
+            stmt->regions[i].start[axis] = tw_simplify(ir, tw_sub(ir, stmt->regions[i].start[axis], p->index));
+    }
+    return true;
+}
+
+static void cut_bound_loop(const tw_stretch *s, const tw_operation *operation, tw_expr *offset, int64_t extent) {
+    tw_ir *ir = s->ir;
+    tw_stmt *loop = operation->stmt;
+    tw_var *whole = loop->vars[0];
+    int64_t length = length_of_trip(operation);
+    loop->vars[0] = tw_new_index(ir, whole->name, extent / length);
+    loop->args[0] = tw_index(ir, 0);
+    loop->args[1] = tw_index(ir, extent / length);
+    tw_expr *first = tw_simplify(ir, tw_binary(ir, TW_FLOOR_DIV, offset, tw_index(ir, length)));
+    tw_expr *trip = tw_cast(ir, whole->dtype, tw_add(ir, first, tw_use(ir, loop->vars[0])));
+    tw_rewrite_block(ir, loop->body, tw_substitution_rule, &(tw_substitution){1, &whole, &trip});
+    tw_learn_block(ir, loop->body);
+    tw_rewrite_block(ir, loop->body, shift_piece_load, &(piece){s, offset});
+    tw_walk(loop->body, shift_piece_regions, &(piece){s, offset});
+}
+
 static void cut_regions(const tw_stretch *s, const tw_operation *operation, tw_expr *offset, int64_t extent) {
     tw_stmt *stmt = operation->stmt;
     int axes[TW_MAX_REGIONS];
@@ -310,6 +420,8 @@ void tw_cut_dimension(tw_stretch *s, const tw_dimension *dimension, tw_expr *off
         ir->here = operation->stmt->position;
         if (operation->stmt->op == TW_PARALLEL)
             cut_parallel(s, operation->stmt, operation->cut, offset, extent);
+        else if (operation->stmt->op == TW_FOR)
+            cut_bound_loop(s, operation, offset, extent);
         else
             cut_regions(s, operation, offset, extent);
     }

@@ -36,7 +36,8 @@ typedef struct {
 
 enum { TW_UNCUT = -1, TW_KEPT_WHOLE = -2 };
 
-/* Statements that have an engine are not Vector work, and are passed over. */
+/* Statements that have an engine are not Vector work, and are passed over. A loop with `sub_blocks` is one
+ * operation, whose pieces must be whole trips. */
 tw_stretch tw_find_dimensions(tw_ir *ir, tw_stmt *block, const bool *is_private);
 /* The axis of an operation, or of a tile, that lies on a dimension; -1 if none does. */
 int tw_operation_axis(const tw_stretch *stretch, const tw_operation *operation, const tw_dimension *dimension);

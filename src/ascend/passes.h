@@ -42,6 +42,11 @@ void tw_fold_slots(tw_compilation *compilation);
  *     for k = 0, 8 { copy a, A[:, 64 k +: 64]; ... }    =>    for k = 0, 2 { copy a, A[:, 256 k +: 256]; ... } */
 void tw_widen_loads(tw_compilation *compilation);
 
+/* If the A2 lacks one of the kernel's atomics, starts a single core, on which a load and a store do as well.
+ *
+ *     atomic old = A[i], 1    =>    let old = A[i]; A[i] = old + 1 */
+void tw_serialise_atomics(tw_compilation *compilation);
+
 /* Moves each run of products on one accumulator into L0C, and hands the result over once, after the run.
  *
  *     fill c, 0.0; for k { gemm c, a, b }    =>    fill p, 0.0; for k { gemm p, a, b }; copy c, p
@@ -113,6 +118,9 @@ void tw_lower_vector_work(tw_compilation *compilation);
 
 /* Gives scalar work to the core whose stream it is in, or else to the Vector cores, and joins the streams. */
 void tw_assign_ascend_scalars(tw_compilation *compilation);
+
+/* Sets the versions that the options ask for, on buffers whose author asked for none. */
+void tw_steer_versions(tw_compilation *compilation);
 
 /* After scheduling: turns each task and event into calls of the vendor's API. */
 void tw_select_ascend_calls(tw_compilation *compilation);

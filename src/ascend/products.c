@@ -24,6 +24,7 @@ static tw_buffer *declare_operand(tw_ir *ir, const tw_chip *chip, const char *na
 
 typedef struct {
     const tw_chip *chip;
+    int least_steps;
     int products;
 } cutter;
 
@@ -33,7 +34,7 @@ static int64_t choose_depth(const cutter *c, tw_gemm_shape shape, tw_dtype dtype
     int64_t room = tw_smaller(memories[TW_L0A].capacity / shape.m, memories[TW_L0B].capacity / shape.n) / 2;
     room = tw_smaller(room, tw_larger(room / c->products, SHORT_ROW_BYTES));
     int64_t square = tw_square(dtype), most = tw_smaller(room / tw_bytes(dtype), MAX_DEPTH);
-    int64_t depth = tw_larger(tw_smaller(shape.k, most / square * square), square);
+    int64_t depth = tw_larger(tw_smaller(shape.k / c->least_steps, most) / square * square, square);
     while (shape.k % depth)
         depth -= square;
     return depth;
@@ -114,7 +115,7 @@ static bool lay_out_source(tw_stmt *stmt, void *ir) {
 }
 
 void tw_cut_products(tw_compilation *compilation) {
-    cutter c = {compilation->chip};
+    cutter c = {compilation->chip, (int)tw_larger(compilation->options.steering.cube_pieces, 1)};
     tw_walk(compilation->ir->body, count_product, &c);
     tw_expand(compilation->ir, &compilation->ir->body, cut, &c);
     if (compilation->chip->architecture != TW_ARCH_3510)

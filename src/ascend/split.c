@@ -59,23 +59,62 @@ static void guard_effects(tw_ir *ir, const tw_operation *operation, tw_expr *cor
     }
 }
 
-static void split(tw_compilation *compilation, tw_stmt *kernel) {
-    tw_ir *ir = compilation->ir;
+typedef TW_LIST(tw_dimension *) dimensions;
+
+static dimensions choose(tw_ir *ir, tw_stmt *kernel, const tw_halves *halves, tw_stretch *s) {
     bool *is_private = TW_NEW_ARRAY(ir->context, bool, ir->buffers.count);
     TW_EACH (buffer, ir->buffers)
         is_private[(*buffer)->id] = (*buffer)->space == TW_UB;
     /* The search for dimensions passes over what has an engine. */
-    tw_halves halves = tw_find_halves(ir, kernel);
-    TW_EACH (loop, halves.loops)
+    TW_EACH (loop, halves->loops)
         (*loop)->engine = TW_VECTOR_S;
-    tw_stretch s = tw_find_dimensions(ir, kernel->body, is_private);
-    TW_EACH (loop, halves.loops)
+    *s = tw_find_dimensions(ir, kernel->body, is_private);
+    TW_EACH (loop, halves->loops)
         (*loop)->engine = TW_CONTROL;
-    TW_LIST(tw_dimension *) chosen = {0};
-    TW_EACH (dimension, s.dimensions) {
-        if (tw_choose_dimension(&s, dimension))
+    dimensions chosen = {0};
+    TW_EACH (dimension, s->dimensions) {
+        if (tw_choose_dimension(s, dimension))
             TW_PUSH(ir->context, chosen, dimension);
     }
+    return chosen;
+}
+
+/* Whether any loop had to lose its binding, as its trips cannot be shared out. */
+static bool unbind_uncut(tw_compilation *compilation, const tw_stretch *s) {
+    bool any = false;
+    TW_EACH (operation, s->operations) {
+        tw_stmt *loop = operation->stmt;
+        if (loop->op != TW_FOR || !operation->rank || (operation->cut >= 0 && is_safe(s)))
+            continue;
+        tw_note_fallback(
+            compilation, loop->position,
+            "this loop is not bound to the two Vector cores, as its trips do not keep to their own slices");
+        loop->loop.sub_blocks = 0;
+        any = true;
+    }
+    return any;
+}
+
+static void put_bound_loops_on(const tw_stretch *s, tw_engine engine) {
+    TW_EACH (operation, s->operations)
+        if (operation->stmt->op == TW_FOR && operation->rank)
+            operation->stmt->engine = engine;
+}
+
+static bool unbind(tw_stmt *stmt, void *unused) {
+    (void)unused;
+    if (stmt->op == TW_FOR)
+        stmt->loop.sub_blocks = 0;
+    return true;
+}
+
+static void split(tw_compilation *compilation, tw_stmt *kernel) {
+    tw_ir *ir = compilation->ir;
+    tw_halves halves = tw_find_halves(ir, kernel);
+    tw_stretch s;
+    dimensions chosen = choose(ir, kernel, &halves, &s);
+    while (unbind_uncut(compilation, &s))
+        chosen = choose(ir, kernel, &halves, &s);
     if (!(chosen.count || halves.loops.count) || !is_safe(&s)) {
         TW_EACH (operation, s.operations) {
             if (operation->rank) {
@@ -95,9 +134,12 @@ static void split(tw_compilation *compilation, tw_stmt *kernel) {
     }
     TW_EACH (operation, s.operations)
         guard_effects(ir, operation, core);
+    /* Tasks are passed over, and each core prints for its own trips. */
     TW_EACH (loop, halves.loops)
         (*loop)->engine = TW_VECTOR_S;
+    put_bound_loops_on(&s, TW_VECTOR_S);
     tw_expand(ir, &kernel->body, print_once, tw_equals(ir, core, 0));
+    put_bound_loops_on(&s, TW_CONTROL);
     tw_take_halves(&halves, core);
     tw_stmt **link = &ir->body;
     while (*link != kernel)
@@ -106,17 +148,14 @@ static void split(tw_compilation *compilation, tw_stmt *kernel) {
 }
 
 void tw_split_vector_work(tw_compilation *compilation) {
-    if (!tw_contains(compilation->ir->body, TW_GEMM) || tw_contains(compilation->ir->body, TW_STREAM))
-        return;
-    if (compilation->program->has_threads) {
+    tw_stmt *kernel = compilation->ir->body;
+    bool has_two_cores = tw_contains(kernel, TW_GEMM) && !tw_contains(kernel, TW_STREAM);
+    while (kernel && !kernel->body)
+        kernel = kernel->next;
+    if (has_two_cores && compilation->program->has_threads)
         tw_note_fallback(compilation, compilation->ir->position,
                          "with threads, only one of the two Vector cores works");
-        return;
-    }
-    TW_EACH_STMT (stmt, compilation->ir->body) {
-        if (stmt->body) {
-            split(compilation, stmt);
-            return;
-        }
-    }
+    else if (has_two_cores)
+        split(compilation, kernel);
+    tw_walk(kernel, unbind, NULL);
 }

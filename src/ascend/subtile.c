@@ -17,6 +17,7 @@ typedef struct {
     int64_t looped_budget; /* in a pipelined loop of the author's, which overlaps whole tiles as pieces would */
     int *uses;             /* by buffer id, in the whole kernel */
     int64_t largest;       /* the bytes of the largest run, or piece of one, that could be cut further */
+    int least_pieces;      /* that the caller asks for */
     bool *has_moved;       /* by buffer id: its allocation has left the start of the kernel */
 } cutter;
 
@@ -115,7 +116,7 @@ static void allocate_afresh(cutter *c, const tw_stretch *s, tw_stmt *run, tw_stm
 }
 
 /* The run, or what stands for it. Lets go ahead of the loop, as later statements may use them. */
-static tw_stmt *cut_run(cutter *c, tw_stmt *run, tw_stmt *rest, bool *was_cut) {
+static tw_stmt *cut_run(cutter *c, tw_stmt *run, tw_stmt *rest, int least_pieces, bool *was_cut) {
     tw_ir *ir = c->ir;
     int *uses = tw_count_accesses(ir, run);
     bool *is_private = TW_NEW_ARRAY(ir->context, bool, ir->buffers.count);
@@ -127,11 +128,13 @@ static tw_stmt *cut_run(cutter *c, tw_stmt *run, tw_stmt *rest, bool *was_cut) {
     tw_stretch s = tw_find_dimensions(ir, run, is_private);
     TW_EACH (dimension, s.dimensions) {
         int64_t bytes = shrinking_bytes(&s, dimension);
+        int64_t pieces = tw_larger(tw_ceil_quotient(tw_larger(bytes, 1), c->budget),
+                                   tw_smaller(tw_smaller(least_pieces, dimension->extent), bytes / LEAST_BYTES));
         if (bytes <= c->budget)
-            c->largest = tw_larger(c->largest, bytes);
-        if (bytes <= c->budget || !tw_choose_dimension(&s, dimension))
+            c->largest = tw_larger(c->largest, bytes / pieces);
+        if (pieces < 2 || !tw_choose_dimension(&s, dimension))
             continue;
-        int64_t piece = choose_piece(dimension->extent, dimension->extent / tw_ceil_quotient(bytes, c->budget));
+        int64_t piece = choose_piece(dimension->extent, dimension->extent / pieces);
         c->largest = tw_larger(c->largest, tw_smaller(bytes / dimension->extent * piece, c->budget));
         tw_var *index = tw_new_index(ir, "piece", dimension->extent / piece);
         tw_block ahead = {0}, body = {0};
@@ -146,7 +149,7 @@ static tw_stmt *cut_run(cutter *c, tw_stmt *run, tw_stmt *rest, bool *was_cut) {
         ahead.last->loop.stages = 2;
         /* A single row may still be too long. */
         if (bytes / dimension->extent > c->budget)
-            ahead.last->body = cut_run(c, body.first, NULL, was_cut);
+            ahead.last->body = cut_run(c, body.first, NULL, 1, was_cut);
         *was_cut = true;
         return ahead.first;
     }
@@ -161,14 +164,15 @@ static void cut_block(cutter *c, tw_stmt **link) {
             last = last->next;
         tw_stmt *rest = last->next;
         last->next = NULL;
-        tw_stmt *run = is_run ? cut_run(c, *link, rest, &was_cut) : *link;
+        tw_stmt *run = is_run ? cut_run(c, *link, rest, c->least_pieces, &was_cut) : *link;
         /* Failing that, each statement may still be cut on its own, or have runs inside. */
         tw_block result = {0};
         for (tw_stmt *stmt = run, *next; stmt; stmt = next) {
             bool is_done = was_cut;
             next = stmt->next;
             stmt->next = NULL;
-            tw_stmt *part = is_run && !was_cut && run != last ? cut_run(c, stmt, NULL, &is_done) : stmt;
+            tw_stmt *part =
+                is_run && !was_cut && run != last ? cut_run(c, stmt, NULL, c->least_pieces, &is_done) : stmt;
             if (!is_done && stmt->op != TW_PARALLEL) {
                 int64_t outer_budget = c->budget;
                 c->budget = stmt->op == TW_FOR && stmt->loop.stages > 1 ? c->looped_budget : outer_budget;
@@ -187,7 +191,11 @@ static void cut_block(cutter *c, tw_stmt **link) {
 void tw_cut_vector_work(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
     int64_t budget = compilation->plan.tile_bytes[TW_UB], capacity = compilation->chip->memories[TW_UB].capacity;
-    cutter c = {ir, budget ? budget : capacity / 2, budget ? budget : capacity, tw_count_accesses(ir, ir->body),
+    cutter c = {ir,
+                budget ? budget : capacity / 2,
+                budget ? budget : capacity,
+                tw_count_accesses(ir, ir->body),
+                .least_pieces = compilation->options.steering.vector_pieces,
                 .has_moved = TW_NEW_ARRAY(ir->context, bool, ir->buffers.count)};
     TW_EACH_STMT (stmt, ir->body)
         cut_block(&c, &stmt->body);

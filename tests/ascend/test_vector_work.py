@@ -131,10 +131,22 @@ def one_store(dtype, value):
         ("float64", lambda X: X[1], "has no float64"),
         ("float8_e4m3fn", lambda X: X[1], "has no float8_e4m3fn"),
         ("int32", lambda X: T.get_thread_binding(), "has no threads"),
-        ("int32", lambda X: T.atomic_add(X[1], 1, return_prev=True), "cannot return the old value"),
-        ("int64", lambda X: T.atomic_add(X[1], 1) or 0, "no such atomic on int64"),
     ],
 )
 def test_what_the_chip_lacks(dtype, value, message):
     with pytest.raises(tilewright.TilewrightError, match=rf"test_vector_work.py(.|\n)*{message}"):
         tilewright.lower(one_store(dtype, value), "ascend-a2")
+
+
+def test_atomics_that_the_chip_lacks_run_on_one_core(run, random):
+    @T.prim_func
+    def kernel(Bins: T.Tensor((5, 16), "int32"), Counts: T.Tensor((3,), "int64"), Ranks: T.Tensor((5, 16), "int64")):
+        with T.Kernel(5) as block:
+            for i in T.Parallel(16):
+                Ranks[block, i] = T.atomic_add(Counts[Bins[block, i]], 1, return_prev=True)
+
+    bins, counts = random.integers(0, 3, (5, 16), np.int32), np.zeros(3, np.int64)
+    ranks = run(kernel, bins, counts, out_idx=2)
+    for each in range(3):
+        assert sorted(ranks[bins == each]) == list(range(counts[each]))
+    assert reasons(run) == ["the A2 has no such atomic, so one core runs the whole grid"]
