@@ -86,6 +86,9 @@ typedef struct {
 
 /* The producer runs ahead by itself, so it cannot follow what the other threads work out or write. */
 static void choose_load(chooser *c, tw_stmt *copy, bool is_bound, bool is_pipelined) {
+    /* A load that ran ahead could pass the taking of a lock. */
+    if (c->modes[copy->regions[1].buffer->id] & TW_WRITES && tw_find_ordered_atomic(c->ir->body))
+        return;
     int64_t width = async_width(c->ir, copy);
     tw_buffer *tile = copy->regions[0].buffer;
     bool wants_tma = c->has_tma && !c->compilation->options.no_warp_specialization && tile->layout &&

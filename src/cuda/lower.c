@@ -93,8 +93,7 @@ static tw_expr *event_of(const lowerer *l, const tw_stmt *sync) {
 }
 
 static tw_stmt *lower_atomic(tw_ir *ir, tw_stmt *atomic, void *unused) {
-    static const char *const names[TW_COMBINE_COUNT] = {"tw_atomic_add", "tw_atomic_max", "tw_atomic_min",
-                                                        "tw_atomic_and", "tw_atomic_or",  "tw_atomic_xor"};
+    static const char *const names[TW_COMBINE_COUNT] = {"add", "max", "min", "and", "or", "xor", "exchange", "compare"};
     (void)unused;
     if (atomic->op != TW_ATOMIC)
         return atomic;
@@ -108,12 +107,18 @@ static tw_stmt *lower_atomic(tw_ir *ir, tw_stmt *atomic, void *unused) {
         tw_emit(&inside, tw_store(ir, buffer, indices,
                                   tw_combined(ir, (tw_combine)atomic->fold.combine, value, atomic->args[0])));
     } else {
-        /* Named, so that it has the element's very type. */
-        tw_var *operand = tw_new_var(ir, "operand", buffer->dtype);
-        tw_emit(&inside, tw_let(ir, operand, atomic->args[0]));
-        tw_stmt *call =
-            tw_call(ir, names[atomic->fold.combine], TW_ARGS(tw_address(ir, buffer, indices), tw_use(ir, operand)));
+        tw_expr *args[3] = {tw_address(ir, buffer, indices)};
+        for (int i = 0; i < atomic->arg_count; i++) {
+            /* Named, so that it has the element's very type. */
+            tw_var *operand = tw_new_var(ir, "operand", buffer->dtype);
+            tw_emit(&inside, tw_let(ir, operand, atomic->args[i]));
+            args[i + 1] = tw_use(ir, operand);
+        }
+        const char *name = tw_format(ir->context, "tw_atomic_%s", names[atomic->fold.combine]);
+        tw_stmt *call = tw_call(ir, name, 1 + atomic->arg_count, args);
+        tw_emit(&inside, atomic->fold.ordered ? tw_call(ir, "tw_release", 1, args) : NULL);
         tw_emit(&inside, old ? tw_store(ir, old, NULL, tw_emit_call(ir, &inside, "found", buffer->dtype, call)) : call);
+        tw_emit(&inside, atomic->fold.ordered ? tw_call(ir, "tw_acquire", 1, args) : NULL);
     }
     tw_expr *exists = buffer->space == TW_GLOBAL ? tw_in_bounds(ir, buffer, indices) : tw_bool(ir, true);
     tw_emit(&out, old ? tw_store(ir, old, NULL, tw_constant(ir, buffer->dtype, 0)) : NULL);
@@ -214,8 +219,12 @@ static tw_stmt *lower_block(const lowerer *l, tw_stmt *block) {
         ir->here = stmt->position;
         if (stmt->engine != TW_BULK_LOAD) {
             tw_accesses accesses = stmt->engine == TW_THREADS ? tw_accesses_of(ir, stmt) : (tw_accesses){0};
+            /* One thread's atomic speaks for the block. */
+            bool gathers = !l->is_per_thread && tw_is_task(stmt) && tw_find_ordered_atomic(stmt);
             tw_emit(&out, pin_accumulators(l, accesses, TW_READS));
+            tw_emit(&out, gathers ? tw_thread_barrier(&l->shared) : NULL);
             tw_emit(&out, lower_stmt(l, stmt));
+            tw_emit(&out, gathers ? tw_thread_barrier(&l->shared) : NULL);
             tw_emit(&out, pin_accumulators(l, accesses, TW_WRITES));
             continue;
         }

@@ -227,6 +227,34 @@ TW_DEVICE void tw_barrier(int id, int threads) {
     asm volatile("bar.sync %0, %1;" ::"r"(id), "r"((threads + 31) / 32 * 32) : "memory");
 }
 
+// tw_atomic_exchange, tw_atomic_compare: the second stores if the old value has the bits of `expected`.
+template <class T, class Word> TW_DEVICE T tw_atomic_compare_words(T *at, T x, T expected, bool always) {
+    int shift = (uint64_t)at % sizeof(Word) * 8;
+    Word *word = (Word *)((uint8_t *)at - shift / 8), mask = ~Word(0) >> 8 * (sizeof(Word) - sizeof(T)) << shift;
+    Word bits = 0, wanted = 0;
+    memcpy(&bits, &x, sizeof x);
+    memcpy(&wanted, &expected, sizeof expected);
+    if constexpr (sizeof(T) == sizeof(Word))
+        return tw_bitcast<T>(always ? atomicExch(word, bits) : atomicCAS(word, wanted, bits));
+    for (Word seen = *(volatile Word *)word, found;; seen = found) {
+        bool stores = always || (seen & mask) == wanted << shift;
+        found = atomicCAS(word, seen, stores ? (seen & ~mask) | bits << shift : seen);
+        if (found == seen)
+            return tw_bitcast<T>(seen >> shift);
+    }
+}
+template <class T> TW_DEVICE T tw_atomic_compare(T *at, T x, T expected, bool always = false) {
+    if constexpr (sizeof(T) == 8)
+        return tw_atomic_compare_words<T, unsigned long long>(at, x, expected, always);
+    else
+        return tw_atomic_compare_words<T, unsigned>(at, x, expected, always);
+}
+template <class T> TW_DEVICE T tw_atomic_exchange(T *at, T x) { return tw_atomic_compare(at, x, x, true); }
+
+// tw_release, tw_acquire: before and after an atomic at that address, they order other accesses across the device.
+TW_DEVICE void tw_release(const void *) { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+TW_DEVICE void tw_acquire(const void *) { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+
 // tw_take_turn, tw_pass_turn: each of two warp groups waits at its own barrier, and arrives at the other's.
 TW_DEVICE void tw_take_turn() { asm volatile("bar.sync %0, 256;" ::"r"(2 + (threadIdx.x >> 7)) : "memory"); }
 TW_DEVICE void tw_pass_turn() { asm volatile("bar.arrive %0, 256;" ::"r"(3 - (threadIdx.x >> 7)) : "memory"); }

@@ -93,6 +93,7 @@ static inline bool tw_is_task(const tw_stmt *stmt) { return stmt->engine != TW_C
 /* Visits each statement of a block in order, and its bodies too if `visit` returns true. */
 void tw_walk(tw_stmt *block, bool (*visit)(tw_stmt *stmt, void *data), void *data);
 bool tw_contains(tw_stmt *block, tw_op op);
+tw_stmt *tw_find_ordered_atomic(tw_stmt *block); /* or NULL */
 
 /* Replaces each statement of a block by the list that `expand` returns, with ir->here at that statement. It gets the
  * statement unlinked, after its bodies have been expanded, except that tasks (statements with an engine) and parallel

@@ -26,6 +26,18 @@ bool tw_contains(tw_stmt *block, tw_op op) {
     return search.found;
 }
 
+static bool look_for_order(tw_stmt *stmt, void *found) {
+    if (stmt->op == TW_ATOMIC && stmt->fold.ordered)
+        *(tw_stmt **)found = stmt;
+    return true;
+}
+
+tw_stmt *tw_find_ordered_atomic(tw_stmt *block) {
+    tw_stmt *found = NULL;
+    tw_walk(block, look_for_order, &found);
+    return found;
+}
+
 static void expand_block(tw_ir *ir, tw_stmt **block, tw_expander *expand, void *data, bool enters_tasks) {
     /* The result is kept aside, so that whatever tw_declare puts at the head meanwhile stays in front of it. */
     tw_stmt *next = *block;

@@ -306,6 +306,8 @@ static const struct {
     [TW_CUDA_INDEX] = {"an index", answer_index},
     [TW_CUDA_SHUFFLE] = {"a shuffle", shuffle, TW_WARP},
     [TW_CUDA_ATOMIC] = {"an atomic", update_atomically},
+    [TW_CUDA_RELEASE] = {"a release", tw_release_at},
+    [TW_CUDA_ACQUIRE] = {"an acquire", tw_acquire_at},
     [TW_CUDA_BARRIER] = {"a barrier", enter_barrier, TW_WARP},
     [TW_CUDA_ASYNC_FENCE] = {"a proxy fence", fence},
     [TW_CUDA_ASYNC_COPY] = {"cp.async", copy_asynchronously},
@@ -519,4 +521,4 @@ static void run(tw_launch *launch) {
         run_block(gpu);
 }
 
-const tw_sim_target tw_sim_cuda = {run, call, describe, remedy};
+const tw_sim_target tw_sim_cuda = {run, call, describe, remedy, .has_heard_of = tw_has_heard_of};

@@ -74,6 +74,9 @@ typedef struct tw_gpu {
 
     int first_agents[TW_CUDA_QUEUE_COUNT], first_event_agent;
     int32_t *scratch; /* knowledge */
+
+    TW_LIST(struct tw_release *) releases, unheard;
+    TW_LIST(struct tw_news *) news; /* by block */
 } tw_gpu;
 
 /* An ordinary access by a thread's current operation. */
@@ -84,6 +87,11 @@ tw_sim_touch tw_queued_touch(const tw_cuda_thread *thread, tw_cuda_queue queue, 
 uint8_t *tw_touch_shared(tw_gpu *gpu, int64_t address, int64_t bytes, int64_t alignment, const tw_sim_touch *touch);
 tw_mbarrier *tw_find_mbarrier(tw_cuda_thread *thread, int64_t address);
 void tw_advance_mbarrier(tw_gpu *gpu, tw_mbarrier *event);
+
+/* cuda_locks.c */
+void tw_release_at(tw_cuda_thread *thread);
+void tw_acquire_at(tw_cuda_thread *thread);
+bool tw_has_heard_of(const tw_launch *launch, const tw_sim_access *earlier, const tw_sim_touch *touch);
 
 /* cuda_tiles.c. The instructions of a whole warp or warp group take its first thread. */
 void tw_check_tensor_map(tw_launch *launch, int argument);

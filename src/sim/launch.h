@@ -81,6 +81,8 @@ typedef struct {
     bool (*comes_first)(tw_launch *launch, const tw_sim_access *a, const tw_sim_access *b);
     /* On the fiber, once the kernel has returned. */
     void (*leave)(tw_sim_runner *runner);
+    /* Where blocks share their agents: whether an access of an earlier block is ordered before this one. */
+    bool (*has_heard_of)(const tw_launch *launch, const tw_sim_access *earlier, const tw_sim_touch *touch);
 } tw_sim_target;
 
 typedef struct tw_races tw_races;

@@ -104,9 +104,10 @@ static uint32_t shorten(const visit *v, uint32_t id) {
 
 static bool is_known(const visit *v, const tw_sim_access *earlier, bool through_fence) {
     const tw_sim_touch *touch = v->touch;
-    return (earlier->clock <= touch->knowledge[earlier->agent * v->launch->knowledge_stride + through_fence] ||
-            (touch->ordered_from && earlier->agent == touch->access.agent && earlier->clock >= touch->ordered_from)) &&
-           can_synchronise(v->launch, earlier, &touch->access);
+    if (!can_synchronise(v->launch, earlier, &touch->access))
+        return v->launch->target->has_heard_of && v->launch->target->has_heard_of(v->launch, earlier, touch);
+    return earlier->clock <= touch->knowledge[earlier->agent * v->launch->knowledge_stride + through_fence] ||
+           (touch->ordered_from && earlier->agent == touch->access.agent && earlier->clock >= touch->ordered_from);
 }
 
 static void suspect(const visit *v, const tw_sim_access *earlier, int64_t offset) {

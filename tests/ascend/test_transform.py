@@ -143,7 +143,7 @@ def test_four_bit_floats_are_addressed_as_pairs():
     assert "X: u8[2, 64]" in str(moving(6)) and "X[1, 3 +: 32]" in str(moving(6))
     x = np.arange(128, dtype=np.uint8).reshape(2, 64)
     assert_array_equal(tilewright.compile(moving(6), out_idx=1)(x), x[1, 3:35])
-    with pytest.raises(tilewright.KernelError, match="odd|even"):
+    with pytest.raises(tilewright.KernelError, match=r"odd|even"):
         moving(7)
 
 

@@ -282,6 +282,22 @@ static void sweep(sweeper *s, tw_stmt **link, const surroundings *outer) {
     }
 }
 
+/* An atomic that gives no value is no read, where the sweep can remove it. */
+static void note_reads(tw_ir *ir, tw_stmt *block, bool *is_read) {
+    TW_EACH_STMT (stmt, block) {
+        bool is_whole = is_loop(stmt) || tw_is_task(stmt);
+        tw_accesses accesses = (is_whole ? tw_accesses_of : tw_own_accesses)(ir, stmt);
+        TW_EACH (access, accesses)
+            is_read[access->region.buffer->id] |=
+                access->mode == TW_READS || (access->mode == TW_UPDATES && (!is_loop(stmt) || access->stmt->var_count ||
+                                                                            access->stmt->op != TW_ATOMIC));
+        if (!is_whole) {
+            note_reads(ir, stmt->body, is_read);
+            note_reads(ir, stmt->otherwise, is_read);
+        }
+    }
+}
+
 void tw_fuse_vector_loops(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
     if (!compilation->chip->has_vector_registers)
@@ -290,11 +306,7 @@ void tw_fuse_vector_loops(tw_compilation *compilation) {
     fuse_in(ir, &ir->body);
     for (sweeper s = {ir, .changed = true}; s.changed;) {
         bool *is_read = TW_NEW_ARRAY(ir->context, bool, ir->buffers.count);
-        tw_accesses accesses = tw_block_accesses(ir, ir->body);
-        TW_EACH (access, accesses)
-            is_read[access->region.buffer->id] |=
-                access->mode == TW_READS ||
-                (access->mode == TW_UPDATES && (access->stmt->op != TW_ATOMIC || access->stmt->var_count));
+        note_reads(ir, ir->body, is_read);
         s = (sweeper){ir, is_read};
         sweep(&s, &ir->body, NULL);
     }

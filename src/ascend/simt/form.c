@@ -341,13 +341,6 @@ static void form_stretches(tw_ir *ir) {
     }
 }
 
-static bool refuse_ordered(tw_stmt *stmt, void *context) {
-    if (stmt->op == TW_ATOMIC && stmt->fold.ordered)
-        tw_fail(context, stmt->position,
-                "on the Ascend 950 an atomic cannot order the block's other accesses\tMake it relaxed.");
-    return true;
-}
-
 static bool check_function(tw_stmt *stmt, void *data) {
     tw_compilation *compilation = data;
     compilation->program->has_threads |= tw_has_threads(stmt);
@@ -363,7 +356,10 @@ void tw_form_thread_functions(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
     if (!compilation->chip->memories[TW_UB].thread_cache)
         return;
-    tw_walk(ir->body, refuse_ordered, ir->context);
+    const tw_stmt *ordered = tw_find_ordered_atomic(ir->body);
+    if (ordered)
+        tw_fail(ir->context, ordered->position,
+                "on the Ascend 950 an atomic cannot order the block's other accesses\tMake it relaxed.");
     if (tw_uses_thread_index(ir))
         form_stretches(ir);
     tw_expand(ir, &ir->body, take_rare_atomics, NULL);

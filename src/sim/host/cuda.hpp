@@ -122,6 +122,16 @@ TW_ATOMIC(min, tw_min(a, b))
 TW_ATOMIC(and, (a & b))
 TW_ATOMIC(or, a | b)
 TW_ATOMIC(xor, a ^ b)
+template <class T> TW_INLINE T tw_atomic_exchange(T *at, T x) {
+    return tw_atomic_update(
+        at, [=](T) __attribute__((always_inline)) { return x; });
+}
+template <class T> TW_INLINE T tw_atomic_compare(T *at, T x, T expected) {
+    return tw_atomic_update(
+        at, [=](T old) __attribute__((always_inline)) { return tw_sim_bits(old) == tw_sim_bits(expected) ? x : old; });
+}
+TW_INLINE void tw_release(const void *at) { tw_call(TW_CUDA_RELEASE, at); }
+TW_INLINE void tw_acquire(const void *at) { tw_call(TW_CUDA_ACQUIRE, at); }
 
 // ---- Synchronisation ----
 

@@ -9,6 +9,8 @@ typedef enum {
     TW_CUDA_SHUFFLE,                        /* bits, lane */
     TW_CUDA_ATOMIC,                         /* address, bytes, stores, bits */
     TW_CUDA_BARRIER,                        /* id, threads, whether it waits */
+    TW_CUDA_RELEASE,                        /* address */
+    TW_CUDA_ACQUIRE,                        /* address */
     TW_CUDA_ASYNC_FENCE,
     TW_CUDA_ASYNC_COPY,    /* to, from, bytes, is_valid */
     TW_CUDA_COMMIT,        /* queue */
