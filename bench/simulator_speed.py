@@ -18,6 +18,8 @@ ROWS = [
     ("ascend-a2", 1024, 1024, 10240, False),
     ("ascend-a2", 8192, 8192, 8192, True),
     ("ascend-a2", 81920, 8192, 8192, True),
+    ("ascend-950", 1024, 1024, 1024, False),
+    ("ascend-950", 8192, 8192, 8192, True),
     ("cuda -arch=sm_90", 1024, 1024, 1024, False),
     ("cuda -arch=sm_90", 10240, 1024, 1024, False),
     ("cuda -arch=sm_80", 1024, 1024, 1024, False),
