@@ -56,7 +56,7 @@ static void call_function(tw_printer *printer, const tw_stmt *function, const ch
     if (threads)
         tw_print_line(printer, "asc_vf_call<%s>(dim3(%d), %s);", name, threads, arguments);
     else
-        tw_print_line(printer, "asc_vf_call<%s>(%s);", name, arguments);
+        tw_print_line(printer, "%s(%s);", name, arguments);
 }
 
 typedef struct {

@@ -206,10 +206,12 @@ static tw_stmt *pin_accumulators(const lowerer *l, tw_accesses accesses, tw_mode
     return pins.first;
 }
 
+static bool is_barrier(const tw_stmt *stmt) { return stmt && stmt->op == TW_BARRIER && !stmt->guard; }
+
 static tw_stmt *lower_block(const lowerer *l, tw_stmt *block) {
     tw_ir *ir = l->shared.ir;
     tw_block out = {0};
-    for (tw_stmt *stmt = block, *next; stmt; stmt = next) {
+    for (tw_stmt *stmt = block, *last = NULL, *next; stmt; last = stmt, stmt = next) {
         next = stmt->next;
         stmt->next = NULL;
         if (!tw_is_task(stmt)) {
@@ -222,9 +224,9 @@ static tw_stmt *lower_block(const lowerer *l, tw_stmt *block) {
             /* One thread's atomic speaks for the block. */
             bool gathers = !l->is_per_thread && tw_is_task(stmt) && tw_find_ordered_atomic(stmt);
             tw_emit(&out, pin_accumulators(l, accesses, TW_READS));
-            tw_emit(&out, gathers ? tw_thread_barrier(&l->shared) : NULL);
+            tw_emit(&out, gathers && !is_barrier(last) ? tw_thread_barrier(&l->shared) : NULL);
             tw_emit(&out, lower_stmt(l, stmt));
-            tw_emit(&out, gathers ? tw_thread_barrier(&l->shared) : NULL);
+            tw_emit(&out, gathers && !is_barrier(next) ? tw_thread_barrier(&l->shared) : NULL);
             tw_emit(&out, pin_accumulators(l, accesses, TW_WRITES));
             continue;
         }

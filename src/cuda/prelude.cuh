@@ -236,12 +236,13 @@ template <class T, class Word> TW_DEVICE T tw_atomic_compare_words(T *at, T x, T
     memcpy(&wanted, &expected, sizeof expected);
     if constexpr (sizeof(T) == sizeof(Word))
         return tw_bitcast<T>(always ? atomicExch(word, bits) : atomicCAS(word, wanted, bits));
-    for (Word seen = *(volatile Word *)word, found;; seen = found) {
-        bool stores = always || (seen & mask) == wanted << shift;
-        found = atomicCAS(word, seen, stores ? (seen & ~mask) | bits << shift : seen);
-        if (found == seen)
-            return tw_bitcast<T>(seen >> shift);
-    }
+    else
+        for (Word seen = *(volatile Word *)word, found;; seen = found) {
+            bool stores = always || (seen & mask) == wanted << shift;
+            found = atomicCAS(word, seen, stores ? (seen & ~mask) | bits << shift : seen);
+            if (found == seen)
+                return tw_bitcast<T>(seen >> shift);
+        }
 }
 template <class T> TW_DEVICE T tw_atomic_compare(T *at, T x, T expected, bool always = false) {
     if constexpr (sizeof(T) == 8)
