@@ -125,6 +125,7 @@ def _device_functions() -> dict[str, Callable[..., Any]]:
         "get_device_capability": (major, minor),
         "get_device_properties": properties,
         **dict.fromkeys(("synchronize", "set_device", "empty_cache", "init", "manual_seed", "manual_seed_all")),
+        "set_op_timeout_ms": None,
     }
 
     def answering(answer: Any, real: Callable[..., Any] | None) -> Callable[..., Any]:

@@ -166,6 +166,7 @@ static void end_parallel(tw_builder *builder, const tw_scope *scope) {
 }
 
 static void end_kernel(tw_builder *builder) {
+    tw_clear_recut_tiles(builder);
     if (builder->dialect)
         tw_divide_among_cores(builder);
     TW_PUSH(&builder->context, builder->kernels, *builder->ir);

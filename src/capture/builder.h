@@ -96,6 +96,7 @@ struct tw_builder {
     bool is_wide; /* a tensor has an axis that 32 bits cannot index, so blocks and loops count in 64 */
     TW_LIST(tw_value *) values;
     TW_LIST(tw_view *) views;
+    TW_LIST(tw_buffer *) written_in_parts; /* through a narrower view */
     TW_LIST(tw_var *) sizes;
     TW_LIST(tw_var *) coordinates; /* of layouts, which no statement binds */
     TW_LIST(tw_var *) unnamed;
@@ -161,6 +162,8 @@ void tw_replace_by_view(tw_builder *builder, tw_view *replaced, tw_view *base);
 tw_view *tw_recut(tw_view *view, tw_view *base);
 tw_expr *tw_read_recut(tw_builder *builder, const tw_view *view, tw_expr *const *indices);
 void tw_write_recut(tw_builder *builder, const tw_view *view, tw_expr *const *indices, tw_expr *value);
+/* A write of part of an element reads the rest, which must then have a value. */
+void tw_clear_recut_tiles(tw_builder *builder);
 /* Fixes its start as it is now. */
 void tw_hold_tile(tw_builder *builder, tw_tile *tile);
 tw_tile tw_whole_tile(tw_builder *builder, tw_view *view);

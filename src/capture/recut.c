@@ -2,6 +2,7 @@
  *
  *     bytes[5]      ->    u8(words[1] >> 8)
  *     words[1]      ->    u32(bytes[4]) | u32(bytes[5]) << 8 | ... */
+#include "analysis/access.h"
 #include "capture/builder.h"
 
 tw_view *tw_recut(tw_view *view, tw_view *base) {
@@ -79,6 +80,7 @@ void tw_write_recut(tw_builder *builder, const tw_view *view, tw_expr *const *in
                   view->buffer->name);
     if (tw_parallel_scope(builder) && view->buffer->space != TW_LOCAL)
         tw_parallel_scope(builder)->in_order = true;
+    TW_PUSH(ir->context, builder->written_in_parts, view->buffer);
     tw_tile element = base_element(builder, view, tw_over(ir, position, part / own));
     tw_expr *old = read_bits(builder, element), *shift = tw_times(ir, tw_modulo(ir, position, part / own), own);
     tw_expr *mask = shifted(ir, TW_SHIFT_LEFT, tw_integer(ir, old->dtype, (INT64_C(1) << own) - 1), shift);
@@ -86,3 +88,17 @@ void tw_write_recut(tw_builder *builder, const tw_view *view, tw_expr *const *in
     write_bits(builder, element,
                tw_binary(ir, TW_OR, old, shifted(ir, TW_SHIFT_LEFT, tw_cast(ir, old->dtype, bits), shift)));
 }
+
+static bool clear_if_needed(tw_stmt *stmt, void *data) {
+    const tw_builder *builder = data;
+    tw_ir *ir = builder->ir;
+    tw_buffer *tile = stmt->op == TW_ALLOC ? stmt->regions[0].buffer : NULL;
+    TW_EACH (each, builder->written_in_parts)
+        if (*each == tile && tw_reads_old_value(ir, stmt->next, tile)) {
+            ir->here = stmt->position;
+            tw_insert(&stmt->next, tw_fill(ir, tw_whole(ir, tile), tw_constant(ir, tile->dtype, 0)));
+        }
+    return true;
+}
+
+void tw_clear_recut_tiles(tw_builder *builder) { tw_walk(builder->ir->body, clear_if_needed, builder); }

@@ -431,7 +431,7 @@ def test_a_barrier_that_a_block_misses_is_a_deadlock(run):
                 T.ascend_sync_inter_arrive("PIPE_MTE3", 0)
                 T.ascend_sync_inter_wait("PIPE_MTE3", 0)
 
-    with pytest.raises(tilewright.LaunchError, match="not every core reaches this barrier|deadlock"):
+    with pytest.raises(tilewright.LaunchError, match=r"not every core reaches this barrier|deadlock"):
         run(main, out_idx=0)
 
 
@@ -518,3 +518,16 @@ def test_a_tensor_gets_fractals_as_they_lie(run, random):
 
     x = integers(random, 4, 32)
     assert_array_equal(run(main, x, out_idx=1).ravel(), x.reshape(4, 4, 8).transpose(1, 0, 2).ravel())
+
+
+def test_a_tile_is_first_written_through_a_narrower_view(run):
+    @T.prim_func
+    def main(Y: T.Tensor((4,), "uint16")):
+        with T.Kernel(1):
+            words = T.alloc_shared(4, "uint16")
+            parts = T.view(words, (8,), dtype="uint8")
+            for i in range(8):
+                parts[i] = i
+            T.copy(words, Y)
+
+    assert run(main, out_idx=0).view(np.uint8).tolist() == list(range(8))
