@@ -254,7 +254,8 @@ static bool mark(slice *of, tw_stmt *block, bool in_kept_loop) {
             is_kept = (is_kept || !stmt->engine) && (of->all->working & TW_ON(of->core) || of->all->has_cross_flags);
         if (!tw_is_work(stmt)) {
             bool inside = tw_is_loop(stmt) ? is_kept : in_kept_loop;
-            is_kept = mark(of, stmt->body, inside) | mark(of, stmt->otherwise, inside);
+            is_kept = mark(of, stmt->body, inside);
+            is_kept |= mark(of, stmt->otherwise, inside);
         }
         if (is_kept) {
             of->has_grown |= stmt->engine != own;
