@@ -12,21 +12,35 @@ typedef struct {
 static tw_kernel *kernel_of(PyObject *self) { return ((kernel_object *)self)->kernel; }
 
 static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) {
-    static char *names[] = {"text",   "target",       "arch",       "fast_math", "no_warp_specialization",
-                            "no_tma", "library_path", "z3_library", "reuse",     "buffer_alignment",
+    static char *names[] = {"text",
+                            "target",
+                            "arch",
+                            "fast_math",
+                            "no_warp_specialization",
+                            "no_tma",
+                            "library_path",
+                            "z3_library",
+                            "reuse",
+                            "buffer_alignment",
+                            "steering",
                             0};
     PyObject *text;
-    int target, reuse = 0, flags[3] = {0};
+    int target, reuse = 0, flags[5] = {0};
     tw_options options = {0};
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O&i|zpppzzii", names, PyUnicode_FSConverter, &text, &target,
-                                     &options.arch, &flags[0], &flags[1], &flags[2], &options.library_path,
-                                     &options.z3_library, &reuse, &options.buffer_alignment))
+    tw_steering *steering = &options.steering;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O&i|zpppzzii(iiipp)", names, PyUnicode_FSConverter, &text,
+                                     &target, &options.arch, &flags[0], &flags[1], &flags[2], &options.library_path,
+                                     &options.z3_library, &reuse, &options.buffer_alignment,
+                                     &steering->workspace_versions, &steering->vector_pieces, &steering->cube_pieces,
+                                     &flags[3], &flags[4]))
         return NULL;
     options.target = (tw_target)target;
     options.reuse = (tw_reuse)reuse;
     options.fast_math = flags[0];
     options.no_warp_specialization = flags[1];
     options.no_tma = flags[2];
+    steering->no_multibuffer = flags[3];
+    steering->no_cv_balance = flags[4];
     const char *bytes = PyBytes_AsString(text);
     tw_diagnostic error;
     PyThreadState *thread = PyEval_SaveThread();

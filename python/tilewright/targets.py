@@ -52,6 +52,11 @@ class PassConfigKey(enum.StrEnum):
     TL_EXACT_SCHEDULE = "tl.exact_schedule"
     TL_ALWAYS_REUSE_MEMORY = "tl.always_reuse_memory"
     TL_BUFFER_ALIGNMENT = "tl.buffer_alignment"
+    TL_WORKSPACE_VERSIONS = "tl.workspace_versions"
+    TL_VECTOR_PIECES = "tl.vector_pieces"
+    TL_CUBE_PIECES = "tl.cube_pieces"
+    TL_DISABLE_MULTIBUFFER = "tl.disable_multibuffer"
+    TL_DISABLE_CV_BALANCE = "tl.disable_cv_balance"
 
     CUDA_KERNELS_OUTPUT_DIR = "cuda.kernels_output_dir"
     TIR_ADD_LOWER_PASS = "tirx.add_lower_pass"
@@ -153,6 +158,13 @@ def kernel_options(pass_configs: dict[str, Any]) -> dict[str, Any]:
     return {
         "reuse": 1 if never_reuses else 2 if pass_configs.get(PassConfigKey.TL_ALWAYS_REUSE_MEMORY) else 0,  # tw_reuse
         "buffer_alignment": pass_configs.get(PassConfigKey.TL_BUFFER_ALIGNMENT, 0),
+        "steering": (  # tw_steering
+            pass_configs.get(PassConfigKey.TL_WORKSPACE_VERSIONS, 0),
+            pass_configs.get(PassConfigKey.TL_VECTOR_PIECES, 0),
+            pass_configs.get(PassConfigKey.TL_CUBE_PIECES, 0),
+            bool(pass_configs.get(PassConfigKey.TL_DISABLE_MULTIBUFFER)),
+            bool(pass_configs.get(PassConfigKey.TL_DISABLE_CV_BALANCE)),
+        ),
         "fast_math": bool(pass_configs.get(PassConfigKey.TL_ENABLE_FAST_MATH)),
         "no_warp_specialization": bool(pass_configs.get(PassConfigKey.TL_DISABLE_WARP_SPECIALIZED)),
         "no_tma": bool(pass_configs.get(PassConfigKey.TL_DISABLE_TMA_LOWER)),
