@@ -5,7 +5,8 @@
         assert run.kernel.report() ...      # the kernel that ran
 
 Arguments and results are NumPy arrays. On a GPU they are moved there and back, so updates in place show as well.
-`@pytest.mark.targets("sm_90", "gpu")` picks the targets (the 950 must be asked for), and `-k sm_80` does so from the command line.
+`@pytest.mark.targets("sm_90", "gpu")` picks the targets (the 950 must be asked for),
+and `-k sm_80` does so from the command line.
 """
 
 import importlib.util

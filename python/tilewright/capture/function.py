@@ -16,8 +16,8 @@ from types import FrameType
 from typing import Any, NamedTuple, NoReturn
 
 from ..errors import KernelError
-from .packed import Packed, stored
 from ..targets import PassConfigKey
+from .packed import Packed, stored
 from .rewrite import rewrite
 from .scope import Scope
 from .trace import Trace, Value, current, tracing
