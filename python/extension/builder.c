@@ -1,7 +1,7 @@
 /* Builder: operands are None, bools, ints, floats, strings, lists and slices, and a handle is (is a tile, number). */
 #include "extension.h"
 
-#include "tilewright_builder.h"
+#include "tilewright_triton.h"
 
 typedef struct {
     PyObject base;
@@ -78,16 +78,22 @@ static PyObject *write_operand(const tw_operand *operand) {
     return list;
 }
 
+/* TileLang's actions go by number, and Triton's by name. */
 static PyObject *build(PyObject *self, PyObject *args) {
-    int action, line;
-    PyObject *file, *list, *made = NULL;
-    if (!PyArg_ParseTuple(args, "iO&iO!", &action, PyUnicode_FSConverter, &file, &line, &PyList_Type, &list))
+    int line;
+    PyObject *action, *file, *list, *made = NULL;
+    if (!PyArg_ParseTuple(args, "OO&iO!", &action, PyUnicode_FSConverter, &file, &line, &PyList_Type, &list))
         return NULL;
     tw_operand operands = {0}, result;
     tw_diagnostic error;
-    if (read_operand(list, &operands)) {
-        bool built = tw_build(((builder_object *)self)->builder, (tw_action)action, PyBytes_AsString(file), line,
-                              operands.items, operands.count, &result, &error);
+    const char *name = PyUnicode_Check(action) ? PyUnicode_AsUTF8AndSize(action, NULL) : NULL;
+    long number = PyUnicode_Check(action) ? 0 : PyLong_AsLong(action);
+    if (!PyErr_Occurred() && read_operand(list, &operands)) {
+        tw_builder *builder = ((builder_object *)self)->builder;
+        const char *path = PyBytes_AsString(file);
+        bool built =
+            name ? tw_build_triton(builder, name, path, line, operands.items, operands.count, &result, &error)
+                 : tw_build(builder, (tw_action)number, path, line, operands.items, operands.count, &result, &error);
         made = built ? write_operand(&result) : tw_raise(&error);
     }
     release(&operands);

@@ -7,7 +7,7 @@ _Exporters = Mapping[type, Callable[[Any], Any]]
 _Extents = tuple[int, ...]
 
 class Builder:
-    def build(self, action: int, file: str, line: int, operands: list[Any], /) -> Any: ...
+    def build(self, action: int | str, file: str, line: int, operands: list[Any], /) -> Any: ...
 
 class Kernel:
     def __init__(

@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from types import ModuleType, TracebackType
 from typing import Any
 
+from . import redirect_triton
 from .errors import PACKAGE, TilewrightError
 from .kernel import JITKernel
 
@@ -62,7 +63,8 @@ class _Alias:
 
 
 def install() -> None:
-    """From now on, `tilelang` and its modules mean Tilewright's. Touches no device."""
+    """From now on, `tilelang`, `triton` and their modules mean Tilewright's. Touches no device."""
+    redirect_triton.install()
     if not any(isinstance(finder, _Alias) for finder in sys.meta_path):
         for name in [name for name in sys.modules if name.partition(".")[0] == _UPSTREAM]:
             del sys.modules[name]

@@ -16,6 +16,7 @@ from torch.overrides import TorchFunctionMode
 
 from .chip import SIMULATED_CUBE_COUNT, SIMULATED_SM_COUNT, simulated_capability
 from .stand_in_npu import OPERATORS
+from .stand_in_torch_npu import add_submodules
 from .targets import choose_target
 from .tensors import gpu_count
 
@@ -157,6 +158,7 @@ def start() -> None:
     torch.npu = sys.modules["torch.npu"] = sys.modules["torch_npu"] = ModuleType("torch.npu")
     vars(torch.npu).update(functions | OPERATORS)
     vars(torch.ops.npu).update(OPERATORS)
+    add_submodules(torch.npu)
     torch.Tensor.npu = lambda tensor, *args, **kwargs: tensor.cuda()
     torch.nn.Module.npu = torch.nn.Module.cuda
     torch.Generator = _host_generator(torch.Generator)

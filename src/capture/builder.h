@@ -101,6 +101,7 @@ struct tw_builder {
     TW_LIST(tw_var *) coordinates; /* of layouts, which no statement binds */
     TW_LIST(tw_var *) unnamed;
     TW_LIST(tw_ir) kernels;
+    struct tw_triton *triton; /* see triton/triton.h; NULL for TileLang */
 };
 
 #define TW_REFUSE(builder, ...) tw_fail(&(builder)->context, (builder)->ir->here, __VA_ARGS__)

@@ -63,6 +63,7 @@ typedef struct {
     const tw_layout *layout;       /* NULL: row-major in memory, or not yet chosen for a fragment */
     int alignment;                 /* of the first element, in bytes: promised if global, else required. 0: none */
     bool may_overlap;              /* global only: may share bytes with the other parameters so marked */
+    bool is_view;                  /* global only: its argument gives just the memory, of any shape and type */
     bool unchecked;                /* global only: accesses are known to lie inside */
     bool hand_ordered;   /* the author's signals order its accesses: between streams if global, else between pipes */
     int versions;        /* above 1, every access has one more index, last, that picks the version */
@@ -399,8 +400,9 @@ extern const tw_attribute_info tw_advice_fields[TW_ADVICE_FIELDS], tw_conflict_f
 typedef struct {
     tw_buffer *buffer; /* or else */
     tw_var *var;
-    bool is_size; /* a scalar that the caller leaves out: it is read from a shape or stride, and is not negative */
-    int multiple; /* above 1, the scalar is promised to be a multiple of this */
+    bool is_size;    /* a scalar that the caller leaves out: it is read from a shape or stride, and is not negative */
+    bool is_natural; /* a scalar that is promised not to be negative */
+    int multiple;    /* above 1, the scalar is promised to be a multiple of this */
 } tw_parameter;
 
 typedef struct {

@@ -150,6 +150,8 @@ static bool parse_buffer_attribute(tw_parser *p, tw_buffer *buffer) {
         buffer->may_overlap = true;
     } else if (tw_accept(p, "hand_ordered")) {
         buffer->hand_ordered = true;
+    } else if (tw_accept(p, "view")) {
+        buffer->is_view = true;
     } else if (tw_accept(p, "unchecked")) {
         buffer->unchecked = true;
     } else {
@@ -338,6 +340,7 @@ static tw_parameter parse_scalar(tw_parser *p) {
     parse_declaration(p);
     if (accept_key(p, "multiple"))
         parameter.multiple = parse_count(p);
+    parameter.is_natural = tw_accept(p, "natural");
     return parameter;
 }
 

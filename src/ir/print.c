@@ -300,6 +300,7 @@ static void declare_buffer(printer *p, const tw_buffer *buffer) {
     if (buffer->labels)
         tw_appendf(&p->text, " labels=%d", buffer->labels);
     put(p, buffer->may_overlap ? " may_overlap" : "");
+    put(p, buffer->is_view ? " view" : "");
     put(p, buffer->unchecked ? " unchecked" : "");
     put(p, buffer->hand_ordered ? " hand_ordered" : "");
     print_layout(p, buffer->layout);
@@ -417,6 +418,7 @@ static void print_parameters(printer *p) {
             print_typed_var(p, parameter->var, TW_DTYPE_COUNT);
             if (parameter->multiple > 1)
                 tw_appendf(&p->text, " multiple=%d", parameter->multiple);
+            put(p, parameter->is_natural ? " natural" : "");
         }
         put(p, "\n");
     }

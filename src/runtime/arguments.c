@@ -81,14 +81,14 @@ static void take_device(binder *b, const char *name, tw_device device) {
     b->placed_by = b->placed_by ? b->placed_by : name;
 }
 
-static void take_tensor(binder *b, const tw_parameter_info *info, const tw_argument *given) {
+static void take_tensor(binder *b, const tw_parameter_info *info, bool is_view, const tw_argument *given) {
     const tw_tensor *tensor = &given->tensor;
     if (given->given != TW_GIVEN_TENSOR)
         FAIL_ARGUMENT(b, info->name, "must be a tensor of type %s, not a scalar", type_name(info->dtype));
-    if (tensor->dtype != info->dtype)
+    if (is_view ? (unsigned)tensor->dtype >= TW_DTYPE_COUNT : tensor->dtype != info->dtype)
         FAIL_ARGUMENT(b, info->name, "has dtype %s, but must have %s", type_name(tensor->dtype),
                       type_name(info->dtype));
-    if (tensor->rank != info->rank)
+    if (is_view ? (unsigned)tensor->rank > TW_MAX_RANK : tensor->rank != info->rank)
         FAIL_ARGUMENT(b, info->name, "has rank %d, but must have rank %d", tensor->rank, info->rank);
     if (tensor->read_only && info->is_written)
         FAIL_ARGUMENT(b, info->name, "is read-only, but the kernel writes to it\t%s", "pass a writable copy");
@@ -176,7 +176,7 @@ static void find_sizes(binder *b) {
                  first_unknown(b)->name, ir->name);
         bool has_learnt = false;
         for (int i = 0; i < ir->parameters.count; i++)
-            if (b->call->arguments[i].given == TW_GIVEN_TENSOR)
+            if (b->call->arguments[i].given == TW_GIVEN_TENSOR && !ir->parameters.items[i].buffer->is_view)
                 has_learnt |= read_sizes(b, ir->parameters.items[i].buffer, &b->call->arguments[i].tensor, kind);
         kind = has_learnt ? 0 : kind + 1;
     }
@@ -203,11 +203,11 @@ static const char *reason_for(binder *b, const tw_expr *extent) {
 }
 
 static void compare(binder *b, const tw_buffer *buffer, const tw_tensor *given, const tw_tensor *declared) {
-    for (int axis = 0; axis < buffer->rank; axis++)
+    for (int axis = 0; axis < buffer->rank && !buffer->is_view; axis++)
         if (given->shape[axis] != declared->shape[axis])
             FAIL_ARGUMENT(b, buffer->name, "has shape %s, but must have %s%s", tuple(b, given->shape, buffer->rank),
                           tuple(b, declared->shape, buffer->rank), reason_for(b, buffer->shape[axis]));
-    for (int axis = 0; axis < buffer->rank; axis++)
+    for (int axis = 0; axis < buffer->rank && !buffer->is_view; axis++)
         if (given->strides[axis] != declared->strides[axis] && stride_matters(given, axis))
             FAIL_ARGUMENT(b, buffer->name,
                           "has strides %s, but must have %s\tpass a contiguous copy, or declare the strides",
@@ -217,19 +217,28 @@ static void compare(binder *b, const tw_buffer *buffer, const tw_tensor *given, 
                       type_name(buffer->dtype));
 }
 
+/* From the first element to the end of the last. */
+static int64_t bytes_of(const tw_tensor *tensor) {
+    int64_t span = 1;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        span = tw_saturating_add(span,
+                                 tw_saturating_multiply(tensor->shape[axis] - 1, tw_larger(tensor->strides[axis], 0)));
+    return is_empty(tensor) ? 0 : tw_saturating_multiply(span, tw_bytes(tensor->dtype));
+}
+
 static void finish_tensor(binder *b, const tw_buffer *buffer, tw_argument *argument, int64_t *bytes) {
     tw_tensor declared = {.dtype = buffer->dtype, .device = b->call->device, .rank = buffer->rank};
-    int64_t span = 1;
     for (int axis = 0; axis < buffer->rank; axis++) {
         declared.shape[axis] = declared_size(b, buffer, "extent", buffer->shape[axis]);
         declared.strides[axis] = declared_size(b, buffer, "stride", buffer->strides[axis]);
-        span = tw_saturating_add(span, tw_saturating_multiply(declared.shape[axis] - 1, declared.strides[axis]));
     }
     if (argument->given == TW_GIVEN_TENSOR) {
         compare(b, buffer, &argument->tensor, &declared);
         declared.data = argument->tensor.data;
     }
-    *bytes = is_empty(&declared) ? 0 : tw_saturating_multiply(span, tw_bytes(buffer->dtype));
+    *bytes = bytes_of(&declared);
+    if (buffer->is_view && argument->given == TW_GIVEN_TENSOR)
+        *bytes = tw_smaller(*bytes, bytes_of(&argument->tensor));
     if (tw_is_infinite(*bytes))
         FAIL_ARGUMENT(b, buffer->name, "has shape %s, which is too large for any memory",
                       tuple(b, declared.shape, buffer->rank));
@@ -239,6 +248,8 @@ static void finish_tensor(binder *b, const tw_buffer *buffer, tw_argument *argum
 static void finish_scalar(binder *b, const tw_parameter *parameter, tw_argument *argument) {
     const tw_var *var = parameter->var;
     argument->integer = b->call->scalars[var->id];
+    if (parameter->is_natural && argument->integer < 0)
+        FAIL_ARGUMENT(b, var->name, "is %" PRId64 ", but must not be negative", argument->integer);
     if (parameter->multiple > 1 && argument->integer % parameter->multiple)
         FAIL_ARGUMENT(b, b->sources[var->id], "makes %s %" PRId64 ", but it must be a multiple of %d", var->name,
                       argument->integer, parameter->multiple);
@@ -262,7 +273,7 @@ static void bind_all(void *data) {
             continue;
         }
         if (b->given[i].given != TW_GIVEN_NOTHING)
-            take_tensor(b, &kernel->infos[index], &b->given[i]);
+            take_tensor(b, &kernel->infos[index], ir->parameters.items[index].buffer->is_view, &b->given[i]);
         arguments[index] = b->given[i];
     }
     find_sizes(b);

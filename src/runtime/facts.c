@@ -31,6 +31,20 @@ static bool share_bytes(const tw_bound_call *call, int a, int b) {
                            : first - second < (uint64_t)call->bytes[b] && call->bytes[a];
 }
 
+/* Whether the axes fail to nest, so that two elements may have one address. */
+static bool folds_onto_itself(const tw_tensor *tensor) {
+    for (int outer = 0; outer < tensor->rank; outer++) {
+        int64_t reach = 0;
+        for (int inner = 0; inner < tensor->rank; inner++)
+            if (inner != outer && tensor->strides[inner] <= tensor->strides[outer])
+                reach =
+                    tw_saturating_add(reach, tw_saturating_multiply(tensor->shape[inner] - 1, tensor->strides[inner]));
+        if (tensor->shape[outer] > 1 && reach >= tensor->strides[outer])
+            return true;
+    }
+    return false;
+}
+
 /* An empty tensor and a stride of zero get the worst case, as a TMA descriptor can describe neither. */
 void tw_find_facts(const tw_kernel *kernel, const tw_bound_call *call, tw_fact *facts) {
     for (int i = 0; i < kernel->ir->parameters.count; i++) {
@@ -45,6 +59,8 @@ void tw_find_facts(const tw_kernel *kernel, const tw_bound_call *call, tw_fact *
         }
         if (!call->bytes[i] || (uintptr_t)argument->tensor.data % TW_BEST_ALIGNMENT)
             facts[i].multiple = (uint8_t)tw_bytes(info->dtype);
+        if (kernel->ir->parameters.items[i].buffer->is_view && info->is_written)
+            facts[i].may_overlap = folds_onto_itself(&argument->tensor);
         for (int other = 0; other < i; other++)
             if (kernel->infos[other].is_tensor && (info->is_written || kernel->infos[other].is_written) &&
                 share_bytes(call, i, other))

@@ -1,0 +1,29 @@
+"""Stands for `triton.language`."""
+
+from typing import Any
+
+from ...errors import UnknownNameError
+from ..dtypes import *
+from ..values import tensor, to_tensor
+from . import math, random
+from .tiles import *
+from .extension import (  # as older versions of the Ascend fork have them
+    compile_hint,
+    extract_slice,
+    get_element,
+    insert_slice,
+    multibuffer,
+    parallel,
+    sync_block_all,
+    sync_block_set,
+    sync_block_wait,
+)
+from .folds import *
+from .math import *
+from .memory import *
+from .printing import *
+from .random import *
+
+
+def __getattr__(name: str) -> Any:
+    raise UnknownNameError(f"`triton.language` has no `{name}` in Tilewright")
