@@ -71,7 +71,7 @@ typedef enum {
     TW_BUILD_COPY,      /* from, to, thread layout or none, elements per access or none -> remark */
     TW_BUILD_TRANSPOSE, /* from, to */
     TW_BUILD_FILL,      /* tile, value */
-    TW_BUILD_GEMM,      /* a, b, c, transpose a, transpose b, policy, clear */
+    TW_BUILD_GEMM,      /* a, b, c, transpose a, transpose b, policy, clear, none or the two scales (ir.h) */
     TW_BUILD_REDUCE,    /* combine, from, to, axis, clear, whether of magnitudes, whether a NaN wins */
     TW_BUILD_SCAN,      /* combine, from, to, axis, reverse */
     /* Blocks. Each of these opens one, which lasts until TW_BUILD_END. */

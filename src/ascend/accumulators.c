@@ -34,7 +34,7 @@ typedef struct {
 
 static sum_type sums_of(tw_ir *ir, const tw_stmt *gemm) {
     tw_dtype operand = tw_operand_dtype(ir, gemm, 1);
-    return (sum_type){tw_is_float(operand) ? TW_F32 : TW_I32, tw_square(operand)};
+    return (sum_type){tw_is_float(operand) || tw_is_scaled(gemm) ? TW_F32 : TW_I32, tw_square(operand)};
 }
 
 static bool is_same_type(sum_type a, sum_type b) { return a.dtype == b.dtype && a.square == b.square; }
@@ -252,6 +252,8 @@ static tw_stmt *part_of_product(tw_ir *ir, const tw_stmt *gemm, int side, int64_
     tw_slice_region(ir, &part->regions[0], axes[side], tw_index(ir, first), extent);
     tw_matrix_axes(&part->regions[1 + side], axes);
     tw_slice_region(ir, &part->regions[1 + side], axes[side != transposed], tw_index(ir, first), extent);
+    if (tw_is_scaled(gemm))
+        tw_slice_region(ir, &part->regions[3 + side], 1, tw_index(ir, first), extent);
     return part;
 }
 

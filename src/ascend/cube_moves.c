@@ -51,6 +51,8 @@ bool tw_as_move(tw_ir *ir, const tw_stmt *stmt, tw_move *move) {
 
 tw_dtype tw_operand_dtype(tw_ir *ir, const tw_stmt *gemm, int side) {
     tw_dtype a = gemm->regions[1].buffer->dtype, b = gemm->regions[2].buffer->dtype;
+    if (tw_is_scaled(gemm))
+        return gemm->regions[side].buffer->dtype;
     if (tw_is_float(a) && tw_is_float(b))
         return a == b || tw_bytes(a) + tw_bytes(b) == 2 ? gemm->regions[side].buffer->dtype : TW_F32;
     if (a != TW_I8 || b != TW_I8)

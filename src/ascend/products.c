@@ -29,11 +29,11 @@ typedef struct {
 } cutter;
 
 /* Every product gets a share of L0 to itself, unless that makes its steps so short that their start-up shows. */
-static int64_t choose_depth(const cutter *c, tw_gemm_shape shape, tw_dtype dtype) {
+static int64_t choose_depth(const cutter *c, tw_gemm_shape shape, tw_dtype dtype, int64_t square) {
     const tw_memory *memories = c->chip->memories;
     int64_t room = tw_smaller(memories[TW_L0A].capacity / shape.m, memories[TW_L0B].capacity / shape.n) / 2;
     room = tw_smaller(room, tw_larger(room / c->products, SHORT_ROW_BYTES));
-    int64_t square = tw_square(dtype), most = tw_smaller(room / tw_bytes(dtype), MAX_DEPTH);
+    int64_t most = tw_smaller(room / tw_bytes(dtype), dtype == TW_U8 ? MAX_DEPTH / 2 : MAX_DEPTH);
     int64_t depth = tw_larger(tw_smaller(shape.k / c->least_steps, most) / square * square, square);
     while (shape.k % depth)
         depth -= square;
@@ -43,7 +43,8 @@ static int64_t choose_depth(const cutter *c, tw_gemm_shape shape, tw_dtype dtype
 static tw_stmt *cut_product(tw_ir *ir, const cutter *c, tw_stmt *gemm) {
     tw_gemm_shape shape = tw_shape_of_gemm(gemm);
     tw_dtype dtype = gemm->regions[1].buffer->dtype;
-    int64_t depth = choose_depth(c, shape, dtype), steps = shape.k / depth;
+    int64_t unit = tw_is_scaled(gemm) ? 2 * TW_SCALED_RUN / tw_numbers_per_element(gemm) : tw_square(dtype);
+    int64_t depth = choose_depth(c, shape, dtype, unit), steps = shape.k / depth;
     tw_var *index = tw_new_index(ir, "k_step", steps);
     tw_expr *step = steps > 1 ? tw_use(ir, index) : tw_index(ir, 0);
     tw_block block = {0};
@@ -57,7 +58,14 @@ static tw_stmt *cut_product(tw_ir *ir, const cutter *c, tw_stmt *gemm) {
             declare_operand(ir, c->chip, source->name, space, source->dtype, i == 1 ? shape.m : shape.n, depth, k_axis);
         tw_emit(&block, tw_on(tw_route_engine(c->chip, TW_L1, space), tw_copy(ir, tw_whole(ir, operand), from)));
         gemm->regions[i] = tw_whole(ir, operand);
+        if (tw_is_scaled(gemm)) {
+            tw_region *scales = &block.last->regions[block.last->region_count++];
+            *scales = gemm->regions[2 + i];
+            tw_slice_region(ir, scales, 0, tw_times(ir, step, depth / unit), depth / unit);
+        }
     }
+    gemm->gemm.scales_in_l0 = tw_is_scaled(gemm);
+    gemm->region_count = 3;
     gemm->args[0] = tw_and(ir, gemm->args[0], tw_equals(ir, step, 0));
     tw_emit(&block, gemm);
     /* Even a single step is a loop, so that its operands get versions whatever the author asked of the loops outside.
@@ -154,6 +162,8 @@ static void cut_into_strips(tw_ir *ir, const stripper *s, tw_stmt **link) {
     tw_matrix_axes(&copy->regions[0], axes);
     tw_slice_region(ir, &copy->regions[0], axes[1], first, width);
     tw_slice_region(ir, &gemm->regions[2], gemm->regions[2].buffer->rank - 1 - gemm->gemm.transpose_b, first, width);
+    if (tw_is_scaled(gemm))
+        tw_slice_region(ir, &gemm->regions[4], 1, first, width);
     gemm->regions[0] = tw_whole(ir, strip);
     copy->regions[1] = tw_whole(ir, strip);
     tw_stmt *loop = tw_for(ir, index, tw_index(ir, 0), tw_index(ir, columns / width), gemm);

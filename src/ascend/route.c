@@ -38,6 +38,8 @@ static bool suits_l1(const router *r, const tw_access *access) {
     if (!tw_is_on_squares(&access->region) || !tw_is_inside(r->ir, &access->region) ||
         tw_has_tainted_operand(&r->bound, stmt))
         return false;
+    if (stmt->op == TW_GEMM && tw_is_scaled(stmt))
+        return buffer->dtype != TW_U16 || access->region.extent[1] % tw_square(TW_U8) == 0;
     if (stmt->op == TW_GEMM)
         return tw_operand_dtype(r->ir, stmt, stmt->regions[1].buffer == buffer ? 1 : 2) == buffer->dtype;
     if (stmt->op != TW_COPY || access->mode != TW_WRITES)
@@ -168,6 +170,15 @@ static void route_operand(const router *r, nest *place, tw_region *operand, tw_d
     *operand = arrived;
 }
 
+/* The rows that pad an operand need scales too. */
+static void pad_scales(tw_ir *ir, tw_region *scales) {
+    int64_t rows = scales->extent[1];
+    *scales = tw_clone_region(ir, scales);
+    scales->extent[1] = tw_round_up(rows, tw_square(TW_U8));
+    if (scales->extent[1] > rows)
+        tw_limit_region(ir, scales, 1, tw_index(ir, rows));
+}
+
 static void route_block(const router *r, tw_stmt **block, nest *outer) {
     tw_ir *ir = r->ir;
     for (nest place = {block, outer, block}; *place.link; place.link = &(*place.link)->next) {
@@ -176,8 +187,10 @@ static void route_block(const router *r, tw_stmt **block, nest *outer) {
         if (stmt->engine != TW_CONTROL || stmt->op == TW_PARALLEL)
             continue;
         if (stmt->op == TW_GEMM) {
-            tw_dtype dtypes[] = {tw_operand_dtype(ir, stmt, 1), tw_operand_dtype(ir, stmt, 2)};
-            for (int i = 1; i < 3; i++)
+            tw_dtype dtypes[] = {tw_operand_dtype(ir, stmt, 1), tw_operand_dtype(ir, stmt, 2), TW_U16, TW_U16};
+            for (int i = 3; i < stmt->region_count; i++)
+                pad_scales(ir, &stmt->regions[i]);
+            for (int i = 1; i < stmt->region_count; i++)
                 if (stmt->regions[i].buffer->space != TW_L1)
                     route_operand(r, &place, &stmt->regions[i], dtypes[i - 1]);
             for (int i = 0; i < 3; i++)

@@ -64,14 +64,35 @@ static void multiply(tw_calls *calls, const tw_stmt *gemm) {
         tw_emit(&calls->out, tw_call(ir, "asc_enable_hf32", 0, NULL));
         TW_CALL(calls, "asc_enable_hf32_trans", tw_index(ir, gemm->gemm.hf32 == TW_HF32_TIES_DOWN));
     }
-    TW_CALL(calls, "asc_mmad", operands[0], operands[1], operands[2], tw_index(ir, shape.m), tw_index(ir, shape.k),
-            tw_index(ir, shape.n), unit, no, no, tw_simplify(ir, gemm->args[0]));
+    for (int i = 1; i < 3 && tw_numbers_per_element(gemm) > 1; i++) {
+        const char *cast =
+            tw_format(ir->context, "(%s fp4x2_e2m1_t *)", tw_ascend_qualifiers[gemm->regions[i].buffer->space]);
+        operands[i] = tw_primitive(ir, TW_U64, cast, 1, &operands[i]);
+    }
+    TW_CALL(calls, tw_is_scaled(gemm) ? "asc_mmad_mx" : "asc_mmad", operands[0], operands[1], operands[2],
+            tw_index(ir, shape.m), tw_index(ir, shape.k * tw_numbers_per_element(gemm)), tw_index(ir, shape.n), unit,
+            no, no, tw_simplify(ir, gemm->args[0]));
     if (rounds)
         tw_emit(&calls->out, tw_call(ir, "asc_set_fp32_mode", 0, NULL));
 }
 
+/* In Nz, a block holds one pair of scales for each of 16 rows of the operand. In L0 they lie at a sixteenth of its
+ * address. */
+static void load_scales(tw_calls *calls, const tw_region *operand, const tw_region *scales) {
+    tw_ir *ir = calls->ir;
+    tw_expr *address = tw_primitive(ir, TW_U64, "(uint64_t)", TW_ARGS(tw_address(ir, operand->buffer, operand->start)));
+    tw_expr *source =
+        tw_primitive(ir, TW_U64, "(__cbuf__ fp8_e8m0_t *)", TW_ARGS(tw_address(ir, scales->buffer, scales->start)));
+    tw_expr *zero = tw_index(ir, 0), *pairs = tw_index(ir, scales->extent[0]);
+    TW_CALL(calls, tw_format(ir->context, "asc_copy_l12%s_mx", tw_space_names[operand->buffer->space]),
+            tw_binary(ir, TW_SHIFT_RIGHT, address, tw_integer(ir, TW_U64, 4)), source, zero, zero,
+            tw_index(ir, scales->extent[1] / TW_FRACTAL_ROWS), pairs, scales->buffer->shape[0], pairs);
+}
+
 void tw_select_cube(tw_calls *calls, const tw_stmt *stmt) {
     tw_move move;
+    if (stmt->op == TW_COPY && stmt->region_count > 2)
+        load_scales(calls, &stmt->regions[0], &stmt->regions[2]);
     if (tw_as_move(calls->ir, stmt, &move))
         (calls->chip->architecture == TW_ARCH_3510 ? tw_load_operand_on_950 : load_operand)(calls, &move);
     else if (stmt->op == TW_GEMM)

@@ -50,7 +50,7 @@ static tw_stmt *find_product(tw_ir *ir, const widener *w, const tw_stmt *loop, f
     for (int copies = 0; stmt && stmt->op != TW_GEMM; stmt = stmt->next)
         if (stmt->op == TW_COPY ? ++copies > 2 : stmt->op != TW_LET || stmt->args[0]->reads_memory)
             return NULL;
-    if (!stmt || stmt->next || !tw_is_whole(&stmt->regions[0]))
+    if (!stmt || stmt->next || tw_is_scaled(stmt) || !tw_is_whole(&stmt->regions[0]))
         return NULL;
     tw_expr *is_first = tw_binary(ir, TW_EQ, tw_use(ir, loop->vars[0]), loop->args[0]);
     bool adds_up = tw_is_constant(stmt->args[0], false) || tw_same(stmt->args[0], is_first);

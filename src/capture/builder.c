@@ -98,7 +98,7 @@ static const struct {
     [TW_BUILD_COPY] = {"copy", tw_build_copy, 4, IN_KERNEL},
     [TW_BUILD_TRANSPOSE] = {"transpose", tw_build_transpose, 2, BY_ALL_THREADS},
     [TW_BUILD_FILL] = {"fill", tw_build_fill, 2, IN_KERNEL},
-    [TW_BUILD_GEMM] = {"gemm", tw_build_gemm, 7, BY_ALL_THREADS},
+    [TW_BUILD_GEMM] = {"gemm", tw_build_gemm, 8, BY_ALL_THREADS},
     [TW_BUILD_REDUCE] = {"reduce", tw_build_reduce, 7, IN_KERNEL},
     [TW_BUILD_SCAN] = {"scan", tw_build_scan, 5, BY_ALL_THREADS},
     [TW_BUILD_KERNEL] = {"kernel", tw_build_kernel, 3},

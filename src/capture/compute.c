@@ -123,7 +123,7 @@ tw_operand tw_build_gemm(tw_builder *builder, const tw_operand *in) {
         all[2].stage = corner_of(builder, all[2].tile, &result);
         all[2].tile = result;
     }
-    tw_stmt *gemm = tw_new_stmt(builder->ir, TW_GEMM, 3, 1, 0);
+    tw_stmt *gemm = tw_new_stmt(builder->ir, TW_GEMM, in[7].kind == TW_OPERAND_NONE ? 3 : 5, 1, 0);
     gemm->regions[0] = all[2].region;
     gemm->regions[1] = all[0].region;
     gemm->regions[2] = all[1].region;
@@ -142,6 +142,15 @@ tw_operand tw_build_gemm(tw_builder *builder, const tw_operand *in) {
                   "`transpose_A` and `transpose_B`.",
                   show(builder, &all[0]), gemm->gemm.transpose_a ? " transposed" : "", show(builder, &all[1]),
                   gemm->gemm.transpose_b ? " transposed" : "", show(builder, &all[2]));
+    for (int i = 3; i < gemm->region_count; i++) {
+        tw_region *scales = &gemm->regions[i];
+        *scales =
+            operand_of(builder, tw_items_of(builder, in[7], 2, 2, "the scales")[i - 3], true, false, "scales").region;
+        /* An extent that is known only at run time may have a closer bound than they were made for. */
+        int64_t needed[] = {tw_ceil_quotient(a[1] * tw_numbers_per_element(gemm), 2 * TW_SCALED_RUN), c[i - 3]};
+        for (int axis = 0; axis < 2 && scales->buffer->rank == 2; axis++)
+            scales->extent[axis] = tw_smaller(scales->extent[axis], needed[axis]);
+    }
     tw_append_stmts(builder, gemm);
     if (all[0].tile.view->dtype == TW_F32 && all[1].tile.view->dtype == TW_F32)
         TW_PUSH(&builder->context, builder->npu.hf32_mode.subjects, gemm);

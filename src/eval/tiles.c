@@ -3,6 +3,8 @@
 #include "base/integer.h"
 #include "eval/state.h"
 
+#include <math.h>
+
 /* The uses of tw_evaluator.scratch. */
 enum { RESULTS, OPERAND, SECOND_OPERAND, ACCUMULATORS };
 
@@ -124,6 +126,21 @@ static void round_to_hf32(unsigned char *floats, int64_t count, tw_hf32 how) {
     }
 }
 
+/* Makes numbers of one operand, in place; there is room for them. */
+static void apply_scales(tw_evaluator *e, const tw_thread *thread, const tw_stmt *gemm, int side, float *matrix) {
+    static const float four_bits[] = {0, 0.5f, 1, 1.5f, 2, 3, 4, 6, -0.0f, -0.5f, -1, -1.5f, -2, -3, -4, -6};
+    const tw_value *scales = gather_aside(e, thread, &gemm->regions[2 + side], TW_U16);
+    tw_gemm_shape shape = tw_shape_of_gemm(gemm);
+    int64_t per = tw_numbers_per_element(gemm), depth = per * shape.k, lines = side == 1 ? shape.m : shape.n;
+    for (int64_t i = lines * depth - 1; i >= 0; i--) {
+        int64_t k = side == 1 ? i % depth : i / lines, line = side == 1 ? i / depth : i % lines;
+        float stored = matrix[side == 1 ? i / per : k / per * lines + line];
+        int exponent = (int)(scales[k / TW_SCALED_RUN / 2 * lines + line] >> k / TW_SCALED_RUN % 2 * 8) & 255;
+        matrix[i] =
+            exponent == 255 ? NAN : ldexpf(per > 1 ? four_bits[(int)stored >> k % 2 * 4 & 15] : stored, exponent - 127);
+    }
+}
+
 static void compute_gemm(tw_evaluator *e, const tw_thread *thread, const tw_stmt *stmt, tw_value *results) {
     tw_dtype stored = stmt->regions[0].buffer->dtype;
     bool is_wide = tw_bytes(stored) == 8;
@@ -132,12 +149,15 @@ static void compute_gemm(tw_evaluator *e, const tw_thread *thread, const tw_stmt
         tw_is_float(dtype) ? (is_wide ? multiply_doubles : multiply_floats)
                            : (is_wide ? multiply_longs : multiply_words);
     tw_gemm_shape shape = tw_shape_of_gemm(stmt);
-    int64_t bytes = tw_bytes(dtype);
+    int64_t bytes = tw_bytes(dtype), stored_k = shape.k;
+    shape.k *= tw_numbers_per_element(stmt);
 
     unsigned char *a = scratch(e, SECOND_OPERAND, (shape.m + shape.n) * shape.k, (size_t)bytes);
     unsigned char *b = a + shape.m * shape.k * bytes, *c = scratch(e, ACCUMULATORS, shape.m * shape.n, (size_t)bytes);
-    pack(e, thread, &stmt->regions[1], stmt->gemm.transpose_a, shape.k, dtype, a);
+    pack(e, thread, &stmt->regions[1], stmt->gemm.transpose_a, stored_k, dtype, a);
     pack(e, thread, &stmt->regions[2], stmt->gemm.transpose_b, shape.n, dtype, b);
+    for (int side = 1; side < stmt->region_count - 2; side++)
+        apply_scales(e, thread, stmt, side, (void *)(side == 1 ? a : b));
     if (stmt->gemm.hf32 && dtype == TW_F32)
         round_to_hf32(a, (shape.m + shape.n) * shape.k, (tw_hf32)stmt->gemm.hf32);
     if (tw_value_of(e, thread, stmt->args[0]))

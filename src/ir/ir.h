@@ -259,7 +259,13 @@ typedef enum { TW_AMONG_ALL, TW_AMONG_KIND, TW_AMONG_PAIR } tw_company;
 /* Whether a product first rounds float32 operands to 11 bits of fraction, and which way a tie then goes. */
 typedef enum { TW_NO_HF32, TW_HF32_TIES_DOWN, TW_HF32_TIES_EVEN } tw_hf32;
 
-enum { TW_MAX_REGIONS = 3, TW_MAX_ATTRIBUTES = 4 };
+/* A gemm may have two more regions, the scales of a and of b. Each is u16[ceil(K / 64), M or N], and holds two bytes
+ * that multiply 32 elements along K by 2^(byte - 127), or by NaN if 255. Its operands are then 8-bit floats, or both
+ * u8: two 4-bit floats that are neighbours along K. Low bits come first. A copy to L0 may bring such scales as a third
+ * region. */
+enum { TW_SCALED_RUN = 32 };
+
+enum { TW_MAX_REGIONS = 5, TW_MAX_ATTRIBUTES = 5 };
 
 struct tw_stmt {
     tw_op op;
@@ -302,7 +308,8 @@ struct tw_stmt {
         } function;
         struct {
             int transpose_a, transpose_b, policy;
-            int hf32; /* a chip that cannot round so works in full precision */
+            int hf32;         /* a chip that cannot round so works in full precision */
+            int scales_in_l0; /* the copies that loaded its operands gave them their scales */
         } gemm;
         struct {
             int combine;

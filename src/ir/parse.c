@@ -215,6 +215,16 @@ static bool next_operand(tw_parser *p, tw_arity arity, int count, bool *is_first
     return true;
 }
 
+/* Whether the operand after the comma in hand is a tile, where a value could stand too. */
+static bool is_before_tile(const tw_parser *p) {
+    if (!tw_token_is(p->token, ","))
+        return false;
+    tw_parser ahead = *p;
+    ahead.token++;
+    const tw_binding *binding = tw_token_is_name(ahead.token) ? tw_find_name(&ahead) : NULL;
+    return binding && binding->buffer && tw_parse_region(&ahead).extent;
+}
+
 static void parse_operands(tw_parser *p, tw_stmt *stmt) {
     const tw_op_info *info = &tw_ops[stmt->op];
     if (info->has_text) {
@@ -223,8 +233,10 @@ static void parse_operands(tw_parser *p, tw_stmt *stmt) {
         stmt->text = p->token++->text;
     }
     bool is_first = !info->has_text;
-    for (; next_operand(p, info->regions, stmt->region_count, &is_first); stmt->region_count++)
-        stmt->regions[stmt->region_count] = tw_parse_region(p);
+    bool is_ambiguous = info->args.most && info->regions.most > info->regions.least;
+    while ((!is_ambiguous || stmt->region_count < info->regions.least || is_before_tile(p)) &&
+           next_operand(p, info->regions, stmt->region_count, &is_first))
+        stmt->regions[stmt->region_count++] = tw_parse_region(p);
     TW_LIST(tw_expr *) args = {0};
     while (next_operand(p, info->args, args.count, &is_first))
         TW_PUSH(p->ir->context, args, tw_parse_expr(p, tw_wanted_type(stmt)));

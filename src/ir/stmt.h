@@ -46,6 +46,11 @@ typedef struct {
     int64_t m, n, k;
 } tw_gemm_shape;
 tw_gemm_shape tw_shape_of_gemm(const tw_stmt *gemm);
+static inline bool tw_is_scaled(const tw_stmt *gemm) { return gemm->region_count > 3 || gemm->gemm.scales_in_l0; }
+/* How many numbers along K an element of its operands holds. */
+static inline int tw_numbers_per_element(const tw_stmt *gemm) {
+    return tw_is_scaled(gemm) && gemm->regions[1].buffer->dtype == TW_U8 ? 2 : 1;
+}
 
 /* ---- Statements ---- */
 

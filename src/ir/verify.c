@@ -275,7 +275,10 @@ static void check_print(verifier *v, const tw_stmt *stmt) {
     REQUIRE(v, count == stmt->arg_count, "print has %d values for %d places", stmt->arg_count, count);
 }
 
-static void check_copy(verifier *v, const tw_stmt *stmt) { require_same_shape(v, stmt, -1); }
+static void check_copy(verifier *v, const tw_stmt *stmt) {
+    REQUIRE(v, stmt->region_count == 2 || stmt->engine == TW_CUBE_MTE1, "only a load of L0 can bring scales");
+    require_same_shape(v, stmt, -1);
+}
 
 static void check_fold(verifier *v, const tw_stmt *stmt) {
     const tw_buffer *from = stmt->regions[1].buffer;
@@ -283,6 +286,24 @@ static void check_fold(verifier *v, const tw_stmt *stmt) {
             stmt->fold.axis);
     check_combine(v, stmt);
     require_same_shape(v, stmt, stmt->op == TW_REDUCE ? stmt->fold.axis : -1);
+}
+
+static void check_scales(verifier *v, const tw_stmt *gemm) {
+    tw_gemm_shape shape = tw_shape_of_gemm(gemm);
+    int64_t pairs = (shape.k * tw_numbers_per_element(gemm) - 1) / (2 * TW_SCALED_RUN) + 1;
+    REQUIRE(v, gemm->region_count == 5 && tw_bytes(gemm->regions[0].buffer->dtype) <= 4,
+            "a scaled gemm has scales for both operands, and sums of at most 32 bits");
+    for (int side = 1; side < 3; side++) {
+        const tw_region *scales = &gemm->regions[2 + side];
+        tw_dtype dtype = gemm->regions[side].buffer->dtype;
+        REQUIRE(v, tw_numbers_per_element(gemm) > 1 ? dtype == TW_U8 : tw_is_float(dtype) && tw_bytes(dtype) == 1,
+                "a scaled gemm cannot take %s", type_name(dtype));
+        /* Lowering pads them. */
+        bool fits = scales->buffer->dtype == TW_U16 && scales->buffer->rank == 2 &&
+                    (scales->buffer->space == TW_L1 ||
+                     (scales->extent[0] == pairs && scales->extent[1] == (side == 1 ? shape.m : shape.n)));
+        REQUIRE(v, fits, "%s does not hold a u16 for every 64 elements of its operand", scales->buffer->name);
+    }
 }
 
 static void check_gemm(verifier *v, const tw_stmt *stmt) {
@@ -298,12 +319,15 @@ static void check_gemm(verifier *v, const tw_stmt *stmt) {
         rows[i] = region->extent[axes[transposed[i]]];
         columns[i] = region->extent[axes[!transposed[i]]];
         REQUIRE(v, rows[i] * columns[i] == tw_region_size(region), "this tile of %s is no matrix", buffer->name);
-        REQUIRE(v, buffer->dtype != TW_BOOL && tw_is_float(buffer->dtype) == tw_is_float(c->dtype),
+        bool holds_floats = tw_is_float(buffer->dtype) || (i && tw_numbers_per_element(stmt) > 1);
+        REQUIRE(v, buffer->dtype != TW_BOOL && holds_floats == tw_is_float(c->dtype),
                 "gemm cannot add products of %s to %s", type_name(buffer->dtype), type_name(c->dtype));
     }
     REQUIRE(v, rows[0] == rows[1] && columns[0] == columns[2] && columns[1] == rows[2],
             "gemm cannot multiply %" PRId64 " x %" PRId64 " by %" PRId64 " x %" PRId64 " into %" PRId64 " x %" PRId64,
             rows[1], columns[1], rows[2], columns[2], rows[0], columns[0]);
+    if (stmt->region_count > 3)
+        check_scales(v, stmt);
     check_condition(v, stmt);
 }
 

@@ -292,6 +292,16 @@ void tw_hoist_allocations(tw_ir *ir) {
     tw_insert(&ir->body, allocations.first);
 }
 
+static tw_stmt *remove_scales(tw_ir *ir, tw_stmt *gemm, void *compilation) {
+    if (gemm->op != TW_GEMM || !tw_is_scaled(gemm) ||
+        (((tw_compilation *)compilation)->chip->architecture == TW_ARCH_3510 &&
+         tw_shape_of_gemm(gemm).k * tw_numbers_per_element(gemm) % (2 * TW_SCALED_RUN) == 0))
+        return gemm;
+    tw_note_fallback(compilation, gemm->position,
+                     "this product's operands are scaled first, and multiplied in bfloat16");
+    return tw_apply_scales(ir, gemm);
+}
+
 static bool refuse_stream(tw_stmt *stmt, void *ir) {
     if (stmt->op == TW_STREAM)
         tw_fail(((tw_ir *)ir)->context, stmt->position,
@@ -308,6 +318,7 @@ void tw_normalise(tw_compilation *compilation) {
     tw_walk(ir->body, flatten_nests, ir);
     tw_expand_all(ir, &ir->body, structure_loop, compilation);
     tw_expand(ir, &ir->body, hoist_operands, NULL);
+    tw_expand(ir, &ir->body, remove_scales, compilation);
     tw_expand(ir, &ir->body, read_before_writing, NULL);
     tw_expand(ir, &ir->body, shape_tile_op, NULL);
     tw_hoist_allocations(ir);

@@ -8,11 +8,15 @@
 /* Leaves a form that later passes rely on:
  *   - no guard, break or continue, and no parallel loop directly or deeply inside another;
  *   - every parallel loop has constant extents;
+ *   - a product has scales only if the chip's own can take them;
  *   - no copy overwrites an element that it has yet to read;
  *   - outside parallel loops, the operands of loops, branches and tile operations read no memory (a let before
  *     them does), and a while tests only a local scalar;
  *   - every buffer but a local one is allocated at the start of the kernel. */
 void tw_normalise(tw_compilation *compilation);
+
+/* The loops that scale a product's operands into bfloat16, followed by the plain product. */
+tw_stmt *tw_apply_scales(tw_ir *ir, tw_stmt *gemm);
 
 /* Gives each value of a fragment a buffer of its own, so that each can get its own layout or memory. A write of the
  * whole tile starts a new value; values that meet at a loop's head or after a branch are one.

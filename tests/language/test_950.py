@@ -307,7 +307,7 @@ FLOAT4 = np.float32([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -
 
 
 @pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float4_e2m1fn"])
-@only_950
+@pytest.mark.targets("reference", "950", "sm_90")
 def test_a_scaled_product_takes_its_scales_from_the_slice(run, random, dtype):
     @T.prim_func
     def main(
@@ -332,6 +332,36 @@ def test_a_scaled_product_takes_its_scales_from_the_slice(run, random, dtype):
     both = codes[:, ::2] | codes[:, 1::2] << 4 if "4_e2" in dtype else FLOAT4[codes].astype(ml_dtypes.float8_e4m3fn)
     values = FLOAT4[codes] * (2.0 ** (scales - 127.0)).repeat(32, 1)
     assert_array_equal(run(main, both[:16], both[16:], scales.view(np.uint16), out_idx=3), values[:16] @ values[16:].T)
+    assert ("asc_mmad_mx" in run.kernel.get_kernel_source()) == (run.name == "950")
+
+
+@pytest.mark.targets("reference", "950")
+@pytest.mark.parametrize(
+    ("m", "k", "n", "dtype"),
+    [(40, 96, 24, "float8_e4m3fn"), (256, 512, 288, "float8_e4m3fn"), (48, 128, 64, "float4_e2m1fn")],
+    ids=["ragged", "cut", "across"],
+)
+def test_a_scaled_product_whose_right_operand_runs_across_k(run, random, m, k, n, dtype):
+    @T.prim_func
+    def main(A: T.Tensor((m, k), "float8_e5m2"), B: T.Tensor((k, n), dtype), S: T.Tensor((m + n, k // 32), "uint8")):
+        C = T.empty((m, n), "float32")
+        with T.Kernel(1):
+            a, b, c = T.alloc_l1(A.shape, A.dtype), T.alloc_l1(B.shape, dtype), T.alloc_l0c(C.shape, "float32")
+            scales = T.alloc_l1(S.shape, "uint8")
+            T.copy(A, a)
+            T.copy(B, b)
+            T.copy(S, scales)
+            T.gemm_blockscaled(a, b, c, scales[:m, :], scales[m:, :], clear_accum=True)
+            T.copy(c, C)
+        return C
+
+    codes, scales = random.integers(0, 16, (m + n, k), np.uint8), random.integers(126, 129, (m + n, k // 32), np.uint8)
+    scales[1, 2] = 255
+    across = codes[m:].T
+    b = across[:, ::2] | across[:, 1::2] << 4 if "4_e2" in dtype else FLOAT4[across].astype(ml_dtypes.float8_e4m3fn)
+    values = FLOAT4[codes] * np.where(scales == 255, np.nan, 2.0 ** (scales - 127.0)).repeat(32, 1)
+    result = run(main, FLOAT4[codes[:m]].astype(ml_dtypes.float8_e5m2), np.ascontiguousarray(b), scales)
+    assert_array_equal(result, values[:m] @ values[m:].T)
 
 
 @only_950

@@ -64,7 +64,7 @@ def gemm(
     annotations: Any = None,
 ) -> None:
     split = {0: "any", 1: "rows", 2: "columns"}.get(policy, policy)
-    build("gemm", A, B, C, transpose_A, transpose_B, split, clear_accum)
+    build("gemm", A, B, C, transpose_A, transpose_B, split, clear_accum, None)
 
 
 def _real_parts(src: Any, out: Any, dim: int, real_shape: Any) -> tuple[Any, Any]:

@@ -40,31 +40,41 @@ def _element(matrix: Any, row: Any, column: Any) -> Any:
     return matrix[(*[0] * (len(matrix.shape) - 2), row, column)]
 
 
-def _number(matrix: Any, row: Any, column: Any) -> Any:
-    if isinstance(matrix, Packed):
-        return from_float4(scalar.cast(_element(matrix.pairs, row, column // 2), "int32") >> column % 2 * 4)
-    return scalar.cast(_element(matrix, row, column), "float32")
-
-
-def _scale(scales: Any, row: Any, k: Any) -> Any:
-    """Each byte is the exponent of a float32, the first in the low bits. The largest stands for a NaN."""
-    count = scales.dtype.bytes
-    exponent = scalar.cast(_element(scales, row, k // (_GROUP * count)), "int32") >> k // _GROUP % count * 8 & 255
-    return scalar.reinterpret(exponent << 23 | scalar.cast(exponent % 255 == 0, "int32") << 22, "float32")
+def _room(matrix: Any) -> list[int]:
+    """The most that its last two extents can be."""
+    tile = build("locate", matrix.pairs if isinstance(matrix, Packed) else matrix)[0]
+    whole = (Packed(tile) if isinstance(matrix, Packed) else tile).shape[-2:]
+    return [n if isinstance(n, int) else most for n, most in zip(matrix.shape[-2:], whole, strict=True)]
 
 
 @macro
-def _scaled(matrix: Any, scales: Any, is_k_first: bool) -> Any:
-    """Exact, as a bfloat16 has the exponent of a float32 and more fraction than these formats."""
+def _as_eight_bits(matrix: Any) -> Any:
+    """Exact."""
     rows, columns = matrix.shape[-2:]
-    room = build("locate", matrix.pairs if isinstance(matrix, Packed) else matrix)[0]
-    room = (Packed(room) if isinstance(matrix, Packed) else room).shape[-2:]
-    scaled = memory.alloc_L1(
-        [n if isinstance(n, int) else most for n, most in zip((rows, columns), room, strict=True)], "bfloat16"
-    )
+    wide = memory.alloc_L1(_room(matrix), "float8_e4m3fn")
     for i, j in Parallel(rows, columns):
-        scaled[i, j] = _number(matrix, i, j) * (_scale(scales, j, i) if is_k_first else _scale(scales, i, j))
-    return scaled[:rows, :columns]
+        wide[i, j] = from_float4(scalar.cast(_element(matrix.pairs, i, j // 2), "int32") >> j % 2 * 4)
+    return wide[:rows, :columns]
+
+
+def _from_byte(scales: Any, row: Any, i: Any, k: Any) -> Any:
+    count = scales.dtype.bytes
+    bits = scalar.reinterpret(_element(scales, row, i // count), f"uint{8 * count}")
+    return scalar.if_then_else(i * _GROUP < k, scalar.cast(bits >> i % count * 8 if count > 2 else bits, "uint16"), 0)
+
+
+@macro
+def _paired(scales: Any, rows: Any, k: Any, most_rows: int, most_k: int) -> Any:
+    """As the IR has them: two bytes to an element, and a column for each row. Past the matrix they are zero."""
+    pairs = memory.alloc_L1((-(-most_k // (2 * _GROUP)), most_rows), "uint16")
+    for pair, row in Parallel(*pairs.shape):
+        if row >= rows:
+            pairs[pair, row] = 0
+        elif scales.dtype.bytes > 1:
+            pairs[pair, row] = _from_byte(scales, row, 2 * pair, k)
+        else:
+            pairs[pair, row] = _from_byte(scales, row, 2 * pair, k) | _from_byte(scales, row, 2 * pair + 1, k) << 8
+    return pairs
 
 
 def gemm_blockscaled(
@@ -78,16 +88,20 @@ def gemm_blockscaled(
     clear_accum: Any = False,
     unit_flag_ctrl: Any = None,
 ) -> None:
-    for matrix, scales, is_k_first in ((A, SFA, transpose_A), (B, SFB, not transpose_B)):
-        k, rows = matrix.shape[-2:] if is_k_first else matrix.shape[:-3:-1]
+    operands, paired = [], []
+    are_pairs = isinstance(A, Packed) and isinstance(B, Packed) and transpose_B and not transpose_A
+    for matrix, scales, step in ((A, SFA, -1 if transpose_A else 1), (B, SFB, 1 if transpose_B else -1)):
+        rows, k = matrix.shape[-2:][::step]
         if not matrix.dtype.startswith(("float8", "float4")) or "int" not in scales.dtype:
             raise KernelError("a scaled product takes 8-bit or 4-bit floats, and scales that are held as integers")
         needed = rows, scalar.ceildiv(k, _GROUP * scales.dtype.bytes)
         if any((have < need) is True for have, need in zip(scales.shape[-2:], needed, strict=True)):
             raise KernelError(f"`{scales}` has too few scales for `{matrix}`", f"Give it the shape {needed}.")
-    current().remark("the Vector cores apply the scales of this product, and the Cube multiplies in bfloat16")
-    a, b = _scaled(A, SFA, transpose_A), _scaled(B, SFB, not transpose_B)
-    tiles.gemm(a, b, C, transpose_A, transpose_B, clear_accum=clear_accum)
+        paired.append(_paired(scales, rows, k, *_room(matrix)[::step]))
+        if isinstance(matrix, Packed) and not are_pairs:
+            current().remark("unless both operands have four bits and run along K, the Vector cores widen them")
+        operands.append(matrix.pairs if are_pairs else _as_eight_bits(matrix) if isinstance(matrix, Packed) else matrix)
+    build("gemm", *operands, C, transpose_A, transpose_B, "any", clear_accum, paired)
 
 
 blockscaled_gemm = gemm_blockscaled
