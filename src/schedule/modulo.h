@@ -47,7 +47,7 @@ typedef struct {
 bool tw_has_possible_stages(tw_context *context, const tw_loop_problem *problem);
 
 /* By a bounded local search. Of equally fast schedules it prefers few stages, and then program order. */
-tw_schedule tw_modulo_schedule(tw_context *context, const tw_loop_problem *problem);
+tw_schedule tw_modulo_schedule(tw_context *context, const tw_loop_problem *given);
 
 enum { TW_EXACT_BUDGET = 20000000 };
 

@@ -130,7 +130,7 @@ tw_expr *tw_restated(tw_ir *ir, tw_expr *expr);
 /* Where in its tile an element lies, and by how much that moves with one step of `var`. False if that varies. */
 tw_expr *tw_offset_of(tw_ir *ir, const tw_buffer *buffer, tw_expr *const *indices);
 bool tw_stride_of(tw_ir *ir, tw_expr *offset, const tw_var *var, int64_t *stride);
-tw_vector tw_load_vector(tw_coder *c, const tw_expr *load);
+tw_vector tw_load_vector(tw_coder *c, const tw_expr *expr);
 /* A value wider than the element stands for it and its next neighbours. */
 void tw_store_vector(tw_coder *c, const tw_region *element, tw_vector value);
 tw_stmt *tw_memory_barrier(tw_ir *ir);
