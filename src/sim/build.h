@@ -11,6 +11,7 @@ struct tw_sim_kernel {
     int file;             /* the library, open but unlinked, for its line table */
     uintptr_t start, end; /* where it is loaded */
     const tw_sim_entry *entry;
+    bool is_hand_written;
 };
 
 /* As tw_sim_build, and looks for quoted includes in a folder too. */

@@ -121,6 +121,7 @@ static tw_sim_argument bind(call *c, int i) {
 static void launch(void *data) {
     call *c = data;
     c->kernel.program = &c->program;
+    c->kernel.is_hand_written = true;
     if (c->count != c->kernel.entry->parameter_count)
         REFUSE(c, "%s takes %d arguments, but was given %d", c->program.entry, c->kernel.entry->parameter_count,
                c->count);

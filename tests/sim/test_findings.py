@@ -103,6 +103,7 @@ def test_finding(entry, fault):
     with pytest.raises(LaunchError) as raised:
         launch(entry, fault)
     assert raised.value.file == str(PATH)
+    assert "\t" not in str(raised.value)
     for part in FINDINGS[entry][fault]:
         assert part.format(**LINES) in str(raised.value)
 
@@ -154,3 +155,26 @@ def test_a_race_between_blocks_is_found_at_the_users_line(run):
 
     with pytest.raises(LaunchError, match=r"(?s)race on .* of Y.*test_findings.py.*T\.copy\(X\[bx, :\], Y\)"):
         run(collide, np.arange(128, dtype=np.float32).reshape(2, 64), out_idx=1)
+
+
+@pytest.mark.targets("a2")
+def test_a_finding_on_a_compiled_kernel_speaks_its_authors_language(run):
+    @T.prim_func
+    def collide(X: T.Tensor((2, 64), T.float32), Y: T.Tensor((64,), T.float32)):
+        with T.Kernel(2, threads=64) as bx:
+            T.copy(X[bx, :], Y)
+
+    @T.prim_func
+    def hang(X: T.Tensor((2, 64), T.float32), Y: T.Tensor((2, 64), T.float32)):
+        with T.Kernel(1, is_npu=True) as (_, vid):
+            row = T.alloc_ub((64,), T.float32)
+            T.wait_flag("v", "mte2", 3)
+            T.copy(X[vid, :], row)
+            T.copy(row, Y[vid, :])
+
+    x = np.arange(128, dtype=np.float32).reshape(2, 64)
+    with pytest.raises(LaunchError) as raised:
+        run(collide, x, out_idx=1)
+    assert raised.value.remedy == "Blocks run in any order: give each its own elements, or use atomics."
+    with pytest.raises(LaunchError, match="for a flag from PIPE_V to PIPE_MTE2"):
+        run(hang, x, out_idx=1)

@@ -205,8 +205,10 @@ static void finish_core(tw_core *core) {
     npu->time.core_time[core->is_cube] += core->pipes[PIPE_S].time.next;
     if (--group->running)
         return;
-    if (npu->postponed.group == group)
-        TW_FINDING(npu->launch, npu->postponed.site, "%s", npu->postponed.text);
+    if (npu->postponed.group == group) {
+        const char *text = npu->postponed.text, *tab = strrchr(text, '\t');
+        TW_FINDING(npu->launch, npu->postponed.site, "%.*s\t%s", (int)(tab - text), text, tab + 1);
+    }
     double end = 0;
     for (core = group->cores; core < group->cores + npu->cubes + npu->vectors; core++) {
         tw_check_flags_at_exit(core);
@@ -348,29 +350,41 @@ static bool comes_first(tw_launch *launch, const tw_sim_access *a, const tw_sim_
            b->clock != TW_NEVER;
 }
 
+/* It names the vendor's calls only to someone who wrote them. */
 static const char *remedy(tw_launch *launch, const tw_sim_access *first, const tw_sim_access *second,
                           bool lacks_fence) {
     (void)lacks_fence;
+    bool names_calls = launch->kernel->is_hand_written;
     if (first->agent >= launch->agent_count)
-        return "A barrier, asc_syncthreads(), is missing between them.";
-    const tw_core *core = core_of(launch, first);
+        return names_calls ? "A barrier, asc_syncthreads(), is missing between them."
+                           : "Give each thread its own elements, or put T.sync_threads() between them.";
+    const tw_core *core = core_of(launch, first), *other = core_of(launch, second);
     pipe_t from = (pipe_t)(first->agent % PIPE_ALL), to = (pipe_t)(second->agent % PIPE_ALL);
-    if (first->clock == TW_NEVER || (second->clock == TW_NEVER && core != core_of(launch, second)))
-        return "A scalar store stays in its core's cache until asc_dcci_single, which writes back all 64 bytes of its "
-               "line. Flush it and then synchronise, or copy from UB instead.";
+    if (first->clock == TW_NEVER || (second->clock == TW_NEVER && core != other))
+        return names_calls ? "A scalar store stays in its core's cache until asc_dcci_single, which writes back all 64 "
+                             "bytes of its line. Flush it and then synchronise, or copy from UB instead."
+                           : "A scalar store writes back all 64 bytes of its line. Copy from a tile instead.";
     if (first->block != second->block)
-        return "Blocks run in any order: give each its own elements, use an atomic mode, or meet at "
-               "asc_sync_inter_arrive.";
-    if (core != core_of(launch, second))
+        return names_calls ? "Blocks run in any order: give each its own elements, use an atomic mode, or meet at "
+                             "asc_sync_inter_arrive."
+                           : "Blocks run in any order: give each its own elements, or use atomics.";
+    if (core != other && !names_calls)
+        return "Give each core its own elements, or set a flag between cores after the first and wait for it before "
+               "the second.";
+    if (core != other)
         return "A flag between the two cores is missing: asc_sync_block_arrive on the pipe of the earlier access, and "
                "asc_sync_block_wait before the later.";
     if (from == to || (core->is_cube && !core->npu->model->has_all_flags && (from == PIPE_S || to == PIPE_S)))
-        return tw_format(&launch->context, "A barrier, asc_sync_pipe(%s), is missing between them.",
+        return tw_format(&launch->context,
+                         names_calls ? "A barrier, asc_sync_pipe(%s), is missing between them."
+                                     : "A barrier on %s is missing between them.",
                          tw_pipe_names[from == to ? from : PIPE_ALL]);
-    return tw_format(
-        &launch->context,
-        "A flag is missing: asc_sync_notify(%s, %s, id) after the first, and its asc_sync_wait before the second.",
-        tw_pipe_names[from], tw_pipe_names[to]);
+    return tw_format(&launch->context,
+                     names_calls ? "A flag is missing: asc_sync_notify(%s, %s, id) after the first, and its "
+                                   "asc_sync_wait before the second."
+                                 : "A flag from %s to %s is missing: set it after the first, and wait for it before "
+                                   "the second.",
+                     tw_pipe_names[from], tw_pipe_names[to]);
 }
 
 const tw_sim_target tw_sim_ascend = {run, call, describe, remedy, comes_first, leave};

@@ -86,9 +86,14 @@ static tw_flag **flag_of(const tw_pipe *pipe) {
     return &pipe->core->flags[operands[0]][operands[1]][operands[2]];
 }
 
+/* The compiler renumbers its author's flags, so there the id would mislead. */
+static const char *numbered_flag(tw_launch *launch, int64_t id) {
+    return launch->kernel->is_hand_written ? tw_format(&launch->context, "flag %" PRId64, id) : "a flag";
+}
+
 static const char *flag_name(tw_launch *launch, const int64_t *operands) {
-    return tw_format(&launch->context, "flag %" PRId64 " from %s to %s", operands[2], tw_pipe_names[operands[0]],
-                     tw_pipe_names[operands[1]]);
+    return tw_format(&launch->context, "%s from %s to %s", numbered_flag(launch, operands[2]),
+                     tw_pipe_names[operands[0]], tw_pipe_names[operands[1]]);
 }
 
 static pipe_t route_flag(tw_pipe *scalar) {
@@ -262,16 +267,16 @@ static void raise_counter(tw_pipe *pipe, tw_core *waiter, int64_t index, int sen
     int64_t number = counter->waits + sender->ahead++;
     if (!knows_of_wait(pipe, counter, number - COUNTER_LIMIT))
         TW_PIPE_FINDING(pipe,
-                        "flag %" PRId64 " between cores may overflow: %s may be more than %d waits behind\tIt counts "
+                        "%s between cores may overflow: %s may be more than %d waits behind\tIt counts "
                         "in 4 bits. Wait for a flag that comes back.",
-                        id, tw_describe_core(waiter, waiter->group->block), COUNTER_LIMIT);
+                        numbered_flag(pipe->launch, id), tw_describe_core(waiter, waiter->group->block), COUNTER_LIMIT);
     rise *next = &counter->rises[number % COUNTER_LIMIT];
     tw_meeting meeting = (tw_meeting)pipe->current->call->code;
     if ((sender->ahead > 1 && sender->pipe != pipe->kind) || (next->missing && next->meeting != meeting))
         TW_PIPE_FINDING(pipe,
-                        "flag %" PRId64 " between cores is still in use by another pipe or in another mode, and "
+                        "%s between cores is still in use by another pipe or in another mode, and "
                         "arrivals may land in either order\tGive each use its own id.",
-                        id);
+                        numbered_flag(pipe->launch, id));
     sender->pipe = pipe->kind;
 
     int cycles = pipe->launch->options.cross_core_cycles;
@@ -330,9 +335,10 @@ static void wait_for_counter(tw_pipe *pipe) {
     int32_t known = last.agent == pipe->core->pipes->agent ? pipe->clock : pipe->knowledge[last.agent];
     if (pipe->core->npu->has_data && last.agent != pipe->agent && known < last.clock)
         TW_PIPE_FINDING(pipe,
-                        "%s and %s may both be waiting for flag %" PRId64
+                        "%s and %s may both be waiting for %s"
                         " between cores, and either could take the other's arrival\tGive each pipe its own id.",
-                        tw_pipe_names[last.agent % PIPE_ALL], tw_pipe_names[pipe->kind], pipe->current->operands[1]);
+                        tw_pipe_names[last.agent % PIPE_ALL], tw_pipe_names[pipe->kind],
+                        numbered_flag(pipe->launch, pipe->current->operands[1]));
     counter->cleared[at] = (__typeof__(last)){pipe->clock, pipe->agent};
 }
 
@@ -364,7 +370,8 @@ const char *tw_describe_wait(const tw_pipe *pipe) {
         return pipe->kind == PIPE_M ? "a copy with unit flag 3 to empty L0C" : "a product with unit flag 3 to fill L0C";
     const tw_counter *counter = pipe->awaited;
     int missing = counter->rises[counter->waits % COUNTER_LIMIT].missing;
-    return tw_format(context, "flag %" PRId64 " between cores, at which %s not arrived", instruction->operands[1],
+    return tw_format(context, "%s between cores, at which %s not arrived",
+                     numbered_flag(pipe->launch, instruction->operands[1]),
                      missing ? tw_format(context, "%d of the cores have", missing) : "the others have");
 }
 
@@ -386,9 +393,9 @@ void tw_check_flags_at_exit(tw_core *core) {
             continue;
         uint32_t site = counter->rises[counter->waits % COUNTER_LIMIT].sent.site;
         TW_FINDING(launch, site,
-                   "flag %d between cores, raised at %s, is left set when %s exits\tIt would outlast the kernel. Wait "
+                   "%s between cores, raised at %s, is left set when %s exits\tIt would outlast the kernel. Wait "
                    "for every arrival.",
-                   id < TW_COUNTER_IDS ? id : id - TW_COUNTER_IDS, tw_describe_site(launch, site),
-                   tw_describe_core(core, core->group->block));
+                   numbered_flag(launch, id < TW_COUNTER_IDS ? id : id - TW_COUNTER_IDS),
+                   tw_describe_site(launch, site), tw_describe_core(core, core->group->block));
     }
 }

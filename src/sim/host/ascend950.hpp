@@ -172,7 +172,6 @@ namespace cce {
 using ::dim3;
 }
 
-template <auto function, class... Types> TW_INLINE void asc_vf_call(Types... arguments) { function(arguments...); }
 template <auto function, class... Types> TW_INLINE void asc_vf_call(dim3 threads, Types... arguments) {
     auto closure = [=] { function(arguments...); };
     tw_simt_function((int64_t)tw_run_closure<decltype(closure)>, (int64_t)&closure, sizeof closure, threads.x,
