@@ -73,6 +73,7 @@ typedef struct {
     bool fast_math, no_warp_specialization, no_tma;
     const char *library_path; /* folders, parted by ':', in which to look for NVRTC first */
     const char *z3_library;   /* the path of libz3, to schedule loops exactly */
+    int z3_budget;            /* 0, or how many of Z3's own units a query may use */
     tw_reuse reuse;
     int buffer_alignment; /* 0, or a power of two: each on-chip buffer starts at a multiple of it */
     tw_steering steering;

@@ -20,6 +20,7 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) 
                             "no_tma",
                             "library_path",
                             "z3_library",
+                            "z3_budget",
                             "reuse",
                             "buffer_alignment",
                             "steering",
@@ -28,9 +29,9 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) 
     int target, reuse = 0, flags[5] = {0};
     tw_options options = {0};
     tw_steering *steering = &options.steering;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O&i|zpppzzii(iiipp)", names, PyUnicode_FSConverter, &text,
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O&i|zpppzziii(iiipp)", names, PyUnicode_FSConverter, &text,
                                      &target, &options.arch, &flags[0], &flags[1], &flags[2], &options.library_path,
-                                     &options.z3_library, &reuse, &options.buffer_alignment,
+                                     &options.z3_library, &options.z3_budget, &reuse, &options.buffer_alignment,
                                      &steering->workspace_versions, &steering->vector_pieces, &steering->cube_pieces,
                                      &flags[3], &flags[4]))
         return NULL;

@@ -20,6 +20,7 @@ class Kernel:
         no_tma: bool = False,
         library_path: str | None = None,
         z3_library: str | None = None,
+        z3_budget: int = 0,
         reuse: int = 0,
         buffer_alignment: int = 0,
         steering: tuple[int, int, int, bool, bool] = ...,

@@ -50,6 +50,7 @@ class PassConfigKey(enum.StrEnum):
     TL_DISABLE_SHARED_MEMORY_REUSE = "tl.disable_shared_memory_reuse"
     # Our own.
     TL_EXACT_SCHEDULE = "tl.exact_schedule"
+    TL_EXACT_SCHEDULE_BUDGET = "tl.exact_schedule_budget"
     TL_ALWAYS_REUSE_MEMORY = "tl.always_reuse_memory"
     TL_BUFFER_ALIGNMENT = "tl.buffer_alignment"
     TL_WORKSPACE_VERSIONS = "tl.workspace_versions"
@@ -170,4 +171,5 @@ def kernel_options(pass_configs: dict[str, Any]) -> dict[str, Any]:
         "no_tma": bool(pass_configs.get(PassConfigKey.TL_DISABLE_TMA_LOWER)),
         "library_path": _nvrtc_folders() or None,
         "z3_library": _z3_library() if pass_configs.get(PassConfigKey.TL_EXACT_SCHEDULE) else None,
+        "z3_budget": pass_configs.get(PassConfigKey.TL_EXACT_SCHEDULE_BUDGET, 0),
     }

@@ -34,6 +34,7 @@ static tw_job job_for(const tw_kernel *kernel, const tw_chip *chip) {
                      .no_warp_specialization = options->no_warp_specialization,
                      .no_tma = options->no_tma,
                      .z3_library = options->z3_library,
+                     .z3_budget = options->z3_budget,
                      .reuse = options->reuse,
                      .buffer_alignment = options->buffer_alignment,
                      .steering = options->steering}};

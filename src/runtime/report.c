@@ -43,6 +43,7 @@ static void put_program(tw_text *json, const tw_program *program) {
     static const char *const proofs[] = {
         [TW_UNPROVED] = "unproved", [TW_OPTIMAL] = "optimal", [TW_OUT_OF_BUDGET] = "out of budget"};
     put_integer(json, "workspace_bytes", program->workspace_bytes);
+    put_integer(json, "shared_bytes", program->shared_bytes);
     open_member(json, "fragments", "[");
     TW_EACH (fragment, program->fragments) {
         open_item(json);

@@ -155,6 +155,18 @@ static void take_given_stages(pipeliner *p, tw_loop_problem *problem) {
                          "the given stages break a dependence or need more versions, so the compiler chooses them");
 }
 
+static void add_precedence(const pipeliner *p, tw_loop_problem *problem, const tw_scope *scope, const tw_dependence *d,
+                           bool waits) {
+    if (d->from == d->to || d->depth != scope->depth)
+        return;
+    tw_precedence precedence = waits ? tw_precedence_between(problem, d->from, d->from_engine, d->to, d->to_engine)
+                                     : (tw_precedence){d->from, d->to};
+    precedence.distance = d->distance ? (int)tw_larger(d->distance, p->limits[d->buffer->id]) : 0;
+    precedence.same_stage = d->buffer->space == TW_FRAGMENT || d->buffer->space == TW_LOCAL;
+    precedence.buffer = d->buffer;
+    TW_PUSH(p->ir->context, problem->precedences, precedence);
+}
+
 static tw_loop_problem state_problem(pipeliner *p, const tw_scope *scope) {
     tw_context *context = p->ir->context;
     const tw_chip *chip = p->compilation->chip;
@@ -170,13 +182,16 @@ static tw_loop_problem state_problem(pipeliner *p, const tw_scope *scope) {
         /* So is one between two cores, and each hop can have stages of its own. */
         if (chip->between_streams.latency && chip->engines[d->from_engine].role != chip->engines[d->to_engine].role)
             problem.stage_limit = (int)tw_larger(problem.stage_limit, HOPS * (p->limits[d->buffer->id] - 1) + 1);
-        if (d->from == d->to || d->depth != scope->depth)
-            continue;
-        tw_precedence precedence = tw_precedence_between(&problem, d->from, d->from_engine, d->to, d->to_engine);
-        precedence.distance = d->distance ? (int)tw_larger(d->distance, p->limits[d->buffer->id]) : 0;
-        precedence.same_stage = d->buffer->space == TW_FRAGMENT || d->buffer->space == TW_LOCAL;
-        precedence.buffer = d->buffer;
-        TW_PUSH(context, problem.precedences, precedence);
+        add_precedence(p, &problem, scope, d, true);
+    }
+    /* A hint spares a wait but never changes the order, so a false one is a race that the simulator sees. */
+    if (p->ir->conflicts.count) {
+        int hints = p->ir->conflicts.count;
+        p->ir->conflicts.count = 0;
+        dependences = tw_find_dependences(p->ir, scope, p->tasks.items, p->tasks.count);
+        p->ir->conflicts.count = hints;
+        TW_EACH (d, dependences)
+            add_precedence(p, &problem, scope, d, false);
     }
     /* A short loop would spend its time filling and draining. A while cannot look ahead, and gets only versions. */
     int64_t trips = p->loop->op == TW_FOR ? tw_bounds(tw_trip_count(p->ir, p->loop)).max : 0;
@@ -421,8 +436,10 @@ static void pipeline(pipeliner *p, const tw_scope *scope, tw_block *lifted) {
     withhold_versions(p, &problem);
     tw_schedule schedule = tw_modulo_schedule(ir->context, &problem);
     int64_t built_in_interval = schedule.interval;
-    if (p->compilation->options.z3_library)
-        tw_improve_exactly(ir->context, &problem, p->compilation->options.z3_library, TW_EXACT_BUDGET, &schedule);
+    const tw_pass_options *options = &p->compilation->options;
+    if (options->z3_library)
+        tw_improve_exactly(ir->context, &problem, options->z3_library,
+                           options->z3_budget ? options->z3_budget : TW_EXACT_BUDGET, &schedule);
     p->stages = schedule.stages;
     p->order = schedule.order;
     int last_stage = 0;

@@ -80,3 +80,29 @@ def test_the_exact_scheduler_proves_its_intervals(target):
     for loop in loops:
         assert loop["proof"] == "optimal"
         assert loop["lower_bound"] == loop["interval"] <= loop["built_in_interval"]
+
+
+def test_a_solver_that_runs_out_of_budget_says_so():
+    pytest.importorskip("z3")
+    function = causal_attention.get_tir(H=64, L=1024, D=128)
+    configs = {"tl.exact_schedule": True, "tl.exact_schedule_budget": 1}
+    loops = report_of(tilewright.compile(function, target="ascend-a2", pass_configs=configs))["pipelines"]
+    unproved = [loop for loop in loops if loop["lower_bound"] < loop["interval"]]
+    assert {loop["proof"] for loop in unproved} == {"out of budget"}
+    assert all(loop["interval"] == loop["built_in_interval"] for loop in loops)
+
+
+@pytest.mark.parametrize("across", [True, False])
+def test_a_false_hint_never_changes_the_order(across):
+    @T.prim_func
+    def main(X: T.Tensor((8, 256), "float32"), Slots: T.Tensor((8,), "int32"), Y: T.Tensor((8, 256), "float32")):
+        with T.Kernel(1):
+            ring = T.alloc_shared((2, 256), "float32")
+            T.annotate_manual_multi_buffer(ring)
+            for i in T.Pipelined(8, num_stages=2):
+                T.assume_no_conflict(ring, cross=across)
+                T.copy(X[i, :], ring[Slots[i], :])
+                T.copy(ring[Slots[7 - i], :], Y[i, :])
+
+    x = np.arange(2048, dtype=np.float32).reshape(8, 256)
+    assert (tilewright.compile(main, out_idx=2, target="ascend-950")(x, np.zeros(8, np.int32)) == x).all()

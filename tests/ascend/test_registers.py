@@ -118,3 +118,48 @@ def test_attention_passes_its_tiles_straight_between_the_cores():
     (report,) = kernel.report()["kernels"]
     assert (report["workspace_bytes"], report["fallbacks"]) == (0, [])
     assert "PIPE_S" not in kernel.get_kernel_source()
+
+
+@pytest.mark.parametrize(
+    ("position", "is_writer"),
+    [(lambda i: i % 64, lambda i: i < 64), (lambda i: i // 3, lambda i: i % 3 == 2)],
+    ids=["remainder", "quotient"],
+)
+def test_loops_stay_apart_where_iterations_share_an_element(run, random, position, is_writer):
+    @T.prim_func
+    def main(X: T.Tensor((2, 256), "int32"), Y: T.Tensor((2, 256), "int32")):
+        with T.Kernel(1):
+            a, c, before, after = (T.alloc_shared(256, "int32") for _ in range(4))
+            T.copy(X[0, :], a)
+            T.copy(X[1, :], c)
+            for i in T.Parallel(256):
+                before[i] = a[position(i)]
+            for i in T.Parallel(256):
+                if is_writer(i):
+                    a[position(i)] = c[i]
+            for i in T.Parallel(256):
+                after[i] = a[position(i)]
+            T.copy(before, Y[0, :])
+            T.copy(after, Y[1, :])
+
+    x, i = random.integers(-99, 99, (2, 256), dtype=np.int32), np.arange(256)
+    changed = x[0].copy()
+    changed[position(i[is_writer(i)])] = x[1, is_writer(i)]
+    assert_array_equal(run(main, x, out_idx=1), [x[0, position(i)], changed[position(i)]])
+
+
+def test_scaling_groups_in_place_happens_once(run, random):
+    @T.prim_func
+    def main(X: T.Tensor((256,), "float16"), Scales: T.Tensor((8,), "float32"), Y: T.Tensor((256,), "float16")):
+        with T.Kernel(1):
+            x, y, scales = T.alloc_shared(256, "float16"), T.alloc_shared(256, "float16"), T.alloc_shared(8, "float32")
+            T.copy(X, x)
+            T.copy(Scales, scales)
+            for i in T.Parallel(256):
+                x[i] = x[i] * scales[i // 32]
+            for i in T.Parallel(256):
+                y[i] = x[i] + 1
+            T.copy(y, Y)
+
+    x, scales = random.integers(-9, 9, 256).astype(np.float16), np.arange(2, 10, dtype=np.float32)
+    assert_array_equal(run(main, x, scales, out_idx=2), x * scales.repeat(32) + 1)

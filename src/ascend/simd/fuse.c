@@ -1,7 +1,10 @@
 /* See passes.h. Two loops become one where the first can move down to the second, or the second up to the first. */
 #include "analysis/access.h"
+#include "ascend/simd/coder.h"
 #include "ascend/simd/passes.h"
 #include "ascend/tiles.h"
+
+#include <stdlib.h>
 
 enum { MOST_DISTANCE = 24 };
 
@@ -50,14 +53,31 @@ static bool commute(tw_ir *ir, tw_accesses first, tw_stmt *second) {
     return true;
 }
 
-static bool has_every_index(const tw_stmt *loop, const tw_region *element) {
+/* Marks the indices that can be told from the value of `position`: each steps over all that the lesser ones span. */
+static void tell_indices(tw_ir *ir, const tw_stmt *loop, tw_expr *position, bool *is_told) {
+    int64_t steps[TW_MAX_RANK];
+    for (int i = 0; i < loop->var_count; i++)
+        if (position->reads_memory || !tw_linear_in(ir, position, loop->vars[i], &steps[i]))
+            return;
     for (int i = 0; i < loop->var_count; i++) {
-        bool has = false;
-        for (int axis = 0; axis < element->buffer->rank; axis++)
-            has |= tw_depends_on(element->start[axis], loop->vars[i]);
-        if (!has)
-            return false;
+        int64_t span = 0;
+        for (int j = 0; j < loop->var_count; j++)
+            span += j != i && llabs(steps[j]) <= llabs(steps[i]) ? llabs(steps[j]) * (loop->args[j]->integer - 1) : 0;
+        if (steps[i] && llabs(steps[i]) <= span)
+            return;
     }
+    for (int i = 0; i < loop->var_count; i++)
+        is_told[i] |= steps[i] != 0;
+}
+
+static bool is_one_iterations_own(tw_ir *ir, const tw_stmt *loop, const tw_region *element) {
+    bool is_told[TW_MAX_RANK] = {0};
+    for (int axis = 0; axis < element->buffer->rank; axis++)
+        tell_indices(ir, loop, element->start[axis], is_told);
+    tell_indices(ir, loop, tw_offset_of(ir, element->buffer, element->start), is_told);
+    for (int i = 0; i < loop->var_count; i++)
+        if (!is_told[i] && loop->args[i]->integer > 1)
+            return false;
     return true;
 }
 
@@ -83,7 +103,7 @@ static tw_stmt *body_to_join(tw_ir *ir, tw_stmt *first, tw_accesses accesses, tw
             if (apart.count == others.count && never_meet(ir, a, &apart.items[b - others.items]))
                 continue;
             if ((a->mode | b->mode) & TW_WRITES &&
-                (a->mode == TW_UPDATES || b->mode == TW_UPDATES || !has_every_index(first, &a->region) ||
+                (a->mode == TW_UPDATES || b->mode == TW_UPDATES || !is_one_iterations_own(ir, first, &a->region) ||
                  !same_element(ir, a->region.buffer, a->region.start, b->region.start)))
                 return NULL;
             shares = true;

@@ -83,6 +83,8 @@ static tw_expr *write_out(tw_ir *ir, tw_expr *expr, void *data) {
 static void inline_shuffle(tw_ir *ir, tw_stmt *loop) {
     tw_accesses accesses = tw_accesses_of(ir, loop);
     const tw_buffer *tile = loop->body->regions[0].buffer;
+    if (tw_mode_of(ir, loop, tile) & TW_READS)
+        return;
     TW_EACH_STMT (stmt, loop->next) {
         TW_EACH (access, accesses)
             if (tw_mode_of(ir, stmt, access->region.buffer) & TW_WRITES)

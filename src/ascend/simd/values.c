@@ -55,7 +55,7 @@ static const struct {
     {TW_BF16, TW_F32, "asc_bfloat162float"}, {TW_F32, TW_BF16, "asc_float2bfloat16_rn"},
     {TW_F8E4M3, TW_F32, "asc_e4m32float"},   {TW_F32, TW_F8E4M3, "asc_float2e4m3_rn_sat"},
     {TW_F8E5M2, TW_F32, "asc_e5m22float"},   {TW_F32, TW_F8E5M2, "asc_float2e5m2_rn_sat"},
-    {TW_I32, TW_F32, "asc_int322float_rn"},  {TW_F32, TW_I32, "asc_float2int32_rz"},
+    {TW_I32, TW_F32, "asc_int322float_rn"},  {TW_F32, TW_I32, "asc_float2int32_rz_sat"},
     {TW_I8, TW_I16, "asc_int82int16"},       {TW_U8, TW_U16, "asc_uint82uint16"},
     {TW_I8, TW_I32, "asc_int82int32"},       {TW_U8, TW_U32, "asc_uint82uint32"},
     {TW_I16, TW_I32, "asc_int162int32"},     {TW_U16, TW_U32, "asc_uint162uint32"},
