@@ -260,9 +260,9 @@ class _Same:
 
 
 @functools.lru_cache(maxsize=1024)
-def _rewrite(key: _Same, free_names: tuple[str, ...]) -> Rewritten:
+def _rewrite(key: _Same, free_names: tuple[str, ...], rules: type[_Rewriter]) -> Rewritten:
     function = _parse(key.code, key.namespace)
-    rewriter = _Rewriter(key.code)
+    rewriter = rules(key.code)
     function.body = rewriter.block(function.body)
     function.decorator_list, function.returns = [], None
     given = function.args
@@ -282,11 +282,13 @@ def _rewrite(key: _Same, free_names: tuple[str, ...]) -> Rewritten:
     return Rewritten(code, tuple(rewriter.declared), {parameter.arg: parameter.lineno for parameter in parameters})
 
 
-def rewrite(function: Callable[..., Any], outer_names: dict[str, Any]) -> tuple[FunctionType, Rewritten]:
+def rewrite(
+    function: Callable[..., Any], outer_names: dict[str, Any], rules: type[_Rewriter] = _Rewriter
+) -> tuple[FunctionType, Rewritten]:
     """The function with a scope as its first argument. `outer_names` are for annotations, which close over nothing."""
     cells = {name: CellType(value) for name, value in outer_names.items()}
     cells.update(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-    made = _rewrite(_Same(function), tuple(cells))
+    made = _rewrite(_Same(function), tuple(cells), rules)
     closure = tuple(cells[name] for name in made.code.co_freevars)
     result = FunctionType(made.code, function.__globals__, function.__name__, function.__defaults__, closure)
     result.__kwdefaults__ = function.__kwdefaults__
