@@ -22,15 +22,24 @@ ROUNDS = 5
 
 
 @functools.cache
-def example(compiler, module):
-    """A file of examples/, with `tilewright` in it meaning the given compiler."""
-    package = importlib.import_module(compiler)
-    spec = importlib.util.spec_from_file_location(f"{compiler}_{module}", EXAMPLES / f"{module}.py")
+def load(compiler, path):
+    """A file of kernels, with the language that it imports meaning the given compiler's."""
+    if path.stem.startswith("triton"):
+        source, spellings = {"triton": "triton"}.get(compiler, "tilewright.triton"), ["triton", "tilewright.triton"]
+    else:
+        source, spellings = compiler, ["tilewright"]
+    modules = {part: importlib.import_module(source + part) for part in ("", ".language")}
+    aliases = {"tilewright": mock.Mock(triton=modules[""]), "harness": mock.Mock(), "triton_harness": mock.Mock()}
+    aliases |= {spelling + part: module for spelling in spellings for part, module in modules.items()}
+    spec = importlib.util.spec_from_file_location(f"{compiler}_{path.stem}", path)
     loaded = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    aliases = {"tilewright": package, "tilewright.language": importlib.import_module(f"{compiler}.language")}
-    with mock.patch.dict(sys.modules, aliases | {"harness": mock.Mock()}):
+    with mock.patch.dict(sys.modules, aliases):
         spec.loader.exec_module(loaded)
     return loaded
+
+
+def example(compiler, module):
+    return load(compiler, EXAMPLES / f"{module}.py")
 
 
 def tile_builder(compiler, function, inputs, **config):

@@ -71,6 +71,7 @@ typedef struct {
     tw_target target;
     const char *arch; /* CUDA: "sm_80", "sm_86" or "sm_90" (the default). On a GPU, that GPU's is used instead */
     bool fast_math, no_warp_specialization, no_tma;
+    bool approximate_math;    /* CUDA: less than fast_math, which implies it. Only exp, sqrt and division, of float32 */
     const char *library_path; /* folders, parted by ':', in which to look for NVRTC first */
     const char *z3_library;   /* the path of libz3, to schedule loops exactly */
     int z3_budget;            /* 0, or how many of Z3's own units a query may use */

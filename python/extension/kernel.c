@@ -24,22 +24,24 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) 
                             "reuse",
                             "buffer_alignment",
                             "steering",
+                            "approximate_math",
                             0};
     PyObject *text;
-    int target, reuse = 0, flags[5] = {0};
+    int target, reuse = 0, flags[6] = {0};
     tw_options options = {0};
     tw_steering *steering = &options.steering;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O&i|zpppzziii(iiipp)", names, PyUnicode_FSConverter, &text,
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O&i|zpppzziii(iiipp)p", names, PyUnicode_FSConverter, &text,
                                      &target, &options.arch, &flags[0], &flags[1], &flags[2], &options.library_path,
                                      &options.z3_library, &options.z3_budget, &reuse, &options.buffer_alignment,
                                      &steering->workspace_versions, &steering->vector_pieces, &steering->cube_pieces,
-                                     &flags[3], &flags[4]))
+                                     &flags[3], &flags[4], &flags[5]))
         return NULL;
     options.target = (tw_target)target;
     options.reuse = (tw_reuse)reuse;
     options.fast_math = flags[0];
     options.no_warp_specialization = flags[1];
     options.no_tma = flags[2];
+    options.approximate_math = flags[5];
     steering->no_multibuffer = flags[3];
     steering->no_cv_balance = flags[4];
     const char *bytes = PyBytes_AsString(text);

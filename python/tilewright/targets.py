@@ -49,6 +49,7 @@ class PassConfigKey(enum.StrEnum):
     TL_ENABLE_AUTO_SCHEDULE = "tl.enable_auto_schedule"
     TL_DISABLE_SHARED_MEMORY_REUSE = "tl.disable_shared_memory_reuse"
     # Our own.
+    TL_APPROXIMATE_MATH = "tl.approximate_math"
     TL_EXACT_SCHEDULE = "tl.exact_schedule"
     TL_EXACT_SCHEDULE_BUDGET = "tl.exact_schedule_budget"
     TL_ALWAYS_REUSE_MEMORY = "tl.always_reuse_memory"
@@ -167,6 +168,7 @@ def kernel_options(pass_configs: dict[str, Any]) -> dict[str, Any]:
             bool(pass_configs.get(PassConfigKey.TL_DISABLE_CV_BALANCE)),
         ),
         "fast_math": bool(pass_configs.get(PassConfigKey.TL_ENABLE_FAST_MATH)),
+        "approximate_math": bool(pass_configs.get(PassConfigKey.TL_APPROXIMATE_MATH)),
         "no_warp_specialization": bool(pass_configs.get(PassConfigKey.TL_DISABLE_WARP_SPECIALIZED)),
         "no_tma": bool(pass_configs.get(PassConfigKey.TL_DISABLE_TMA_LOWER)),
         "library_path": _nvrtc_folders() or None,

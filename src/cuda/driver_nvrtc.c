@@ -127,9 +127,11 @@ static void compile(void *data) {
     job *j = data;
     open_nvrtc(j);
     const char *flags[] = {tw_format(&j->context, "--gpu-architecture=%s", architecture(j)), "--std=c++17",
-                           "--use_fast_math"};
+                           j->options->fast_math ? "--use_fast_math" : "--prec-div=false", "--prec-sqrt=false",
+                           "-DTW_APPROXIMATE"};
+    bool is_exact = !j->options->fast_math && !j->options->approximate_math;
     check(j, j->api.create(&j->handle, j->program->source, "kernel.cu", 0, NULL, NULL));
-    check(j, j->api.compile(j->handle, TW_COUNT(flags) - !j->options->fast_math, flags));
+    check(j, j->api.compile(j->handle, is_exact ? 2 : TW_COUNT(flags), flags));
     check(j, j->api.cubin_size(j->handle, &j->size));
     if (!(j->cubin = malloc(j->size)))
         FAIL(j, "out of memory");

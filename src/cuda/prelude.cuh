@@ -100,6 +100,9 @@ TW_DEVICE float tw_exp2(float a) { // a subnormal result is zero
     asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(a));
     return a;
 }
+#ifdef TW_APPROXIMATE
+TW_DEVICE float tw_exp(float a) { return tw_exp2(a * 1.4426950408889634f); }
+#endif
 template <class T> TW_DEVICE T tw_log(T a) { return log(a); }
 template <class T> TW_DEVICE T tw_log2(T a) { return log2(a); }
 template <class T> TW_DEVICE T tw_sqrt(T a) { return sqrt(a); }

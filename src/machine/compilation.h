@@ -5,7 +5,6 @@
 #include "machine/program.h"
 
 typedef struct {
-    bool fast_math;
     bool no_warp_specialization, no_tma;
     const char *z3_library; /* NULL, or loops are scheduled exactly with the Z3 at this path */
     int z3_budget;

@@ -30,8 +30,7 @@ static tw_job job_for(const tw_kernel *kernel, const tw_chip *chip) {
     const tw_options *options = &kernel->options;
     return (tw_job){chip,
                     tw_passes_for(chip),
-                    {.fast_math = options->fast_math,
-                     .no_warp_specialization = options->no_warp_specialization,
+                    {.no_warp_specialization = options->no_warp_specialization,
                      .no_tma = options->no_tma,
                      .z3_library = options->z3_library,
                      .z3_budget = options->z3_budget,
