@@ -23,12 +23,12 @@ static const char usage[] = "usage: twc [options] FILE\n"
                             "  --positions       print source positions with the IR\n"
                             "  --time            print the time of each pass to standard error\n"
                             "  --z3 PATH         schedule loops exactly, with this libz3\n"
-                            "  --fast-math, --no-tma, --no-warp-specialization\n";
+                            "  --no-tma, --no-warp-specialization\n";
 
 typedef struct {
     tw_context context;
     const char *path, *chip, *after, *passes, *z3;
-    int each, list, positions, time, fast_math, no_tma, no_warp_specialization;
+    int each, list, positions, time, no_tma, no_warp_specialization;
     tw_ir *latest_ir;
     double since;
 } session;
@@ -109,8 +109,7 @@ static void compile(void *data) {
             puts(pass->name);
         return;
     }
-    tw_job job = {
-        chip, choose_passes(s, table), {s->fast_math, s->no_warp_specialization, s->no_tma, s->z3}, observe, s};
+    tw_job job = {chip, choose_passes(s, table), {s->no_warp_specialization, s->no_tma, s->z3}, observe, s};
     tw_text text = read_input(s);
     s->since = milliseconds();
     tw_ir *ir = tw_parse_ir(&s->context, s->path, tw_string(&text), text.length);
@@ -130,7 +129,6 @@ static bool read_options(session *s, int count, char **words) {
                                      {"list", no_argument, &s->list, 1},
                                      {"positions", no_argument, &s->positions, 1},
                                      {"time", no_argument, &s->time, 1},
-                                     {"fast-math", no_argument, &s->fast_math, 1},
                                      {"no-tma", no_argument, &s->no_tma, 1},
                                      {"no-warp-specialization", no_argument, &s->no_warp_specialization, 1},
                                      {0}};
