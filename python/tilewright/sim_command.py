@@ -140,7 +140,10 @@ def _simulate(options: argparse.Namespace) -> int:
             if saved and not options.timing_only:
                 numpy.save(saved, value)
     except (TilewrightError, OSError, OverflowError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        text = str(error)
+        if isinstance(error, TilewrightError) and error.file != options.source:  # no Python line is to blame
+            text = f"{error.cause}\n{error.remedy}".rstrip()
+        print(f"error: {text}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
@@ -159,7 +162,7 @@ def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]")
         formatter_class=argparse.RawDescriptionHelpFormatter,
         epilog="""one ARG for each parameter of the kernel:
   x.npy                   an input
-  z.npy:float16:8x2048    an output of this type and shape, saved in z.npy
+  z.npy:float16:8x2048    an output of this type and shape, zero at first, saved in z.npy
   x.npy:z.npy             an input that the kernel changes, saved in z.npy
   workspace:BYTES         scratch memory, this much for each block
   sync                    the address for asc_set_ffts_base_addr
@@ -175,6 +178,10 @@ def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]")
     )
     parser.add_argument("--trace", metavar="FILE", help="write a trace for Perfetto")
     parser.add_argument(
-        "--cross-core-cycles", type=int, default=0, metavar="N", help="the cost of a flag between cores"
+        "--cross-core-cycles",
+        type=int,
+        default=0,
+        metavar="N",
+        help="the cost of a flag between cores; 0 for the model's 500",
     )
     parser.set_defaults(perform=_simulate)

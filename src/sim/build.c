@@ -79,8 +79,9 @@ static const char common_flags[] = "-std=c++17 -O1 -fPIC -fvisibility=hidden -fn
 static const char kernel_flags[] =
     "-shared -gdwarf-4 -g1 -fsanitize=thread,integer-divide-by-zero,bounds -fsanitize-coverage=trace-pc -fwrapv "
     "-fno-strict-aliasing -ffp-contract=off -fno-math-errno -fno-builtin -fno-optimize-sibling-calls "
-    "-fno-threadsafe-statics -w -nodefaultlibs "
-    "-DTW_SIMULATOR";
+    "-fno-threadsafe-statics -nodefaultlibs -DTW_SIMULATOR "
+    /* A frame that leapt over the end of its fiber's stack would crash the process before any hook saw it. */
+    "-Wno-everything -Wframe-larger-than=1048576 -Werror=vla";
 
 typedef TW_LIST(const char *) command;
 
@@ -146,7 +147,8 @@ static void write_file(build *b, const char *name, const char *text) {
 /* NULL if it cannot be read, which is for the compiler to say. */
 static const char *read_file(tw_context *context, const char *path) {
     struct stat status;
-    char *text = stat(path, &status) || !S_ISREG(status.st_mode) ? NULL : TW_NEW_ARRAY(context, char, status.st_size + 1);
+    char *text =
+        stat(path, &status) || !S_ISREG(status.st_mode) ? NULL : TW_NEW_ARRAY(context, char, status.st_size + 1);
     FILE *file = text ? fopen(path, "re") : NULL;
     bool is_read = file && fread(text, 1, (size_t)status.st_size, file) == (size_t)status.st_size;
     if (file)
@@ -206,6 +208,14 @@ static _Noreturn void reject_source(build *b, const char *output) {
             "the device source does not compile for the simulator:\n%.3000s", output);
 }
 
+/* The line of the source that a warning with this text is about, or 0. */
+static int line_in(const char *output, const char *text) {
+    const char *start = strstr(output, text);
+    while (start > output && start[-1] != '\n')
+        start--;
+    return strncmp(start, SOURCE_NAME ":", sizeof SOURCE_NAME) ? 0 : (int)strtol(start + sizeof SOURCE_NAME, NULL, 10);
+}
+
 static void compile(build *b, const char *flags, const char *input, const char *output, const char *library) {
     tw_context *context = &b->context;
     command words = {0};
@@ -233,8 +243,16 @@ static void compile(build *b, const char *flags, const char *input, const char *
                    "the simulator cannot run the host C++ compiler '%s': %s\tInstall g++ or clang++, or set CXX to a "
                    "C++17 compiler.",
                    words.items[0], strerror(result));
-    if (result)
-        reject_source(b, tw_string(&messages));
+    const char *output_text = tw_string(&messages);
+    if (!result && strstr(output_text, "-Wframe-larger-than"))
+        tw_fail(
+            context, tw_position_of_line(b->kernel->program, line_in(output_text, "-Wframe-larger-than")),
+            "a function's variables take more than 1 MB, which no core's stack holds\tUse a tensor or local memory.");
+    if (!result)
+        return;
+    tw_text errors = {.context = context};
+    TW_PUSH(context, words, "-w");
+    reject_source(b, run(context, words, -1, &errors) ? tw_string(&errors) : output_text);
 }
 
 /* The hooks are the same for every kernel, and would be a third of its time to build. */
@@ -309,7 +327,8 @@ static void build_in_folder(void *data) {
                          "tw_sim_entry_of<%s>::entry();\n",
                          is_ascend ? tw_ascend_header(context, program->chip) : "cuda", source, program->entry));
     make_hooks(b);
-    compile(b, tw_format(context, "%s%s", kernel_flags, b->follows_loops ? " -DTW_SIM_FOLLOWS_LOOPS" : ""), "kernel.cpp", "kernel.so", "hooks.o");
+    compile(b, tw_format(context, "%s%s", kernel_flags, b->follows_loops ? " -DTW_SIM_FOLLOWS_LOOPS" : ""),
+            "kernel.cpp", "kernel.so", "hooks.o");
     load(b, path_of(b, "kernel.so"));
 }
 

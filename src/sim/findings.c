@@ -71,11 +71,11 @@ void tw_report_bounds(tw_launch *launch, const tw_sim_memory *memory, int64_t of
     if (!memory)
         TW_FINDING(launch, access->site, "out of bounds: %s %s global memory, but the launch has no tensors",
                    who(launch, access), verb(access));
+    const char *length = bytes ? tw_format(&launch->context, "%" PRId64 " bytes ", bytes) : "";
     TW_FINDING(launch, access->site,
-               "out of bounds: %s %s %" PRId64 " bytes from %s, which has %" PRId64
-               " bytes, at %s\tCheck the index, the "
+               "out of bounds: %s %s %sfrom %s, which has %" PRId64 " bytes, at %s\tCheck the index, the "
                "length and the strides.",
-               who(launch, access), verb(access), bytes, tw_describe_place(launch, memory, offset), memory->size,
+               who(launch, access), verb(access), length, tw_describe_place(launch, memory, offset), memory->size,
                tw_describe_site(launch, access->site));
 }
 

@@ -83,7 +83,7 @@ static uint64_t distance(const tw_sim_memory *memory, int64_t address) {
 tw_sim_memory *tw_find_global(tw_launch *launch, int64_t address, int64_t bytes, const tw_sim_access *access,
                               const tw_sim_memory *local) {
     TW_EACH (memory, launch->globals)
-        if (tw_holds(memory, address, bytes))
+        if (tw_holds(memory, address, tw_larger(bytes, 1)))
             return memory;
     const tw_sim_memory *nearest = local;
     TW_EACH (memory, launch->globals)
@@ -164,6 +164,9 @@ static void run_target(void *data) {
 bool tw_sim_launch(const tw_sim_kernel *kernel, const int64_t grid[3], const tw_sim_argument *arguments,
                    const tw_sim_options *options, tw_sim_statistics *statistics, tw_diagnostic *error) {
     *statistics = (tw_sim_statistics){0};
+    if (options->cross_core_cycles < 0)
+        return tw_diagnose(error, TW_ERROR_ARGUMENT, (tw_position){0}, "a flag between cores cannot take %d cycles",
+                           options->cross_core_cycles);
     if (grid[0] <= 0 || grid[1] <= 0 || grid[2] <= 0)
         return true;
     tw_launch launch = {.kernel = kernel,

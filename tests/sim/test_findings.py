@@ -178,3 +178,33 @@ def test_a_finding_on_a_compiled_kernel_speaks_its_authors_language(run):
     assert raised.value.remedy == "Blocks run in any order: give each its own elements, or use atomics."
     with pytest.raises(LaunchError, match="for a flag from PIPE_V to PIPE_MTE2"):
         run(hang, x, out_idx=1)
+
+
+@pytest.mark.parametrize(
+    ("target", "body", "cause"),
+    [
+        ("ascend-a2", "asc_duplicate(a + 56, 1.f, 64);", "asc_duplicate goes on to byte 479 of a, which has 256 bytes"),
+        ("ascend-a2", "asc_copy_gm2ub(b, x, 288);", "byte 287 of b"),
+        ("ascend-a2", "asc_copy_gm2ub(b, x + 128, 32);", "reads from byte 512 of argument 1"),
+        ("ascend-950", "fill(a + 8);", "asc_storealign goes on to byte 287 of a"),
+        ("ascend-a2", "volatile float big[4000000]; big[block_idx] = 1;", "variables take more than 1 MB"),
+        ("ascend-a2", "volatile float big[4000000 + block_idx]; big[0] = 1;", "variable length array"),
+    ],
+)
+def test_an_array_has_bounds(tmp_path, target, body, cause):
+    fill = """__simd_vf__ void fill(__ubuf__ float *to) {
+        vector_float v; asc_duplicate_scalar(v, 1.f); asc_storealign(to, v, asc_create_mask_b32(PAT_ALL));
+    }"""
+    (tmp_path / "over.asc").write_text(f"""{fill * (target == "ascend-950")}
+    __global__ __vector__ void over(__gm__ float *x) {{
+        __ubuf__ float a[64];
+        __ubuf__ float b[64];
+        asc_init(); {body}
+    }}""")
+    with pytest.raises(tilewright.TilewrightError, match=cause):
+        SourceKernel(tmp_path / "over.asc", target=target).launch(np.zeros(128, np.float32))
+
+
+def test_a_flag_cannot_take_negative_time():
+    with pytest.raises(ValueError, match="cannot take -5 cycles"):
+        launch("mixed", "none", cross_core_cycles=-5)

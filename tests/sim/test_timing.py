@@ -118,6 +118,7 @@ def test_the_command(tmp_path):
     failed = sim("x.npy", "z.npy:float32:2x256", str(FAULTS.index("same_output")))
     assert (failed.returncode, "race on byte 0 of z.npy" in failed.stderr) == (1, True)
     assert not (tmp_path / "z.npy").exists()
-    assert "points to float32, but z.npy holds int8" in sim("x.npy", "z.npy:int8:9", "0").stderr
+    refusal = "error: parameter 2 of vector points to float32, but z.npy holds int8\n"
+    assert sim("x.npy", "z.npy:int8:9", "0").stderr == refusal
     assert "simulated time" in sim("x.npy", "z.npy:float32:2x256", "0").stdout
     np.testing.assert_array_equal(np.load(tmp_path / "z.npy"), 2 * x.reshape(2, 256) + 1)

@@ -101,6 +101,27 @@ tw_sim_touch tw_touch_by(const tw_pipe *pipe, tw_access_kind kind) {
                           .ordered_from = is_scalar ? 1 : pipe->clock};
 }
 
+tw_spot tw_local_spot(const tw_launch *launch, tw_sim_memory *memory, int64_t offset) {
+    for (int i = 0; i < launch->arrays.count; i++) {
+        const tw_placement *array = &launch->arrays.items[i];
+        if (array->space == memory->space && offset >= array->address && offset < array->address + array->bytes)
+            return (tw_spot){memory, offset, i + 1};
+    }
+    return (tw_spot){memory, offset};
+}
+
+/* An array owns the padding after it. One that is alone in its memory has no neighbour to harm, which one of the
+ * vendor's examples relies on. */
+static void check_array(tw_pipe *pipe, tw_spot place, int64_t end) {
+    const tw_placement *array = &pipe->launch->arrays.items[place.array - 1];
+    if (array->bytes < pipe->core->npu->array_ends[array->space] &&
+        end > tw_round_up(array->address + array->bytes, locals[array->space].alignment))
+        TW_PIPE_FINDING(pipe,
+                        "out of bounds: %s goes on to byte %" PRId64 " of %s, which has %" PRId64
+                        " bytes\tCheck the index, the length and the strides.",
+                        tw_name_of_row(pipe->current->row), end - array->address - 1, array->name, array->bytes);
+}
+
 tw_spot tw_spot_of(tw_pipe *pipe, int slot) {
     const tw_instruction *instruction = pipe->current;
     const tw_field *field = instruction->call->form->fields;
@@ -110,11 +131,12 @@ tw_spot tw_spot_of(tw_pipe *pipe, int slot) {
     tw_sim_access access = tw_touch_by(pipe, slot ? TW_SIM_READS : TW_SIM_WRITES).access;
     tw_spot place;
     if (field->space == TW_GLOBAL) {
-        place.memory = tw_find_global(pipe->launch, address, 1, &access, NULL);
-        place.offset = tw_offset_in(place.memory, address);
+        tw_sim_memory *memory = tw_find_global(pipe->launch, address, 0, &access, NULL);
+        place = (tw_spot){memory, tw_offset_in(memory, address)};
     } else {
-        place = (tw_spot){&pipe->core->memories[field->space], tw_local_offset(pipe->core, address)};
-        place.memory = place.memory->size ? place.memory : tw_partner_memory(pipe, 0);
+        tw_sim_memory *own = &pipe->core->memories[field->space];
+        place = tw_local_spot(pipe->launch, own->size ? own : tw_partner_memory(pipe, 0),
+                              tw_local_offset(pipe->core, address));
         if (place.offset < -TW_LOCAL_ADDRESSES || place.offset > TW_LOCAL_ADDRESSES)
             TW_PIPE_FINDING(pipe, "out of bounds: %s of %s does not point into %s", field->name,
                             instruction->call->name, place.memory->name);
@@ -139,6 +161,8 @@ void tw_access_rows(tw_pipe *pipe, tw_spot place, int64_t rows, int64_t bytes, i
     int64_t end = place.offset + (rows - 1) * pitch + bytes;
     if (place.offset < 0 || end > memory->size)
         tw_report_bounds(pipe->launch, memory, place.offset, end - place.offset, &touch.access);
+    if (place.array)
+        check_array(pipe, place, end);
     bool is_global = tw_is_global(memory), has_data = pipe->core->npu->has_data;
     if (is_global)
         tw_count_traffic(pipe, memory, place.offset, rows, bytes, pitch, kind != TW_SIM_READS);

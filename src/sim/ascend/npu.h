@@ -87,6 +87,7 @@ struct tw_pipe {
 typedef struct {
     tw_sim_memory *memory;
     int64_t offset;
+    int array; /* 1 + the index of the declared array that the pointer led into, or 0 */
 } tw_spot;
 
 struct tw_core {
@@ -174,7 +175,9 @@ static inline bool tw_has_control(const tw_modes *modes, int bit) { return modes
 static inline bool tw_is_global(const tw_sim_memory *memory) {
     return memory->space == TW_GLOBAL || memory->space == TW_WORKSPACE;
 }
-static inline tw_spot tw_after(tw_spot place, int64_t bytes) { return (tw_spot){place.memory, place.offset + bytes}; }
+static inline tw_spot tw_after(tw_spot place, int64_t bytes) {
+    return (tw_spot){place.memory, place.offset + bytes, place.array};
+}
 static inline uint8_t *tw_bytes_at(tw_spot place) { return place.memory->bytes + place.offset; }
 
 /* ---- npu.c ---- */
@@ -223,6 +226,7 @@ void tw_make_memories(tw_core *core);
 void tw_reset_memories(tw_core *core);
 int64_t tw_local_array(tw_core *core, uint32_t site, const char *qualifier, int64_t bytes, const char *name);
 /* Where a pointer operand of the current instruction points. */
+tw_spot tw_local_spot(const tw_launch *launch, tw_sim_memory *memory, int64_t offset);
 tw_spot tw_spot_of(tw_pipe *pipe, int slot);
 /* The offset in local memory of an address on this core. */
 int64_t tw_local_offset(const tw_core *core, int64_t address);

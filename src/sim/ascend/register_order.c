@@ -154,8 +154,8 @@ static _Noreturn void report(tw_pipe *pipe, int64_t offset, const tw_function_ac
 static void check_run(tw_pipe *pipe, const tw_function_access *access, int64_t offset, int64_t bytes) {
     tw_functions *functions = pipe->core->npu->functions;
     bool writes = is_store(access);
-    tw_access_bytes(pipe, (tw_spot){&pipe->core->memories[TW_UB], offset}, bytes,
-                    writes ? TW_SIM_WRITES : TW_SIM_READS);
+    tw_spot start = tw_local_spot(pipe->launch, &pipe->core->memories[TW_UB], access->offset);
+    tw_access_bytes(pipe, tw_after(start, offset - access->offset), bytes, writes ? TW_SIM_WRITES : TW_SIM_READS);
     for (int stores = !writes; stores < 2; stores++) {
         const uint32_t *latest = functions->latest[stores] + offset;
         uint32_t newest = 0, seen = 0;

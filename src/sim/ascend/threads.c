@@ -68,8 +68,8 @@ static void check_among_threads(tw_threads *t, int index, tw_spot place, int64_t
                              .ordered_from = 1});
 }
 
-static tw_spot access(tw_threads *t, tw_worker *worker, int64_t address, int64_t bytes, int64_t alignment,
-                      tw_access_kind kind) {
+static tw_spot start_access(tw_threads *t, tw_worker *worker, int64_t address, int64_t bytes, int64_t alignment,
+                            tw_access_kind kind) {
     tw_pipe *pipe = t->pipe;
     tw_name_plain_access(pipe->core->npu->functions, kind);
     tw_sim_touch touch = tw_touch_by(pipe, kind);
@@ -106,12 +106,12 @@ int64_t tw_call_from_thread(tw_pipe *pipe, tw_worker *worker, int operation, con
     switch (operation) {
     case TW_SIM_READ:
     case TW_SIM_WRITE:
-        access(t, worker, operands[0], operands[1], operands[2],
-               operation == TW_SIM_READ ? TW_SIM_READS : TW_SIM_WRITES);
+        start_access(t, worker, operands[0], operands[1], operands[2],
+                     operation == TW_SIM_READ ? TW_SIM_READS : TW_SIM_WRITES);
         return 0;
     case TW_ASCEND_DIRECT: {
         int64_t size = tw_bytes((tw_dtype)operands[1]);
-        tw_spot place = access(t, worker, operands[0], size, size, tw_kind_of_update(operands[2]));
+        tw_spot place = start_access(t, worker, operands[0], size, size, tw_kind_of_update(operands[2]));
         if (!place.memory)
             TW_PIPE_FINDING(pipe, "a thread has atomics only for global memory and UB");
         return tw_update_bytes(tw_bytes_at(place), operands);
