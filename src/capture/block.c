@@ -254,20 +254,23 @@ tw_operand tw_build_kernel(tw_builder *builder, const tw_operand *in) {
     return tw_give_list(builder, TW_COUNT(indices), indices);
 }
 
+/* The kernel has as many threads as its largest function, in one dimension. */
 tw_operand tw_build_threads(tw_builder *builder, const tw_operand *in) {
     tw_ir *ir = builder->ir;
-    const tw_operand *threads = tw_items_of(builder, in[0], 1, 3, "`threads`");
-    tw_expr *indices[3];
-    for (int axis = 0; axis < 3; axis++) {
-        int64_t extent = axis < in[0].count ? tw_number_of(builder, threads[axis], 1, 2 * MAX_THREADS, "`threads`") : 1;
-        if (!builder->npu.has_own_threads)
-            add_axis(builder, &ir->threads[axis], tw_format(ir->context, "t%c", 'x' + axis), tw_index(ir, extent));
-        else if (ir->threads[axis].extent->integer != extent)
-            TW_REFUSE(builder,
-                      "an earlier T.SimtVF used the thread index with other extents\tGive both the same `threads`.");
-        indices[axis] = tw_use(ir, ir->threads[axis].var);
-    }
-    builder->npu.has_own_threads = true;
+    const tw_operand *threads = tw_items_of(builder, in[0], 3, 3, "`threads`");
+    int64_t extents[3], count = 1;
+    for (int axis = 0; axis < 3; axis++)
+        count *= extents[axis] = tw_number_of(builder, threads[axis], 1, 2 * MAX_THREADS, "`threads`");
+    if (count > 2 * MAX_THREADS)
+        TW_REFUSE(builder, "a Vector core has at most %d threads", 2 * MAX_THREADS);
+    builder->npu.most_threads = tw_larger(builder->npu.most_threads, count);
+    tw_axis *all = &ir->threads[0];
+    all->extent = tw_index(ir, builder->npu.most_threads);
+    all->var->limit = tw_index(ir, count);
+    all->var->max = count - 1;
+    tw_expr *indices[3], *rest = tw_use(ir, all->var);
+    for (int axis = 0; axis < 3; rest = tw_over(ir, rest, extents[axis++]))
+        indices[axis] = tw_simplify(ir, tw_modulo(ir, rest, extents[axis]));
     return tw_give_scalars(builder, 3, indices);
 }
 

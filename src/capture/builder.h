@@ -71,9 +71,9 @@ typedef struct {
 
 /* What is gathered while a kernel of an Ascend dialect is open. */
 typedef struct {
-    bool has_own_threads;
-    bool needs_both; /* Vector cores */
-    tw_var *vid;     /* its Vector core's index, if it asked for one */
+    int64_t most_threads; /* of the functions that use their thread index */
+    bool needs_both;      /* Vector cores */
+    tw_var *vid;          /* its Vector core's index, if it asked for one */
     tw_sticky_mode atomic_mode, hf32_mode;
     TW_LIST(tw_stmt *) masks;    /* the allocations of those that are kept unpacked */
     TW_LIST(tw_stmt *) unrolled; /* loops whose trips are to be written out */

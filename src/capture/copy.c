@@ -521,7 +521,7 @@ tw_operand tw_build_atomic(tw_builder *builder, const tw_operand *in) {
     int combine = tw_choice_of(builder, in[0], tw_combine_names(), "an atomic operation");
     tw_tile to = tw_tile_of(builder, in[1], "an atomic's destination");
     const tw_buffer *buffer = to.view->buffer;
-    if (buffer->space != TW_GLOBAL && buffer->space != TW_SHARED)
+    if (buffer->space != TW_GLOBAL && buffer->space != TW_SHARED && buffer->space != TW_UB)
         TW_REFUSE(builder, "an atomic needs global or shared memory, and `%s` is a %s buffer\tUse an ordinary update.",
                   buffer->name, tw_space_names[buffer->space]);
     if (buffer->dtype == TW_BOOL || (combine >= TW_BIT_AND && tw_is_float(buffer->dtype)))

@@ -337,6 +337,8 @@ void tw_divide_among_cores(tw_builder *builder) {
         tw_tidy_registers(ir);
         tw_widen_sole_loads(ir);
     }
+    if (builder->npu.most_threads)
+        tw_idle_spare_threads(ir);
     tw_apply_advice(builder);
     tw_walk(ir->body, note_inside, &all);
     assign(&all, ir->body, TW_MAIN);
@@ -360,7 +362,8 @@ void tw_divide_among_cores(tw_builder *builder) {
     tw_emit(&streams, stream_for(&all, TW_VECTOR));
     ir->body = streams.first;
     tw_insert(&ir->body, all.shared);
-    ir->threads[0].extent = tw_index(ir, 1);
+    if (!builder->npu.most_threads)
+        ir->threads[0].extent = tw_index(ir, 1);
 }
 
 /* ---- Actions ---- */

@@ -47,4 +47,7 @@ void tw_flag_hand_overs(tw_ir *ir);
 /* Moves each read of a tile that the other core fills only later in its block to after that write. */
 void tw_order_hand_overs(tw_ir *ir, tw_stmt **block);
 
+/* Makes the threads that a function has not asked for sit out what each of its threads does by itself (threads.c). */
+void tw_idle_spare_threads(tw_ir *ir);
+
 #endif

@@ -202,7 +202,7 @@ static bool note_crossing(tw_stmt *stmt, void *data) {
     tw_accesses accesses = crosses ? tw_accesses_of(h->ir, stmt) : (tw_accesses){0};
     TW_EACH (access, accesses)
         if (access->mode == TW_WRITES && access->region.buffer->space == (stmt->engine == TW_CUBE_S ? TW_UB : TW_L1))
-            h->is_found = h->own_buffers[access->region.buffer->id] = true;
+            h->own_buffers[access->region.buffer->id] = true;
     return !tw_is_work(stmt);
 }
 
@@ -215,7 +215,17 @@ static halves find_crossing(tw_ir *ir, tw_var *vid) {
     return h;
 }
 
-bool tw_has_direct_copies(tw_ir *ir) { return find_crossing(ir, NULL).is_found; }
+static bool note_direct(tw_stmt *stmt, void *data) {
+    halves *h = data;
+    h->is_found |= tw_is_work(stmt) && tw_cores_touched(h->ir, stmt) == TW_BOTH_CORES;
+    return !tw_is_work(stmt);
+}
+
+bool tw_has_direct_copies(tw_ir *ir) {
+    halves h = {ir};
+    tw_walk(ir->body, note_direct, &h);
+    return h.is_found;
+}
 
 typedef struct {
     halves halves;

@@ -1,16 +1,19 @@
-/* Data that passes between the cores of an A2 kernel whose author wrote no flags for it. The order of the text says
- * nothing about which core goes first: many kernels give all of the Cube's work and then all of the Vector's. So the
- * n-th use of a tensor by one core pairs with the n-th by the other, iteration for iteration, and the write goes first.
+/* Data that passes between the cores of an A2 kernel whose author wrote no flags for it. Many such kernels give all of
+ * the Cube's work and then all of the Vector's. There the n-th use of a tensor by one core pairs with the n-th by the
+ * other, iteration for iteration.
  *
  *                                                          signal back          (before the loops)
  *     for k { W = a }     ->    for k { wait back;  W = a;  signal forth }
  *     for k { b = W }           for k { wait forth; b = W;  signal back }
  *                               wait back                                       (after them)
  *
- * Only if that would deadlock is a read that comes first in the text taken to want the old contents. */
+ * A read waits for a write that comes later in the text only if the tensor is a mailbox, and that does not deadlock.
+ * Uses that share a loop keep the order of the text, unless the dialect itself pairs them. */
 #include "capture/cores.h"
 
 #include "ir/text.h"
+
+#include <string.h>
 
 /* A piece of work on a tensor, with the statements around it, outermost first. */
 typedef struct {
@@ -32,6 +35,7 @@ typedef TW_LIST(run) runs;
 typedef struct {
     run from, to;
     bool wraps;
+    bool is_in_order; /* its flag lies in the block that holds both */
 } edge;
 
 typedef struct {
@@ -94,17 +98,65 @@ static const use *first_write(const uses *list) {
     return NULL;
 }
 
-bool tw_reads_ahead(tw_ir *ir) {
-    const finder *f = new_finder(ir);
-    for (int id = 0; id < ir->buffers.count; id++) {
-        for (int side = 0; side < 2; side++) {
-            const uses *own = &f->by_buffer[id][side];
-            const use *write = first_write(&f->by_buffer[id][!side]);
-            if (own->count && !own->items[0].writes && write && write->order > own->items[0].order)
-                return true;
-        }
+static bool reads_ahead(const uses *sides) {
+    for (int side = 0; side < 2; side++) {
+        const use *write = first_write(&sides[!side]);
+        if (sides[side].count && !sides[side].items[0].writes && write && write->order > sides[side].items[0].order)
+            return true;
     }
     return false;
+}
+
+static int common_depth(const use *a, const use *b) {
+    int depth = 0;
+    while (a->path[depth] == b->path[depth])
+        depth++;
+    return depth;
+}
+
+static bool is_under(const use *of, int depth, bool (*test)(const tw_stmt *stmt)) {
+    for (int i = 0; i < depth; i++)
+        if (test(of->path[i]))
+            return true;
+    return false;
+}
+
+static bool is_scope(const tw_stmt *stmt) { return stmt->op == TW_STREAM; }
+
+static bool share_a_loop(const uses *sides) {
+    TW_EACH (a, sides[0])
+        TW_EACH (b, sides[1])
+            if (is_under(a, common_depth(a, b), tw_is_loop))
+                return true;
+    return false;
+}
+
+/* The dialect knows these by their names. */
+static bool is_workspace(const uses *sides) { return strstr(sides[0].items[0].region.buffer->name, "workspace"); }
+
+/* Whether the order of the text says nothing about which core goes first. */
+static bool is_mailbox(const uses *sides) {
+    const use *a = sides[0].items, *b = sides[1].items;
+    return is_workspace(sides) ||
+           (is_under(a, a->depth, is_scope) && is_under(b, b->depth, is_scope) && !share_a_loop(sides));
+}
+
+bool tw_reads_ahead(tw_ir *ir) {
+    const finder *f = new_finder(ir);
+    for (int id = 0; id < ir->buffers.count; id++)
+        if (reads_ahead(f->by_buffer[id]) && is_mailbox(f->by_buffer[id]))
+            return true;
+    return false;
+}
+
+static void keep_order(finder *f, const uses *sides) {
+    TW_EACH (a, sides[0])
+        TW_EACH (b, sides[1]) {
+            run earlier = a->order < b->order ? (run){a, a} : (run){b, b},
+                later = a->order < b->order ? (run){b, b} : (run){a, a};
+            if (a->writes || b->writes)
+                TW_PUSH(f->ir->context, f->edges, (edge){earlier, later, .is_in_order = true});
+        }
 }
 
 static runs runs_of(tw_context *context, const uses *list, bool joins) {
@@ -123,6 +175,10 @@ static void pair_uses(finder *f, const uses *sides) {
     if (!sides[0].count || !sides[1].count || !(first_write(&sides[0]) || first_write(&sides[1])))
         return;
     bool joins = sides[0].count != sides[1].count;
+    if (share_a_loop(sides) && !(is_workspace(sides) && (!joins || reads_ahead(sides)))) {
+        keep_order(f, sides);
+        return;
+    }
     runs cube = runs_of(context, &sides[0], joins), vector = runs_of(context, &sides[1], joins);
     /* What one core goes on to do after the last exchange is its own affair. */
     const runs *longer = cube.count > vector.count ? &cube : &vector, *shorter = longer == &cube ? &vector : &cube;
@@ -134,7 +190,8 @@ static void pair_uses(finder *f, const uses *sides) {
                 sides[0].items[0].region.buffer->name, sides[0].count, sides[1].count);
     for (int i = 0; i < shorter->count; i++) {
         run a = cube.items[i], b = vector.items[i];
-        bool cube_first = a.first->writes == b.first->writes ? a.first->order < b.first->order : a.first->writes;
+        bool cube_first = a.first->writes == b.first->writes || !is_mailbox(sides) ? a.first->order < b.first->order
+                                                                                   : a.first->writes;
         if (a.first->writes || b.first->writes)
             TW_PUSH(context, f->edges, cube_first ? (edge){a, b} : (edge){b, a});
     }
@@ -187,12 +244,17 @@ static bool is_same_place(finder *f, const use *a, const use *b) {
     return is_same;
 }
 
-/* A place must have been read before it is written again: by the next pair that uses it, or in the next iteration. */
+/* A place must have been read before it is written again: by the next pair that uses it, or in the next iteration. And
+ * what is read before it is written may be what the last iteration wrote. */
 static void add_edges_back(finder *f) {
     int count = f->edges.count;
     for (int i = 0; i < count; i++) {
         edge forth = f->edges.items[i];
-        for (int step = 1; step <= count && forth.from.last->writes; step++) {
+        if (forth.is_in_order || !forth.from.last->writes) {
+            TW_PUSH(f->ir->context, f->edges, (edge){forth.to, forth.from, true, forth.is_in_order});
+            continue;
+        }
+        for (int step = 1; step <= count; step++) {
             run next = f->edges.items[(i + step) % count].from;
             if (next.first->writes && core_of(next.first) == core_of(forth.from.last) &&
                 is_same_place(f, next.first, forth.from.first)) {
@@ -219,6 +281,19 @@ static bool is_in_else(const tw_stmt *branch, const tw_stmt *inner) {
     return false;
 }
 
+/* Whether two uses move alike as a loop goes on, so that one iteration of each meets only the same of the other. */
+static bool move_alike(finder *f, const edge *of, const tw_var *index) {
+    const tw_region *a = &of->from.last->region, *b = &of->to.first->region;
+    for (int axis = 0; axis < a->buffer->rank && a->buffer == b->buffer; axis++) {
+        tw_expr *x = tw_rewrite(f->ir, a->start[axis], look_through, f),
+                *y = tw_rewrite(f->ir, b->start[axis], look_through, f);
+        if (tw_mentions(x, index) && tw_mentions(y, index) &&
+            tw_mentions(tw_simplify(f->ir, tw_sub(f->ir, x, y)), index))
+            return false;
+    }
+    return true;
+}
+
 /* Finds the deepest levels of both paths that run equally often. Returns whether they lie in a loop. */
 static bool match_levels(finder *f, const edge *of, int levels[2]) {
     tw_ir *ir = f->ir;
@@ -242,6 +317,8 @@ static bool match_levels(finder *f, const edge *of, int levels[2]) {
         bool both = is_even && a && b && a->op == b->op;
         if (both && a->op == TW_FOR && are_equal(f, a->args[0], b->args[0]) && are_equal(f, a->args[1], b->args[1])) {
             f->values[b->vars[0]->id] = a == b ? NULL : tw_use(ir, a->vars[0]);
+            if (a != b && !move_alike(f, of, a->vars[0]))
+                break;
         } else if (!both || a->op == TW_FOR || !(a == b || (a->op == TW_IF && are_equal(f, a->args[0], b->args[0]))) ||
                    is_in_else(a, paths[0][at[0] + 1]) != is_in_else(b, paths[1][at[1] + 1])) {
             /* One side's loop may be several of the other's. */
@@ -275,16 +352,28 @@ static tw_stmt *on_core(tw_stmt *stmt, tw_role core) {
     return stmt;
 }
 
-static void add_flags(finder *f, const edge *of, int *next_id) {
+/* A flag's two ends: it is sent after one statement, and waited for before another. */
+typedef struct {
+    const tw_stmt *after, *before;
+    tw_engine pipe;
+    bool wraps;
+} flag;
+
+typedef TW_LIST(flag) flags;
+
+static void add_flag(finder *f, const edge *of, int levels[2], flags *made, int *next_id) {
     tw_ir *ir = f->ir;
-    int levels[2] = {0};
-    if (!match_levels(f, of, levels) && of->wraps)
-        return;
     const use *last = of->from.last;
     tw_role from = core_of(last), to = tw_other_core(from);
     tw_engine pipe = !last->writes     ? from == TW_CUBE ? TW_CUBE_MTE2 : TW_VECTOR_MTE2
                      : from == TW_CUBE ? TW_CUBE_FIX
                                        : TW_VECTOR_MTE3;
+    flag own = {last->path[levels[0]], of->to.first->path[levels[1]], pipe, of->wraps};
+    TW_EACH (known, *made)
+        if (known->after == own.after && known->before == own.before && known->pipe == pipe &&
+            known->wraps == own.wraps)
+            return;
+    TW_PUSH(ir->context, *made, own);
     tw_expr *id = tw_index(ir, next_id[from]++);
     ir->here = work_of(last)->position;
     tw_stmt *signal = on_core(tw_new_flag(ir, false, pipe, tw_scalar_engine(to), id), from);
@@ -300,6 +389,25 @@ static void add_flags(finder *f, const edge *of, int *next_id) {
     tw_insert(link_to(ir, of->to.first, levels[1]), wait);
 }
 
+static void add_flags(finder *f, edge of, flags *made, int *next_id) {
+    const use *from = of.from.last, *to = of.to.first;
+    int depth = common_depth(from, to), levels[2] = {depth, depth};
+    if (!of.is_in_order) {
+        levels[0] = levels[1] = 0;
+        if (match_levels(f, &of, levels) || !of.wraps)
+            add_flag(f, &of, levels, made, next_id);
+        return;
+    }
+    /* The two sides of a branch meet only from one iteration to another. */
+    if (depth &&
+        is_in_else(from->path[depth - 1], from->path[depth]) != is_in_else(to->path[depth - 1], to->path[depth])) {
+        levels[0] = levels[1] = --depth;
+        of.wraps = true;
+    }
+    if (!of.wraps || is_under(from, depth, tw_is_loop))
+        add_flag(f, &of, levels, made, next_id);
+}
+
 void tw_flag_hand_overs(tw_ir *ir) {
     finder *f = new_finder(ir);
     int next_id[TW_ROLE_COUNT] = {0};
@@ -307,8 +415,9 @@ void tw_flag_hand_overs(tw_ir *ir) {
         pair_uses(f, f->by_buffer[id]);
     break_cycles(f);
     add_edges_back(f);
+    flags made = {0};
     TW_EACH (each, f->edges)
-        add_flags(f, each, next_id);
+        add_flags(f, *each, &made, next_id);
 }
 
 /* ---- Direct copies, in a sequential kernel ---- */

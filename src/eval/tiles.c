@@ -127,24 +127,25 @@ static void round_to_hf32(unsigned char *floats, int64_t count, tw_hf32 how) {
 }
 
 /* Makes numbers of one operand, in place; there is room for them. */
-static void apply_scales(tw_evaluator *e, const tw_thread *thread, const tw_stmt *gemm, int side, float *matrix) {
+static void apply_scales(tw_evaluator *e, const tw_thread *thread, const tw_stmt *gemm, int side, double *matrix) {
     static const float four_bits[] = {0, 0.5f, 1, 1.5f, 2, 3, 4, 6, -0.0f, -0.5f, -1, -1.5f, -2, -3, -4, -6};
     const tw_value *scales = gather_aside(e, thread, &gemm->regions[2 + side], TW_U16);
     tw_gemm_shape shape = tw_shape_of_gemm(gemm);
     int64_t per = tw_numbers_per_element(gemm), depth = per * shape.k, lines = side == 1 ? shape.m : shape.n;
     for (int64_t i = lines * depth - 1; i >= 0; i--) {
         int64_t k = side == 1 ? i % depth : i / lines, line = side == 1 ? i / depth : i % lines;
-        float stored = matrix[side == 1 ? i / per : k / per * lines + line];
+        double stored = matrix[side == 1 ? i / per : k / per * lines + line];
         int exponent = (int)(scales[k / TW_SCALED_RUN / 2 * lines + line] >> k / TW_SCALED_RUN % 2 * 8) & 255;
         matrix[i] =
-            exponent == 255 ? NAN : ldexpf(per > 1 ? four_bits[(int)stored >> k % 2 * 4 & 15] : stored, exponent - 127);
+            exponent == 255 ? NAN : ldexp(per > 1 ? four_bits[(int)stored >> k % 2 * 4 & 15] : stored, exponent - 127);
     }
 }
 
 static void compute_gemm(tw_evaluator *e, const tw_thread *thread, const tw_stmt *stmt, tw_value *results) {
     tw_dtype stored = stmt->regions[0].buffer->dtype;
-    bool is_wide = tw_bytes(stored) == 8;
-    tw_dtype dtype = is_wide ? stored : tw_is_float(stored) ? TW_F32 : TW_I32;
+    /* A scaled element may be out of the range of a float, and its product not. */
+    bool is_wide = tw_bytes(stored) == 8 || tw_is_scaled(stmt);
+    tw_dtype dtype = tw_is_scaled(stmt) ? TW_F64 : is_wide ? stored : tw_is_float(stored) ? TW_F32 : TW_I32;
     void (*multiply)(void *, const void *, const void *, tw_gemm_shape) =
         tw_is_float(dtype) ? (is_wide ? multiply_doubles : multiply_floats)
                            : (is_wide ? multiply_longs : multiply_words);

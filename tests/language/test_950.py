@@ -97,6 +97,27 @@ def test_threads_of_a_simt_function(run, random):
     assert_array_equal(run(main, x, out_idx=1), 4 * x[::-1])
 
 
+@only_950
+def test_each_simt_function_has_its_own_threads(run, random):
+    @T.prim_func
+    def main(X: T.Tensor((256,), "int32"), Y: T.Tensor((2, 256), "int32")):
+        with T.Kernel(1):
+            x, counts = T.alloc_shared((64, 4), "int32"), T.alloc_shared(8, "int32")
+            T.clear(counts)
+            with T.SimtVF(threads=(8, 4, 2)):
+                i, j, k = T.get_thread_bindings()
+                own = (k * 4 + j) * 8 + i
+                T.copy(X[4 * own : 4 * own + 4], x[own, :])
+                T.atomic_add(counts[i], 1)
+                T.atomic_max(counts[0], T.atomic_add(counts[7], 1, return_prev=True))
+            with T.SimtVF(threads=256):
+                t = T.get_thread_binding()
+                Y[0, t], Y[1, t] = x[63 - t // 4, t % 4], counts[t % 8]
+
+    x = integers(random, 64, 4, dtype=np.int32)
+    assert_array_equal(run(main, x.ravel(), out_idx=1), [x[::-1].ravel(), [71, 8, 8, 8, 8, 8, 8, 72] * 32])
+
+
 def test_attention_with_a_softmax_in_registers(run, random):
     """The weights are packed by hand into fractals, which only the addresses that SIMD code walks can tell."""
     rows, keys, dim = 16, 128, 32
@@ -199,6 +220,10 @@ LANES = {
     "zeroing": (lambda a, b, x: S.vsub(a, b, S.pset(32, "PAT_VL8")), lambda a, b: padded((a - b)[:8])),
     "wider mask": (lambda a, b, x: S.vneg(a, S.pset(16, "PAT_VL8")), lambda a, b: padded(-a[:4])),
     "merging": (merged, lambda a, b: np.where(LANE % 3, b, 2 * a)),
+    "distance": (
+        lambda a, b, x: T.reinterpret(S.vabsdif(*[T.reinterpret(S.vabs(v), "uint32x64") for v in (a, b)]), "int32x64"),
+        lambda a, b: abs(abs(a) - abs(b)),
+    ),
     "in place": (accumulated, lambda a, b: 3 * a * b),
     "pointer": (walked, lambda a, b: np.concatenate([a[8:], b[:8]])),
     "broadcast": (lambda a, b, x: S.vld(x[5], "BRC_B32"), lambda a, b: a[5] + 0 * a),
@@ -268,6 +293,26 @@ def test_lanes(run, random, name):
 
     x = integers(random, 128, dtype=np.int64)
     assert_array_equal(run(main, x.astype(np.int32), out_idx=1), expected(x[:64], x[64:]))
+
+
+@only_950
+def test_precision_keeps_subnormals(run):
+    @T.prim_func
+    def main(X: T.Tensor((64,)), Y: T.Tensor((4, 64))):
+        with T.Kernel(1):
+            x, y = T.alloc_shared(64, "float32"), T.alloc_shared((4, 64), "float32")
+            T.copy(X, x)
+            with T.SimdVF():
+                lanes = S.vld(x[0])
+                logarithm = S.vln(lanes, precision="ftz_false")
+                S.vsts(y[0, 0], logarithm)
+                S.vsts(y[1, 0], S.vexp(logarithm, precision="ftz_false"))
+                S.vsts(y[2, 0], S.vsqrt(lanes, precision="ftz_false"))
+                S.vsts(y[3, 0], S.vdiv(S.vdup(1e-39, "float32"), lanes))
+            T.copy(y, Y)
+
+    x = np.float32([1e-40, 3e-38, 2, 7] * 16)
+    assert_allclose(run(main, x, out_idx=1), [np.log(x), x, np.sqrt(x), np.float32(1e-39) / x], rtol=1e-4)
 
 
 # ---- Walks over tiles ----

@@ -144,7 +144,71 @@ def test_nested_pipelines_whose_stages_do_not_divide_their_trips(run, random):
     assert_array_equal(run(squares(1, 7, 2), a.astype(np.float16), out_idx=-1), 4 * (a @ a).sum(1))
 
 
+def test_a_direct_copy_to_ub_alone(run, random):
+    @T.prim_func
+    def main(A: T.Tensor((16, 16), "float16"), Y: T.Tensor((16, 16))):
+        with T.Kernel(1, is_npu=True) as (_, vid):
+            (a, c), sums = cube_tiles(), ub((8, 16))
+            square(A, a, c)
+            T.copy(c[8 * vid : 8 * vid + 8, :], sums)
+            T.copy(sums, Y[8 * vid, 0])
+
+    a = integers(random, 16, 16)
+    assert_array_equal(run(main, a.astype(np.float16), out_idx=-1), a @ a)
+
+
 # ---- Sync ----
+
+
+@pytest.mark.parametrize("rows", [16, 8], ids=["whole", "halves"])
+def test_a_tensor_is_read_before_it_is_overwritten_in_each_iteration(run, rows):
+    @T.prim_func
+    def main(State: T.Tensor((16, 16), "float16"), Y: T.Tensor((3, 16, 16), "float16")):
+        with T.Kernel(1, is_npu=True, **({"threads": 2} if rows == 16 else {})) as indices:
+            (a, c), x, top = cube_tiles(), ub((rows, 16), "float16"), 0 if rows == 16 else 8 * indices[1]
+            for k in range(3):
+                square(State, a, c)
+                T.copy(c, Y[k, :, :])
+                T.copy(Y[k, top, 0], x)
+                T.tile.add(x, x, x)
+                T.copy(x, State[top, 0])
+
+    one = np.eye(16, dtype=np.float16)
+    assert_array_equal(run(main, one.copy(), out_idx=1), [one, 4 * one, 64 * one])
+
+
+def test_an_old_value_is_saved_before_the_cube_replaces_it(run, random):
+    @T.prim_func
+    def main(A: T.Tensor((16, 16), "float16"), Y: T.Tensor((16, 16)), Old: T.Tensor((16, 16))):
+        with T.Kernel(1, is_npu=True) as (_, vid):
+            (a, c), x = cube_tiles(), ub((8, 16))
+            T.copy(Y[8 * vid, 0], x)
+            T.copy(x, Old[8 * vid, 0])
+            square(A, a, c)
+            T.copy(c, Y)
+
+    y = integers(random, 16, 16)
+    assert_array_equal(run(main, integers(random, 16, 16, dtype=np.float16), y.copy(), out_idx=2), y)
+
+
+@pytest.mark.parametrize("is_reversed", [False, True], ids=["prefetch", "reversed"])
+def test_a_reader_that_is_out_of_step_with_its_writer(run, random, is_reversed):
+    @T.prim_func
+    def main(A: T.Tensor((4, 16, 16), "float16"), workspace: T.Tensor((4, 16, 16)), Y: T.Tensor((4, 16, 16))):
+        with T.Kernel(1, is_npu=True) as (_, vid):
+            (a, c), x = cube_tiles(), ub((8, 16))
+            for k in range(4 if is_reversed else 1):
+                square(A[k, :, :], a, c)
+                T.copy(c, workspace[3 - k if is_reversed else 0, :, :])
+            for k in range(4):
+                if not is_reversed and k < 3:
+                    square(A[k + 1, :, :], a, c)
+                    T.copy(c, workspace[(k + 1) % 2, :, :])
+                T.copy(workspace[k if is_reversed else k % 2, 8 * vid, 0], x)
+                T.copy(x, Y[3 - k if is_reversed else k, 8 * vid, 0])
+
+    a = integers(random, 4, 16, 16)
+    assert_array_equal(run(main, a.astype(np.float16), out_idx=[1, 2])[1], a @ a)
 
 
 def test_a_tensor_read_under_another_condition(run, random):

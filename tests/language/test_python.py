@@ -249,6 +249,15 @@ def test_the_type_of_a_sum(left, right, common):
     assert outcome(body, [1]) == [1]
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("divisor", [3, -0.1, 1e-40, np.inf])
+def test_fmod_is_exact(dtype, divisor):
+    values = np.array([1e10, -7.5, 3e38, 0, 2.5e-40, np.inf], dtype)
+    with np.errstate(invalid="ignore"):
+        expected = np.fmod(values, values.dtype.type(divisor))
+    assert_allclose(elementwise(lambda x: T.fmod(x, x.dtype(divisor)), values, dtype), expected, rtol=0)
+
+
 def test_a_literal_is_rounded_once():
     assert elementwise(lambda x: x * 0.1, [1], "float64") == [0.1]
     assert elementwise(lambda x: x + T.int32(-16777217.9), [0], "int32") == [-16777217]

@@ -126,7 +126,7 @@ A2_STATEMENTS = {
     "T.tile.init_sort_buf(u)": "no T.tile.init_sort_buf",
     "T.copy(u, a)": "does not fit (16, 16) of `a`",
     "T.reinterpretcast(c, u, 'float')": "cannot be seen as (16, 16) of float32",
-    "T.copy(c[vid * 8, 0], u)": "is in the Cube core's memory",
+    "T.copy(c[vid * 8, 0], u); T.wait_cross_flag(0)": "is in the Cube core's memory",
     "with T.Scope('C'): T.tile.fill(u, 0)": "is in the Vector core's memory",
     "if u[0, 0] > vid: T.gemm_v0(a, a, c); T.tile.fill(u, 0)": "the Cube core needs this line",
     "T.copy(c, A[0, 0]); T.copy(A[0, 0], a); T.copy(c, A[0, 0]); T.copy(A[vid, 0], u)": "cannot be paired",

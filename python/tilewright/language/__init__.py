@@ -14,6 +14,7 @@ from .memory import *
 from .npu import *
 from .printing import *
 from .random import *
+from .remainder import *
 from .tiles import *
 from .warps import *
 

@@ -35,7 +35,7 @@ floordiv, floormod = _binary("floor_div"), _binary("floor_mod")
 truncdiv, truncmod = _binary("trunc_div"), _binary("trunc_mod")
 bitwise_and, bitwise_or, bitwise_xor = _binary("and"), _binary("or"), _binary("xor")
 shift_left, shift_right = _binary("shift_left"), _binary("shift_right")
-fmod, pow, pow_of_int = truncmod, power, power
+pow, pow_of_int = power, power
 
 
 def cast(value: Any, dtype: Any) -> Any:

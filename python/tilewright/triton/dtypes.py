@@ -142,5 +142,26 @@ def _forward(name: str) -> None:
     setattr(constexpr, f"__r{name}__", lambda self, other: function(other, self.value))
 
 
-for _name in "add sub mul truediv floordiv mod pow and or xor lshift rshift eq ne lt le gt ge neg getitem".split():
+for _name in [
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "and",
+    "or",
+    "xor",
+    "lshift",
+    "rshift",
+    "eq",
+    "ne",
+    "lt",
+    "le",
+    "gt",
+    "ge",
+    "neg",
+    "getitem",
+]:
     _forward(_name)

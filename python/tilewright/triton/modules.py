@@ -13,7 +13,7 @@ from .language import extension, libdevice, printing
 _ROOT = __name__.rpartition(".")[0]
 
 
-class OutOfResources(KernelError):  # noqa: N818
+class OutOfResources(KernelError):
     """Never raised by that name: a kernel that fits no memory is a KernelError."""
 
 

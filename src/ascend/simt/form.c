@@ -322,7 +322,16 @@ static void form_in(former *f, tw_stmt **link) {
     }
 }
 
+/* A copy or a fill whose place differs between threads is each thread's own. */
+static tw_stmt *spell_out(tw_ir *ir, tw_stmt *stmt, void *varying) {
+    bool is_own = (stmt->op == TW_COPY || stmt->op == TW_FILL) && tw_has_tainted_operand(varying, stmt);
+    return is_own ? tw_as_serial(ir, tw_as_parallel(ir, stmt), true) : stmt;
+}
+
 static void form_stretches(tw_ir *ir) {
+    tw_taint varying = tw_find_varying(ir);
+    tw_expand(ir, &ir->body, spell_out, &varying);
+    tw_derive_facts(ir);
     tw_converge_threads(ir);
     tw_hoist_allocations(ir);
     former f = {ir, tw_find_varying(ir), tw_no_taint(ir), tw_index(ir, 0), true};

@@ -12,6 +12,7 @@ from ...language import arithmetic as scalar
 from ...language import tiles
 from ...language.conversions import convert, from_float4, to_float4
 from ...language.memory import alloc_fragment
+from . import subnormal
 from .registers import (
     BYTES,
     Address,
@@ -271,18 +272,33 @@ def mem_bar(mem_type: str) -> None:
 # ---- Lane by lane ----
 
 
-def _unary(function: _Call) -> _Call:
+def _keeps_subnormals(element: DType, precision: Any) -> bool:
+    exact = [
+        "ftz_false",
+        "exact",
+        "vdiv_0ulp_ftz_true",
+        "vexp_1ulp_ftz_false",
+        "vln_1ulp_ftz_false",
+        "vsqrt_0ulp_ftz_false",
+    ]
+    return choose({"ftz_true": False} | dict.fromkeys(exact, True), precision, "`precision`") and element == "float32"
+
+
+def _unary(function: _Call, exact: _Call | None = None) -> _Call:
     def call(src: Any, mask: Any = None, mode: str = _ZEROING, precision: Any = None) -> Register:
-        return _result(_register(src).element, lambda i: function(src[i]), mask, mode)
+        element = _register(src).element
+        chosen = exact if exact and _keeps_subnormals(element, precision or "ftz_true") else function
+        return _result(element, lambda i: chosen(src[i]), mask, mode)
 
     return call
 
 
-def _binary(function: _Call, on_bits: bool = False) -> _Call:
+def _binary(function: _Call, on_bits: bool = False, exact: _Call | None = None) -> _Call:
     def call(src0: Any, src1: Any, mask: Any = None, mode: Any = _ZEROING, precision: Any = None) -> Register:
         element = _register(src0).element
         other = _lanes_of(src1, element)
         typed = _on_bits(function, element) if on_bits else function
+        typed = exact if exact and _keeps_subnormals(element, precision or "ftz_false") else typed
         return _result(element, lambda i: typed(src0[i], other(i)), mask, mode or _ZEROING)
 
     return call
@@ -305,17 +321,22 @@ def _shift(direction: int) -> _Call:
     return _binary(shift)
 
 
+def _distance(a: Any, b: Any) -> Any:
+    return abs(a - b) if "float" in a.dtype else scalar.max(a, b) - scalar.min(a, b)
+
+
 vadd = vadds = _binary(operator.add)
 vmul = vmuls = _binary(operator.mul)
 vmax, vmin, vsub = _binary(scalar.max), _binary(scalar.min), _binary(operator.sub)
 vmaxs, vmins = vmax, vmin
-vdiv = _binary(lambda a, b: a / b if "float" in a.dtype else scalar.truncdiv(a, b))
+vdiv = _binary(lambda a, b: a / b if "float" in a.dtype else scalar.truncdiv(a, b), exact=subnormal.divide)
 vand, vor, vxor = (_binary(function, True) for function in (operator.and_, operator.or_, operator.xor))
 vshl = vshls = _shift(1)
 vshr = vshrs = _shift(-1)
-vabsdif, vexpdif = _binary(lambda a, b: abs(a - b)), _binary(lambda a, b: scalar.exp(a - b))
+vabsdif, vexpdif = _binary(_distance), _binary(lambda a, b: scalar.exp(a - b))
 vprelu = vlrelu = _binary(lambda x, slope: _select(x >= 0, x, x * slope))
-vexp, vln, vsqrt, vabs, vneg = map(_unary, (scalar.exp, scalar.log, scalar.sqrt, scalar.abs, operator.neg))
+vexp, vln, vsqrt = map(_unary, (scalar.exp, scalar.log, scalar.sqrt), (subnormal.exp, subnormal.log, subnormal.sqrt))
+vabs, vneg = _unary(scalar.abs), _unary(operator.neg)
 vrelu = _unary(lambda x: scalar.max(x, x.dtype(0)))
 vnot = _unary(lambda x: _on_bits(operator.invert, x.dtype)(x))
 

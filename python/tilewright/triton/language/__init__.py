@@ -6,7 +6,6 @@ from ...errors import UnknownNameError
 from ..dtypes import *
 from ..values import tensor, to_tensor
 from . import math, random
-from .tiles import *
 from .extension import (  # as older versions of the Ascend fork have them
     compile_hint,
     extract_slice,
@@ -23,6 +22,7 @@ from .math import *
 from .memory import *
 from .printing import *
 from .random import *
+from .tiles import *
 
 
 def __getattr__(name: str) -> Any:

@@ -13,10 +13,10 @@ from ...errors import KernelError, choose
 from ..dtypes import int32, int64, unwrap
 from ..values import build, current, known, method, tensor, to_tensor
 from . import tiles as core
-from .tiles import axis_of, coordinates, flip, where  # noqa: F401
 from .folds import sort  # noqa: F401
 from .libdevice import atan2, finitef, isfinited  # noqa: F401
 from .memory import load, store
+from .tiles import axis_of, coordinates, flip, where  # noqa: F401
 
 PIPE = enum.Enum("PIPE", "PIPE_S PIPE_V PIPE_M PIPE_MTE1 PIPE_MTE2 PIPE_MTE3 PIPE_ALL PIPE_FIX")
 CORE = enum.Enum("CORE", "VECTOR CUBE CUBE_OR_VECTOR CUBE_AND_VECTOR")

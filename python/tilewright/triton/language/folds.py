@@ -10,13 +10,27 @@ from ...errors import KernelError
 from ..dtypes import float32, int32, uint32
 from ..values import build, known, method, tensor, to_tensor
 from . import tiles as core
-from .tiles import axis_of, coordinates, reshape, take_along, where
 from .math import exp
+from .tiles import axis_of, coordinates, reshape, take_along, where
 
-__all__ = (
-    "argmax argmin associative_scan bitonic_merge cumprod cumsum histogram max min reduce reduce_or softmax sort sum "
-    "topk xor_sum"
-).split()
+__all__ = [
+    "argmax",
+    "argmin",
+    "associative_scan",
+    "bitonic_merge",
+    "cumprod",
+    "cumsum",
+    "histogram",
+    "max",
+    "min",
+    "reduce",
+    "reduce_or",
+    "softmax",
+    "sort",
+    "sum",
+    "topk",
+    "xor_sum",
+]
 
 Tiles = Sequence[Any]
 _COMBINES = {"add": "sum", "max": "max", "min": "min", "and": "and", "or": "or", "xor": "xor"}

@@ -10,8 +10,8 @@ from ...errors import UnknownNameError
 from ..dtypes import float32, get_int_dtype, int32, int64
 from ..values import binary, current, to_tensor
 from . import math as basic
-from .tiles import maximum, minimum, where
 from .math import abs, ceil, cos, div_rn, erf, floor, fma, sin, sqrt_rn, umulhi, unary  # noqa: F401
+from .tiles import maximum, minimum, where
 
 exp, exp2, log, log2, sqrt, rsqrt, tanh = (
     unary(name, True) for name in ("exp", "exp2", "log", "log2", "sqrt", "rsqrt", "tanh")

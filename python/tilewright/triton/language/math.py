@@ -7,9 +7,27 @@ from ...errors import KernelError
 from ..dtypes import float32, get_int_dtype, uint64
 from ..values import binary, build, current, method, tensor, to_tensor
 
-__all__ = (
-    "abs cdiv ceil cos div_rn erf exp exp2 fdiv floor fma log log2 rsqrt sigmoid sin sqrt sqrt_rn umulhi"
-).split()
+__all__ = [
+    "abs",
+    "cdiv",
+    "ceil",
+    "cos",
+    "div_rn",
+    "erf",
+    "exp",
+    "exp2",
+    "fdiv",
+    "floor",
+    "fma",
+    "log",
+    "log2",
+    "rsqrt",
+    "sigmoid",
+    "sin",
+    "sqrt",
+    "sqrt_rn",
+    "umulhi",
+]
 
 
 def unary(name: str, is_exact: bool = False) -> Callable[[Any], Any]:

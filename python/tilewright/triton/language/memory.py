@@ -9,10 +9,24 @@ from ..dtypes import block_type, pointer_type, unwrap
 from ..values import Aggregate, build, known, method, tensor, to_tensor
 from .tiles import axis_of, broadcast_to, coordinates
 
-__all__ = (
-    "advance atomic_add atomic_and atomic_cas atomic_max atomic_min atomic_or atomic_xchg atomic_xor load "
-    "load_tensor_descriptor make_block_ptr make_tensor_descriptor store store_tensor_descriptor tensor_descriptor"
-).split()
+__all__ = [
+    "advance",
+    "atomic_add",
+    "atomic_and",
+    "atomic_cas",
+    "atomic_max",
+    "atomic_min",
+    "atomic_or",
+    "atomic_xchg",
+    "atomic_xor",
+    "load",
+    "load_tensor_descriptor",
+    "make_block_ptr",
+    "make_tensor_descriptor",
+    "store",
+    "store_tensor_descriptor",
+    "tensor_descriptor",
+]
 
 _PADDINGS = {"": None, None: None, "zero": None, "nan": math.nan}
 

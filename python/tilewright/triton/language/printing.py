@@ -10,7 +10,7 @@ from .tiles import coordinates, where
 __all__ = ["device_assert", "device_print", "static_assert", "static_print"]
 
 
-class CompileTimeAssertionFailure(KernelError):  # noqa: N818
+class CompileTimeAssertionFailure(KernelError):
     """A `static_assert` did not hold."""
 
 

@@ -5,12 +5,21 @@ from typing import Any
 
 from ..dtypes import get_int_dtype, uint32, uint64
 from ..values import to_tensor
-from .tiles import maximum, where
 from .math import cos, log, sin, sqrt, umulhi
+from .tiles import maximum, where
 
-__all__ = (
-    "pair_uniform_to_normal philox philox_impl rand rand4x randint randint4x randn randn4x uint_to_uniform_float"
-).split()
+__all__ = [
+    "pair_uniform_to_normal",
+    "philox",
+    "philox_impl",
+    "rand",
+    "rand4x",
+    "randint",
+    "randint4x",
+    "randn",
+    "randn4x",
+    "uint_to_uniform_float",
+]
 
 _ROUNDS = 10
 _MULTIPLIERS = {32: (0xD2511F53, 0xCD9E8D57), 64: (0xD2E7470EE14C6C93, 0xCA5A826395121157)}

@@ -10,12 +10,54 @@ from ...errors import KernelError, choose
 from ..dtypes import bfloat16, float16, float32, float64, int32, uint8, uint32, unwrap
 from ..values import binary, build, current, known, method, tensor, to_tensor
 
-__all__ = (
-    "TRITON_MAX_TENSOR_NUMEL PropagateNan add arange assume broadcast broadcast_to cast cat clamp condition "
-    "debug_barrier dot dot_scaled expand_dims extern_elementwise flip full gather inline_asm_elementwise interleave "
-    "item join map_elementwise max_constancy max_contiguous maximum minimum mul multiple_of num_programs permute "
-    "program_id range ravel reshape split static_range sub swizzle2d trans tuple view where zeros zeros_like"
-).split()
+__all__ = [
+    "TRITON_MAX_TENSOR_NUMEL",
+    "PropagateNan",
+    "add",
+    "arange",
+    "assume",
+    "broadcast",
+    "broadcast_to",
+    "cast",
+    "cat",
+    "clamp",
+    "condition",
+    "debug_barrier",
+    "dot",
+    "dot_scaled",
+    "expand_dims",
+    "extern_elementwise",
+    "flip",
+    "full",
+    "gather",
+    "inline_asm_elementwise",
+    "interleave",
+    "item",
+    "join",
+    "map_elementwise",
+    "max_constancy",
+    "max_contiguous",
+    "maximum",
+    "minimum",
+    "mul",
+    "multiple_of",
+    "num_programs",
+    "permute",
+    "program_id",
+    "range",
+    "ravel",
+    "reshape",
+    "split",
+    "static_range",
+    "sub",
+    "swizzle2d",
+    "trans",
+    "tuple",
+    "view",
+    "where",
+    "zeros",
+    "zeros_like",
+]
 
 TRITON_MAX_TENSOR_NUMEL = 1 << 20
 tuple = builtins.tuple
