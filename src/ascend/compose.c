@@ -39,12 +39,15 @@ static tw_expr *error_function(tw_ir *ir, tw_expr *x) {
 }
 
 /* sin(x + shift * pi). Takes off the nearest multiple of pi in four parts, the first three short enough that their
- * products are exact while |x| is below 10^4, and sums the Taylor series of what is left. */
+ * products are exact while |x| is below 10^4, and sums the Taylor series of what is left. Where a float's step
+ * nears pi, what is left is noise, and is clamped so that the result stays a sine. */
 static tw_expr *sine(tw_ir *ir, tw_expr *x, double shift) {
     static const double parts[] = {3.140625, 9.67502593994140625e-4, 1.509906724095344543e-7, 5.126688136514179e-12};
     tw_expr *turns = tw_unary(ir, TW_ROUND, plus(ir, times(ir, x, 1 / acos(-1)), shift));
     for (int i = 0; i < TW_COUNT(parts); i++)
         x = tw_add(ir, x, times(ir, plus(ir, turns, -shift), -parts[i]));
+    /* The clamp may lose a NaN, which `odd` keeps. */
+    x = tw_binary(ir, TW_MAX, tw_binary(ir, TW_MIN, x, real(ir, 2)), real(ir, -2));
     tw_expr *odd = tw_add(ir, turns, times(ir, tw_unary(ir, TW_FLOOR, times(ir, turns, 0.5)), -2));
     tw_expr *series = POLYNOMIAL(ir, tw_mul(ir, x, x), 1.0 / 6227020800, -1.0 / 39916800, 1.0 / 362880, -1.0 / 5040,
                                  1.0 / 120, -1.0 / 6, 1);
@@ -58,9 +61,13 @@ static tw_expr *power(tw_ir *ir, tw_expr *x, tw_expr *y) {
     tw_expr *result = tw_unary(ir, TW_EXP, tw_mul(ir, y, tw_unary(ir, TW_LOG, size)));
     tw_expr *is_whole = tw_binary(ir, TW_EQ, tw_unary(ir, TW_FLOOR, y), y);
     tw_expr *is_even = tw_binary(ir, TW_EQ, tw_unary(ir, TW_FLOOR, half), half);
-    tw_expr *sign = tw_select(ir, is_even, real(ir, 1), tw_select(ir, is_whole, real(ir, -1), real(ir, NAN)));
-    tw_expr *is_one = tw_binary(ir, TW_OR, tw_binary(ir, TW_EQ, y, real(ir, 0)), tw_binary(ir, TW_EQ, x, real(ir, 1)));
-    return tw_select(ir, is_one, real(ir, 1), tw_mul(ir, result, tw_select(ir, below(ir, x, 0), sign, real(ir, 1))));
+    tw_expr *has_sign = tw_binary(ir, TW_LT, tw_bitcast(ir, TW_I32, x), tw_index(ir, 0));
+    tw_expr *is_odd = tw_and(ir, is_whole, tw_unary(ir, TW_NOT, is_even));
+    tw_expr *is_negative = tw_and(ir, below(ir, x, 0), below(ir, size, INFINITY));
+    result = tw_mul(ir, result, tw_select(ir, tw_and(ir, has_sign, is_odd), real(ir, -1), real(ir, 1)));
+    result = tw_select(ir, tw_and(ir, is_negative, tw_unary(ir, TW_NOT, is_whole)), real(ir, NAN), result);
+    tw_expr *is_one = tw_binary(ir, TW_EQ, tw_select(ir, is_even, size, x), real(ir, 1));
+    return tw_select(ir, tw_binary(ir, TW_OR, tw_binary(ir, TW_EQ, y, real(ir, 0)), is_one), real(ir, 1), result);
 }
 
 static tw_expr *compose(tw_ir *ir, tw_expr *expr, void *unused) {

@@ -144,7 +144,8 @@ void tw_emit_ascend(tw_compilation *compilation) {
                             .qualifiers = tw_ascend_qualifiers,
                             .register_prefix = "vector_"};
     bool is_950 = compilation->chip->architecture == TW_ARCH_3510;
-    memcpy(dialect.type_names, tw_ascend_types, sizeof dialect.type_names);
+    for (int dtype = 0; dtype < TW_COUNT(dialect.type_names); dtype++)
+        dialect.type_names[dtype] = tw_ascend_types[dtype];
     tw_printer *printer = tw_new_printer(compilation, &dialect);
     print_signature(compilation, printer);
     tw_print_line(printer, "asc_init();");

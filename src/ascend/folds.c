@@ -1,12 +1,17 @@
 /* A reduction folds its axis in half until one repeat holds it, or one element if the axis does not run along the
- * lanes. Narrow floats are combined in f32. */
+ * lanes. A scan along the lanes doubles its reach at each step. Narrow floats are combined in f32. */
 #include "ascend/passes.h"
 #include "ascend/tiles.h"
 #include "base/integer.h"
 #include "base/text.h"
 #include "lower/passes.h"
 
-enum { MAX_ROW = 2040 }; /* floats that a repeat stride can span */
+enum {
+    MAX_ROW = 2040,      /* floats that a repeat stride can span */
+    LARGE_BYTES = 65536, /* of a tile whose fold should not take scratch of its own size */
+    LEAST_DOUBLED = 256, /* elements, below which a scan is quicker one at a time */
+    SCRATCH_SHARE = 4
+};
 
 static const char *const repeat_reductions[TW_COMBINE_COUNT] = {
     [TW_SUM] = "asc_repeat_reduce_sum",
@@ -61,12 +66,12 @@ static void emit_halving(tw_ir *ir, tw_block *block, const tw_stmt *fold, const 
                          int64_t kept) {
     int axis = fold->fold.axis;
     int64_t pairs = from->extent[axis] - kept;
-    tw_expr *zero = tw_index(ir, 0), *single = tw_index(ir, pairs);
+    tw_expr *zero = tw_index(ir, 0);
     if (to->buffer != from->buffer && pairs < kept) {
         /* From the last block boundary, as no instruction starts elsewhere. */
         int64_t first = pairs - pairs % tw_per_block(to->buffer->dtype);
         tw_stmt *rest = loop_over(ir, from, axis, kept - first);
-        single = tw_index(ir, first);
+        tw_expr *single = tw_index(ir, first);
         tw_emit(block, assigning(ir, rest, element(ir, to, rest, axis, single), element(ir, from, rest, axis, single)));
     }
     tw_stmt *loop = loop_over(ir, from, axis, pairs);
@@ -110,14 +115,46 @@ static tw_region emit_block_reduction(tw_ir *ir, tw_block *block, const tw_stmt 
     return to;
 }
 
-static tw_stmt *expand_reduce(tw_ir *ir, const tw_stmt *fold) {
+static tw_stmt *combining(tw_ir *ir, const tw_stmt *fold, const tw_region *sums, const tw_region *from, tw_expr *first,
+                          int64_t extent) {
+    int axis = fold->fold.axis;
+    tw_stmt *loop = loop_over(ir, from, axis, extent);
+    tw_expr *sum = element(ir, sums, loop, axis, tw_index(ir, 0));
+    tw_expr *next = tw_cast(ir, sum->dtype, element(ir, from, loop, axis, first));
+    return assigning(ir, loop, sum, tw_combined(ir, fold->fold.combine, sum, next));
+}
+
+/* Combines the axis a chunk at a time into scratch of one chunk. */
+static tw_region emit_chunks(tw_ir *ir, tw_block *block, const tw_stmt *fold, tw_dtype dtype, int64_t chunk) {
+    const tw_region *from = &fold->regions[1];
+    int axis = fold->fold.axis;
+    int64_t chunks = from->extent[axis] / chunk, rest = from->extent[axis] % chunk;
+    tw_region sums = emit_scratch(ir, block, fold, dtype, chunk), first = tw_clone_region(ir, from);
+    tw_slice_region(ir, &first, axis, tw_index(ir, 0), chunk);
+    tw_emit(block, tw_copy(ir, sums, first));
+    tw_var *index = tw_new_index(ir, "chunk", chunks - 1);
+    tw_expr *start = tw_times(ir, tw_plus(ir, tw_use(ir, index), 1), chunk);
+    tw_emit(block, tw_for(ir, index, tw_index(ir, 0), tw_index(ir, chunks - 1),
+                          combining(ir, fold, &sums, from, start, chunk)));
+    if (rest)
+        tw_emit(block, combining(ir, fold, &sums, from, tw_index(ir, chunks * chunk), rest));
+    return tw_clone_region(ir, &sums);
+}
+
+static tw_stmt *expand_reduce(tw_ir *ir, const tw_stmt *fold, int64_t large_bytes) {
     const tw_region *to = &fold->regions[0];
     tw_region from = tw_clone_region(ir, &fold->regions[1]);
     tw_dtype dtype = tw_is_float(to->buffer->dtype) ? TW_F32 : to->buffer->dtype;
     int axis = fold->fold.axis;
     tw_block block = {0};
     bool is_scratch = from.buffer->space != TW_UB || from.buffer->dtype != dtype || !tw_has_aligned_rows(ir, &from);
-    if (is_scratch) {
+    int64_t across = tw_region_size(&from) / from.extent[axis] * tw_bytes(dtype);
+    int64_t chunk = tw_round_up(tw_larger(large_bytes / SCRATCH_SHARE / across, 1),
+                                axis == tw_lane_axis(from.buffer) ? TW_REPEAT_BYTES / tw_bytes(dtype) : 1);
+    if (from.extent[axis] > SCRATCH_SHARE * chunk && from.buffer->space == TW_UB && tw_is_inside(ir, &from)) {
+        from = emit_chunks(ir, &block, fold, dtype, chunk);
+        is_scratch = true;
+    } else if (is_scratch) {
         tw_region copy = emit_scratch(ir, &block, fold, dtype, from.extent[axis]);
         tw_emit(&block, tw_copy(ir, copy, from));
         from = copy;
@@ -155,7 +192,46 @@ static tw_stmt *expand_reduce(tw_ir *ir, const tw_stmt *fold) {
     return block.first;
 }
 
-static tw_stmt *expand_scan(tw_ir *ir, const tw_stmt *fold) {
+/* Combines each element with the one `reach` before it, or after it in reverse. */
+static void emit_doubling(tw_ir *ir, tw_block *block, const tw_stmt *fold, const tw_region *to, const tw_region *from,
+                          int64_t reach) {
+    int axis = fold->fold.axis;
+    int64_t pairs = from->extent[axis] - reach;
+    /* No instruction writes one column, or from the middle of a block. Those steps cover the row, under a mask. */
+    bool reverse = fold->fold.reverse, is_masked = pairs == 1 || (!reverse && reach % tw_per_block(to->buffer->dtype));
+    tw_stmt *loop = loop_over(ir, from, axis, is_masked ? from->extent[axis] : pairs);
+    tw_expr *own = tw_index(ir, is_masked || reverse ? 0 : reach), *old = element(ir, from, loop, axis, own);
+    tw_expr *other = element(ir, from, loop, axis, tw_plus(ir, own, reverse ? reach : -reach));
+    tw_expr *sum = tw_combined(ir, fold->fold.combine, other, old);
+    if (is_masked)
+        sum = tw_select(ir, tw_in_bounds(ir, other->buffer, other->args), sum, old);
+    else
+        tw_emit(block, tw_copy(ir, *to, *from));
+    tw_emit(block, assigning(ir, loop, element(ir, to, loop, axis, own), sum));
+}
+
+static tw_stmt *scan_by_doubling(tw_ir *ir, const tw_stmt *fold) {
+    tw_dtype dtype = tw_is_float(fold->regions[0].buffer->dtype) ? TW_F32 : fold->regions[0].buffer->dtype;
+    int64_t extent = fold->regions[1].extent[fold->fold.axis];
+    tw_block block = {0};
+    tw_region sums[2];
+    for (int i = 0; i < 2; i++)
+        sums[i] = emit_scratch(ir, &block, fold, dtype, extent);
+    tw_emit(&block, tw_copy(ir, sums[0], fold->regions[1]));
+    int last = 0;
+    for (int64_t reach = 1; reach < extent; reach *= 2, last = !last)
+        emit_doubling(ir, &block, fold, &sums[!last], &sums[last], reach);
+    tw_emit(&block, tw_copy(ir, fold->regions[0], sums[last]));
+    return block.first;
+}
+
+static tw_stmt *expand_scan(tw_ir *ir, const tw_stmt *fold, int64_t large_bytes) {
+    int axes[TW_MAX_RANK], count = tw_long_axes(&fold->regions[1], axes),
+                           bytes = tw_bytes(fold->regions[0].buffer->dtype);
+    int64_t size = tw_region_size(&fold->regions[1]);
+    if (count && axes[count - 1] == fold->fold.axis && (bytes == 2 || bytes == 4) && size >= LEAST_DOUBLED &&
+        size * tw_bytes(TW_F32) * 2 <= large_bytes)
+        return scan_by_doubling(ir, fold);
     int axis = fold->fold.axis, direction = fold->fold.reverse ? -1 : 1;
     int64_t extent = fold->regions[1].extent[axis];
     tw_block block = {0};
@@ -172,9 +248,13 @@ static tw_stmt *expand_scan(tw_ir *ir, const tw_stmt *fold) {
     return block.first;
 }
 
-static tw_stmt *expand(tw_ir *ir, tw_stmt *stmt, void *unused) {
-    (void)unused;
-    return stmt->op == TW_REDUCE ? expand_reduce(ir, stmt) : stmt->op == TW_SCAN ? expand_scan(ir, stmt) : stmt;
+static tw_stmt *expand(tw_ir *ir, tw_stmt *stmt, void *large_bytes) {
+    if (stmt->op != TW_REDUCE && stmt->op != TW_SCAN)
+        return stmt;
+    return (stmt->op == TW_REDUCE ? expand_reduce : expand_scan)(ir, stmt, *(int64_t *)large_bytes);
 }
 
-void tw_expand_folds(tw_compilation *compilation) { tw_expand(compilation->ir, &compilation->ir->body, expand, NULL); }
+void tw_expand_folds(tw_compilation *compilation) {
+    int64_t budget = compilation->plan.tile_bytes[TW_UB];
+    tw_expand(compilation->ir, &compilation->ir->body, expand, &(int64_t){budget ? budget : LARGE_BYTES});
+}

@@ -169,7 +169,7 @@ static tw_stmt *find_shared_loop(const tw_stmt *loop) {
  *  => parallel i { x[i] = A[i] }; for k { parallel i { B[i] += x[i] } }; parallel i { C[i] = x[i] } */
 static void split_around(lowerer *l, tw_stmt *loop, tw_stmt *serial, const tw_staging *outer, tw_block *out) {
     tw_block before = {0};
-    for (tw_stmt *stmt = loop->body, *next; stmt != serial; stmt = next) {
+    for (tw_stmt *stmt = loop->body, *next; stmt && stmt != serial; stmt = next) {
         next = stmt->next;
         stmt->next = NULL;
         bool starts_scalar = stmt->op == TW_LET || stmt->op == TW_ALLOC;
@@ -179,6 +179,25 @@ static void split_around(lowerer *l, tw_stmt *loop, tw_stmt *serial, const tw_st
     serial->next = NULL;
     for (int i = 0; i < TW_COUNT(parts); i++)
         tw_emit(out, lower_inside(l, loop, parts[i], outer));
+}
+
+static tw_stmt *lower_chunk(lowerer *l, const tw_stmt *loop, tw_expr *first, int64_t extent, const tw_staging *outer) {
+    tw_ir *ir = l->compilation->ir;
+    tw_stmt *chunk = tw_parallel(ir, 1, &extent);
+    chunk->position = loop->position;
+    chunk->body = tw_clone_block(ir, loop->body);
+    substitute(ir, chunk->body, loop->vars[0], tw_add(ir, first, tw_use(ir, chunk->vars[0])));
+    return lower_loop(l, chunk, outer);
+}
+
+static void cut_into_chunks(lowerer *l, const tw_stmt *loop, const tw_staging *outer, tw_block *out) {
+    tw_ir *ir = l->compilation->ir;
+    int64_t chunks = loop->args[0]->integer / TW_MOST_STRIDED, rest = loop->args[0]->integer % TW_MOST_STRIDED;
+    tw_var *index = tw_new_index(ir, "chunk", chunks);
+    tw_stmt *body = lower_chunk(l, loop, tw_times(ir, tw_use(ir, index), TW_MOST_STRIDED), TW_MOST_STRIDED, outer);
+    tw_emit(out, tw_for(ir, index, tw_index(ir, 0), tw_index(ir, chunks), body));
+    if (rest)
+        tw_emit(out, lower_chunk(l, loop, tw_index(ir, chunks * TW_MOST_STRIDED), rest, outer));
 }
 
 /* Puts last the axis that the first store's lanes follow. */
@@ -321,10 +340,16 @@ static tw_stmt *lower_loop(lowerer *l, tw_stmt *loop, const tw_staging *outer) {
         split_around(l, loop, serial, outer, &out);
         return out.first;
     }
+    if (loop->var_count == 1 && loop->args[0]->integer > TW_MOST_STRIDED && tw_walks_a_strided_box(ir, loop)) {
+        cut_into_chunks(l, loop, outer, &out);
+        return out.first;
+    }
     tw_staging staging = {l->modes};
     for (int i = 0; outer && i < outer->outputs.count; i++)
         TW_PUSH(ir->context, staging.outputs, outer->outputs.items[i]);
     tw_stage(ir, loop, &staging);
+    tw_expand(ir, &staging.before.first, lower_stmt, l);
+    tw_expand(ir, &staging.after.first, lower_stmt, l);
     if (!loop->body) {
         tw_emit(&out, staging.before.first);
         return out.first;

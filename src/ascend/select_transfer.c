@@ -55,16 +55,21 @@ static void find_spans(mover *m) {
         tw_matrix_axes(&m->near, near);
         tw_matrix_axes(&m->far, far);
     }
-    while (m->rank + count < 2)
-        m->spans[m->rank++] = (span){-1, -1, tw_index(m->ir, 0), tw_index(m->ir, 1)};
+    /* Rows of one element each, which have a block to themselves in UB. */
+    bool is_column = m->near.buffer->space == TW_UB && count && near[count - 1] != tw_lane_axis(m->near.buffer);
+    span single = {-1, -1, tw_index(m->ir, 0), tw_index(m->ir, 1)};
+    while (m->rank + count + is_column < 2)
+        m->spans[m->rank++] = single;
     for (int axis = 0, next = 0; axis < m->far.buffer->rank; axis++) {
         if (next == count || far[next] != axis) {
             clamp(m, -1, axis, "present");
             continue;
         }
-        m->spans[m->rank++] = clamp(m, near[next], axis, next == count - 1 ? "columns" : "rows");
+        m->spans[m->rank++] = clamp(m, near[next], axis, next == count - 1 && !is_column ? "columns" : "rows");
         next++;
     }
+    if (is_column)
+        m->spans[m->rank++] = single;
 }
 
 static void advance(mover *m, const span *s, tw_expr *steps) {

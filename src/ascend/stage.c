@@ -9,7 +9,7 @@
 
 #include <string.h>
 
-enum { MOST_SPREAD = 4, MOST_HULL_BYTES = 32768 };
+enum { MOST_SPREAD = 4, MOST_HULL_BYTES = 32768, LEAST_STRIDED = 8 };
 
 static bool binds(const tw_stmt *stmt, const tw_var *var) {
     for (int i = 0; i < stmt->var_count; i++)
@@ -172,7 +172,7 @@ static void narrow(const stager *s, reach *r, tw_expr *condition) {
 /* The box that an element walks, and the axes of the loop that its long axes follow. Returns how many; 0 if none. */
 static int find_box(const stager *s, const tw_region *element, tw_region *box, int *followed) {
     *box = tw_box(s->ir, element->buffer, element->start, (int64_t[TW_MAX_RANK]){1, 1, 1, 1, 1, 1, 1, 1});
-    int rank = 0, last = -1;
+    int rank = 0;
     unsigned used = 0;
     for (int axis = 0; axis < element->buffer->rank; axis++) {
         int own = followed_axis(s, element->start[axis], &box->start[axis]);
@@ -181,13 +181,53 @@ static int find_box(const stager *s, const tw_region *element, tw_region *box, i
         if (own < 0 || used >> own & 1)
             return 0;
         used |= 1u << own;
-        last = axis;
         followed[rank++] = own;
         box->extent[axis] = s->loop->args[own]->integer;
         if (s->reach.limits[own])
             tw_limit_region(s->ir, box, axis, s->reach.limits[own]);
     }
-    return rank && (!tw_is_off_chip(box->buffer) || tw_is_contiguous(s->ir, box, last)) ? rank : 0;
+    return rank;
+}
+
+static bool is_strided(tw_ir *ir, const tw_region *box) {
+    int axes[TW_MAX_RANK], count = tw_long_axes(box, axes);
+    return count && tw_is_off_chip(box->buffer) && !tw_is_contiguous(ir, box, axes[count - 1]);
+}
+
+/* Only a gather can close the gaps, and it takes neither bytes nor 64 bits. */
+static bool can_go_by_blocks(const tw_region *box) {
+    return (tw_bytes(box->buffer->dtype) == 2 || tw_bytes(box->buffer->dtype) == 4) &&
+           box->buffer->rank < TW_MAX_RANK && tw_region_size(box) >= LEAST_STRIDED;
+}
+
+bool tw_walks_a_strided_box(tw_ir *ir, tw_stmt *loop) {
+    stager s = {ir, loop, .accesses = tw_block_accesses(ir, loop->body)};
+    TW_EACH (access, s.accesses) {
+        tw_region box;
+        if (find_box(&s, &access->region, &box, (int[TW_MAX_RANK]){0}) && is_strided(ir, &box) &&
+            can_go_by_blocks(&box))
+            return true;
+    }
+    return false;
+}
+
+/* A transfer gives each of a strided box's elements a block, and a loop moves them between those and `tile`. */
+static void emit_by_blocks(tw_ir *ir, tw_block *out, const tw_region *box, tw_buffer *tile, const tw_stmt *effect) {
+    int rank = tile->rank;
+    int64_t shape[TW_MAX_RANK];
+    tw_expr *indices[TW_MAX_RANK];
+    for (int axis = 0; axis <= rank; axis++)
+        shape[axis] = axis < rank ? tw_extent(tile, axis) : tw_per_block(tile->dtype);
+    tw_buffer *blocks = tw_emit_tile(ir, out, tile->name, tile->dtype, rank + 1, shape);
+    tw_region column = tw_whole(ir, blocks);
+    column = tw_clone_region(ir, &column);
+    column.extent[rank] = 1;
+    tw_stmt *loop = tw_parallel(ir, rank + (effect != NULL), shape);
+    for (int axis = 0; axis <= rank; axis++)
+        indices[axis] = axis < loop->var_count ? tw_use(ir, loop->vars[axis]) : tw_index(ir, 0);
+    loop->body = tw_store(ir, effect ? blocks : tile, indices, tw_load(ir, effect ? tile : blocks, indices));
+    tw_emit(out, effect ? loop : tw_transfer(ir, column, *box, NULL));
+    tw_emit(out, effect ? tw_transfer(ir, *box, column, effect) : loop);
 }
 
 /* Stages the box that an element walks, if it walks one, and returns the element of the tile that stands for it. */
@@ -200,18 +240,23 @@ static tw_expr *stage_box(stager *s, const tw_region *element, const tw_stmt *ef
     int followed[TW_MAX_RANK], rank = find_box(s, element, &box, followed);
     if (!rank || (effect && rank < s->loop->var_count))
         return NULL;
+    bool by_blocks = is_strided(ir, &box);
+    if (by_blocks && (!can_go_by_blocks(&box) || tw_region_size(&box) > TW_MOST_STRIDED))
+        return NULL;
     for (int i = 0; i < rank; i++) {
         shape[i] = s->loop->args[followed[i]]->integer;
         indices[i] = tw_use(ir, s->loop->vars[followed[i]]);
     }
     const char *name = tw_format(ir->context, "%s_tile", buffer->name);
     tw_buffer *tile = tw_emit_tile(ir, &s->staging->before, name, buffer->dtype, rank, shape);
-    if (effect) {
+    if (by_blocks)
+        emit_by_blocks(ir, effect ? &s->staging->after : &s->staging->before, &box, tile, effect);
+    else if (effect)
         tw_emit(&s->staging->after, tw_transfer(ir, box, tw_whole(ir, tile), effect));
-        TW_PUSH(ir->context, s->staging->outputs, tile);
-    } else {
+    else
         tw_emit(&s->staging->before, tw_transfer(ir, tw_whole(ir, tile), box, NULL));
-    }
+    if (effect)
+        TW_PUSH(ir->context, s->staging->outputs, tile);
     return tw_load(ir, tile, indices);
 }
 

@@ -8,6 +8,7 @@
 
 enum {
     TEMPORARY_BYTES = 4, /* for each element of the largest loop */
+    SCAN_TILES = 4,      /* such temporaries, for a scan */
     LEAST_BYTES = 1024
 };
 
@@ -17,9 +18,10 @@ typedef struct {
     int64_t looped_budget; /* in a pipelined loop of the author's, which overlaps whole tiles as pieces would */
     int *uses;             /* by buffer id, in the whole kernel */
     int64_t largest;       /* the bytes of the largest run, or piece of one, that could be cut further */
-    int least_pieces;      /* that the caller asks for */
     bool *has_moved;       /* by buffer id: its allocation has left the start of the kernel */
 } cutter;
+
+static void cut_block(cutter *c, tw_stmt **link, int least_pieces);
 
 static bool can_go_ahead(const tw_stmt *stmt) {
     return stmt->op == TW_ALLOC || (stmt->op == TW_LET && !stmt->args[0]->reads_memory);
@@ -62,8 +64,8 @@ static int64_t extra_bytes(const tw_operation *operation) {
     }
     for (int axis = 0; axis < operation->rank; axis++)
         bytes = tw_saturating_multiply(bytes, operation->extent[axis]);
-    if (stmt->op == TW_REDUCE)
-        bytes *= stmt->regions[1].extent[stmt->fold.axis];
+    if (stmt->op == TW_REDUCE || stmt->op == TW_SCAN)
+        bytes *= stmt->regions[1].extent[stmt->fold.axis] * (stmt->op == TW_SCAN ? SCAN_TILES : 1);
     return is_transfer ? 0 : bytes;
 }
 
@@ -149,14 +151,14 @@ static tw_stmt *cut_run(cutter *c, tw_stmt *run, tw_stmt *rest, int least_pieces
         ahead.last->loop.stages = 2;
         /* A single row may still be too long. */
         if (bytes / dimension->extent > c->budget)
-            ahead.last->body = cut_run(c, body.first, NULL, 1, was_cut);
+            cut_block(c, &ahead.last->body, 1);
         *was_cut = true;
         return ahead.first;
     }
     return run;
 }
 
-static void cut_block(cutter *c, tw_stmt **link) {
+static void cut_block(cutter *c, tw_stmt **link, int least_pieces) {
     while (*link) {
         tw_stmt *last = *link;
         bool was_cut = false, is_run = is_vector_work(last, false);
@@ -164,20 +166,19 @@ static void cut_block(cutter *c, tw_stmt **link) {
             last = last->next;
         tw_stmt *rest = last->next;
         last->next = NULL;
-        tw_stmt *run = is_run ? cut_run(c, *link, rest, c->least_pieces, &was_cut) : *link;
+        tw_stmt *run = is_run ? cut_run(c, *link, rest, least_pieces, &was_cut) : *link;
         /* Failing that, each statement may still be cut on its own, or have runs inside. */
         tw_block result = {0};
         for (tw_stmt *stmt = run, *next; stmt; stmt = next) {
             bool is_done = was_cut;
             next = stmt->next;
             stmt->next = NULL;
-            tw_stmt *part =
-                is_run && !was_cut && run != last ? cut_run(c, stmt, NULL, c->least_pieces, &is_done) : stmt;
+            tw_stmt *part = is_run && !was_cut && run != last ? cut_run(c, stmt, NULL, least_pieces, &is_done) : stmt;
             if (!is_done && stmt->op != TW_PARALLEL) {
                 int64_t outer_budget = c->budget;
                 c->budget = stmt->op == TW_FOR && stmt->loop.stages > 1 ? c->looped_budget : outer_budget;
-                cut_block(c, &stmt->body);
-                cut_block(c, &stmt->otherwise);
+                cut_block(c, &stmt->body, least_pieces);
+                cut_block(c, &stmt->otherwise, least_pieces);
                 c->budget = outer_budget;
             }
             tw_emit(&result, part);
@@ -191,14 +192,11 @@ static void cut_block(cutter *c, tw_stmt **link) {
 void tw_cut_vector_work(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
     int64_t budget = compilation->plan.tile_bytes[TW_UB], capacity = compilation->chip->memories[TW_UB].capacity;
-    cutter c = {ir,
-                budget ? budget : capacity / 2,
-                budget ? budget : capacity,
-                tw_count_accesses(ir, ir->body),
-                .least_pieces = compilation->options.steering.vector_pieces,
+    cutter c = {ir, budget ? budget : capacity / 2, budget ? budget : capacity, tw_count_accesses(ir, ir->body),
+
                 .has_moved = TW_NEW_ARRAY(ir->context, bool, ir->buffers.count)};
     TW_EACH_STMT (stmt, ir->body)
-        cut_block(&c, &stmt->body);
+        cut_block(&c, &stmt->body, compilation->options.steering.vector_pieces);
     compilation->smaller_tiles[TW_UB] = c.largest >= 2 * LEAST_BYTES ? c.largest / 2 : 0;
     for (tw_stmt **link = &ir->body; *link;) {
         tw_buffer *tile = (*link)->op == TW_ALLOC ? (*link)->regions[0].buffer : NULL;

@@ -21,8 +21,8 @@ const char *tw_atomic_mode(tw_ir *ir, const tw_stmt *atomic);
 tw_stmt *tw_transfer_element(tw_ir *ir, const tw_stmt *effect);
 
 typedef struct {
-    const tw_mode *modes; /* how the kernel uses each buffer */
-    tw_block before, after;
+    const tw_mode *modes;         /* how the kernel uses each buffer */
+    tw_block before, after;       /* may have parallel loops, which are still to be lowered */
     TW_LIST(tw_buffer *) outputs; /* tiles whose elements go nowhere unless the loop stores them */
 } tw_staging;
 
@@ -32,6 +32,10 @@ typedef struct {
  *     parallel i { Y[b + i] = X[b + i] * 2.0 }    =>    copy x, X[b +: n]; parallel i { y[i] = x[i] * 2.0 }; copy Y[b
  * +: n], y */
 void tw_stage(tw_ir *ir, tw_stmt *loop, tw_staging *staging);
+
+/* Each element of a box whose rows are not contiguous takes a block of UB, so only this many are staged at once. */
+enum { TW_MOST_STRIDED = 512 };
+bool tw_walks_a_strided_box(tw_ir *ir, tw_stmt *loop);
 
 /* ---- Instructions ---- */
 

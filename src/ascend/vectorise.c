@@ -105,12 +105,34 @@ static tw_expr *convert(vectoriser *v, tw_dtype dtype, tw_expr *value) {
     }
     if (dtype == TW_U32 && tw_is_integer(value->dtype))
         return tw_bitcast(ir, dtype, convert(v, TW_I32, value));
+    if (value->dtype == TW_F32 && dtype == TW_U16)
+        return convert(v, dtype, convert(v, TW_I32, value));
     if (value->dtype == TW_F32 && tw_bytes(dtype) == 1)
         return convert(v, dtype, convert(v, TW_F16, convert(v, TW_I16, value)));
     for (int i = 0; i < TW_COUNT(conversions); i++)
         if (conversions[i].from == value->dtype && conversions[i].towards & OF(dtype))
             return convert(v, dtype, tw_instruct(&v->steps, conversions[i].to, conversions[i].name, 1, 1, &value));
     GIVE_UP(v, "no instruction converts %s to %s", tw_dtypes[value->dtype].long_name, tw_dtypes[dtype].long_name);
+}
+
+/* A small dividend that is not negative is divided exactly by multiplying and shifting. NULL for any other. */
+static tw_expr *quotient(tw_ir *ir, tw_expr *a, const tw_expr *b) {
+    tw_interval range = tw_bounds(a);
+    if (b->op != TW_INT || b->integer < 1 || range.min < 0 || range.max > INT32_MAX || tw_bytes(a->dtype) > 4)
+        return NULL;
+    for (int shift = 0; shift < 31; shift++) {
+        int64_t one = INT64_C(1) << shift, factor = tw_ceil_quotient(one, b->integer);
+        if (factor * range.max <= INT32_MAX && (factor * b->integer - one) * range.max < one)
+            return tw_cast(
+                ir, a->dtype,
+                tw_binary(ir, TW_SHIFT_RIGHT, tw_times(ir, tw_cast(ir, TW_I32, a), factor), tw_index(ir, shift)));
+    }
+    return NULL;
+}
+
+/* An i32 that is in the same order among others as the value is. */
+static tw_expr *in_order(tw_ir *ir, tw_expr *value) {
+    return tw_binary(ir, TW_XOR, tw_cast(ir, TW_I32, value), tw_index(ir, INT32_MIN));
 }
 
 /* The same value by way of other operators or types, or NULL. */
@@ -123,6 +145,12 @@ static tw_expr *restated(vectoriser *v, tw_expr *expr) {
     if (dtype == TW_BF16 || (dtype == TW_F16 && expr->op >= TW_FLOOR))
         return tw_cast(ir, dtype,
                        tw_with_args(ir, expr, (tw_expr *[]){tw_cast(ir, TW_F32, a), tw_cast(ir, TW_F32, b)}));
+    bool chooses = expr->op == TW_MIN || expr->op == TW_MAX;
+    if (dtype == TW_I8 || dtype == TW_U8 || (dtype == TW_U16 && chooses))
+        return tw_cast(ir, dtype,
+                       tw_with_args(ir, expr, (tw_expr *[]){tw_cast(ir, TW_I32, a), tw_cast(ir, TW_I32, b)}));
+    if (dtype == TW_U32 && chooses)
+        return tw_cast(ir, dtype, in_order(ir, tw_binary(ir, expr->op, in_order(ir, a), in_order(ir, b))));
     if ((dtype == TW_U16 || dtype == TW_U32) && expr->op >= TW_ADD && expr->op <= TW_MUL) {
         tw_dtype twin = dtype == TW_U16 ? TW_I16 : TW_I32;
         return tw_cast(ir, dtype, tw_binary(ir, expr->op, tw_cast(ir, twin, a), tw_cast(ir, twin, b)));
@@ -136,10 +164,13 @@ static tw_expr *restated(vectoriser *v, tw_expr *expr) {
     case TW_TRUNC_DIV:
         return by_power_of_two && rounds_down
                    ? tw_binary(ir, TW_SHIFT_RIGHT, a, tw_integer(ir, dtype, tw_log2(b->integer)))
-                   : NULL;
+                   : quotient(ir, a, b);
     case TW_FLOOR_MOD:
     case TW_TRUNC_MOD:
-        return by_power_of_two && rounds_down ? tw_and(ir, a, tw_integer(ir, dtype, b->integer - 1)) : NULL;
+        if (by_power_of_two && rounds_down)
+            return tw_and(ir, a, tw_integer(ir, dtype, b->integer - 1));
+        tw_expr *whole = quotient(ir, a, b);
+        return whole ? tw_sub(ir, a, tw_mul(ir, whole, b)) : NULL;
     default: return NULL;
     }
 }
@@ -182,10 +213,11 @@ static tw_expr *compare(vectoriser *v, tw_expr *expr) {
     tw_expr *a = expr->args[0], *b = expr->args[1];
     if (tw_is_float(a->dtype))
         return compare_floats(v, expr, tw_index(ir, -1), tw_index(ir, 0));
-    if (tw_bytes(a->dtype) > 4 || (a->dtype == TW_U32 && expr->op >= TW_LT))
+    if (tw_bytes(a->dtype) > 4)
         GIVE_UP(v, "no instruction compares %s", tw_dtypes[a->dtype].long_name);
-    a = tw_cast(ir, TW_I32, a);
-    b = tw_cast(ir, TW_I32, b);
+    bool is_unsigned = a->dtype == TW_U32 && expr->op >= TW_LT;
+    a = is_unsigned ? in_order(ir, a) : tw_cast(ir, TW_I32, a);
+    b = is_unsigned ? in_order(ir, b) : tw_cast(ir, TW_I32, b);
     /* The difference of two indices does not overflow, so its sign is the answer. */
     if (expr->op >= TW_LT && !expr->reads_memory && !tw_may_wrap(tw_sub(ir, a, b)))
         return sign_mask(v, evaluate(v, tw_sub(ir, a, tw_plus(ir, b, expr->op == TW_LE))));
@@ -325,6 +357,20 @@ static void check_scalar(vectoriser *v, const tw_expr *expr) {
         check_scalar(v, expr->args[i]);
 }
 
+/* Lanes whose condition is false read some element that exists. */
+static tw_expr *kept_inside(tw_ir *ir, tw_expr *load) {
+    tw_expr *indices[TW_MAX_RANK];
+    for (int axis = 0; axis < load->count; axis++) {
+        tw_expr *index = load->args[axis], *last = tw_plus(ir, load->buffer->shape[axis], -1);
+        if (tw_bounds(index).min < 0)
+            index = tw_binary(ir, TW_MAX, index, tw_constant(ir, index->dtype, 0));
+        if (!tw_prove(ir, tw_binary(ir, TW_LE, index, last)))
+            index = tw_binary(ir, TW_MIN, index, last);
+        indices[axis] = index;
+    }
+    return tw_with_args(ir, load, indices);
+}
+
 static tw_expr *evaluate(vectoriser *v, tw_expr *expr) {
     if (is_scalar(v, expr)) {
         check_scalar(v, expr);
@@ -333,9 +379,8 @@ static tw_expr *evaluate(vectoriser *v, tw_expr *expr) {
     TW_EACH (known, v->known)
         if (tw_same(known->expr, expr))
             return known->value;
-    if (v->guesses && expr->op == TW_LOAD && expr->buffer != v->ramp.buffer && !tw_is_harmless(v->ir, expr))
-        GIVE_UP(v, "a condition keeps its reads inside '%s'", expr->buffer->name);
-    tw_expr *value = compute(v, expr);
+    bool is_guarded = v->guesses && expr->op == TW_LOAD && expr->buffer != v->ramp.buffer;
+    tw_expr *value = compute(v, is_guarded && !tw_is_harmless(v->ir, expr) ? kept_inside(v->ir, expr) : expr);
     TW_PUSH(v->ir->context, v->known, (tw_known){expr, value});
     return value;
 }

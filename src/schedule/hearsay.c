@@ -27,7 +27,7 @@ void tw_pass_on(const tw_chip *chip, tw_hearsay *news, const tw_stmt *stmt) {
     else if (stmt->op == TW_BARRIER && chip->engines[stmt->engine].is_ordered &&
              news->know & stream_of(chip, stmt->engine))
         news->know |= stream_of(chip, stmt->engine);
-    for (tw_hearsay before = {0}; stmt->body && memcmp(&before, news, sizeof before);) {
+    for (tw_hearsay before = {0}; stmt->body && memcmp(&before, news, sizeof before) != 0;) {
         before = *news;
         follow_block(chip, news, stmt->body);
         if (!tw_is_loop(stmt))

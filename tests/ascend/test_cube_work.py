@@ -223,3 +223,32 @@ def test_a_turned_load_and_an_atomic_sum_need_no_vector_core(run, random):
     run(kernel, a, b, c)
     np.testing.assert_array_equal(c, 1 + product(a.T, b))
     assert "__cube__" in run.kernel.get_kernel_source()
+
+
+@pytest.mark.parametrize(
+    "loop", [T.serial, lambda steps: T.Pipelined(steps, num_stages=2)], ids=["serial", "pipelined"]
+)
+def test_products_that_share_an_operand_load_whole_lines(run, random, loop):
+    """Eleven steps do not make whole groups, and the tensors go on past the last."""
+
+    @T.prim_func
+    def kernel(A: T.Tensor((32, 400), "float16"), B: T.Tensor((2, 400, 32), "float16"), C: T.Tensor((32, 32))):
+        with T.Kernel(1) as block:
+            a, b = T.alloc_shared((32, 32), "float16"), T.alloc_shared((32, 32), "float16")
+            d = T.alloc_shared((32, 32), "float16")
+            gate, up = T.alloc_fragment((32, 32), "float32"), T.alloc_fragment((32, 32), "float32")
+            T.clear(up)
+            for k in loop(11):
+                T.copy(A[0, k * 32], a)
+                T.copy(B[0, k * 32, 0], b)
+                T.gemm(a, b, gate, clear_accum=k == 0)
+                T.copy(B[1, k * 32, 0], d)
+                T.gemm(a, d, up)
+            for i, j in T.Parallel(32, 32):
+                C[i, j] = gate[i, j] * up[i, j] + block
+
+    a, b = random.integers(-2, 3, (32, 400)).astype(np.float32), random.integers(-2, 3, (2, 400, 32)).astype(np.float32)
+    result = run(kernel, a.astype(np.float16), b.astype(np.float16), out_idx=2)
+    np.testing.assert_array_equal(result, (a[:, :352] @ b[:, :352]).prod(0))
+    depth = 192 if run.name == "a2" else 128
+    assert f"a: l1 f16[32, {depth}] versions=2" in run.kernel.get_ir("plan-memory")

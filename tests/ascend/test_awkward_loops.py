@@ -1,0 +1,123 @@
+"""Vector work for which neither chip has one instruction, and which must still stay off the scalar unit."""
+
+import numpy as np
+import pytest
+
+import tilewright.language as T
+
+pytestmark = pytest.mark.targets("a2", "950")
+
+
+def check(run, kernel, arguments, expected):
+    np.testing.assert_array_equal(run(kernel, *arguments, out_idx=-1), expected)
+    assert run.kernel.report()["kernels"][0]["fallbacks"] == []
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "uint16", "uint32"])
+def test_integers_of_other_types(run, random, dtype):
+    @T.prim_func
+    def kernel(X: T.Tensor((2, 96), dtype), Y: T.Tensor((4, 96), dtype)):
+        with T.Kernel(1):
+            for i in T.Parallel(96):
+                Y[0, i] = X[0, i] * X[1, i] - X[0, i]
+            for i in T.Parallel(96):
+                Y[1, i] = T.max(X[0, i], X[1, i])
+            for i in T.Parallel(96):
+                Y[2, i] = T.if_then_else(X[0, i] < X[1, i], X[0, i], X[1, i])
+            for i in T.Parallel(96):
+                Y[3, i] = (X[0, i] ^ X[1, i]) >> 2
+
+    a, b = x = random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, (2, 96), dtype, endpoint=True)
+    check(run, kernel, [x], [a * b - a, np.maximum(a, b), np.minimum(a, b), (a ^ b) >> 2])
+
+
+def test_indices_divided_by_a_constant(run):
+    @T.prim_func
+    def kernel(Y: T.Tensor((40, 100), "int32")):
+        with T.Kernel(1):
+            for i, j in T.Parallel(40, 100):
+                Y[i, j] = (i * 101 + j) // 7 * 100 + (i * 101 + j) % 13
+
+    i, j = np.indices((40, 100))
+    check(run, kernel, [], (i * 101 + j) // 7 * 100 + (i * 101 + j) % 13)
+
+
+def test_reads_that_a_condition_keeps_inside(run, random):
+    @T.prim_func
+    def kernel(X: T.Tensor((9, 33)), Y: T.Tensor((9, 33))):
+        with T.Kernel(1):
+            x = T.alloc_shared((9, 33), "float32")
+            T.copy(X, x)
+            for i, j in T.Parallel(9, 33):
+                Y[i, j] = T.if_then_else(i > 0 and j < 32, x[i - 1, j + 1], 7)
+
+    x = random.normal(size=(9, 33)).astype(np.float32)
+    check(run, kernel, [x], np.pad(x[:-1, 1:], ((1, 0), (0, 1)), constant_values=7))
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize(("dtype", "columns"), [("float32", 33), ("float16", 100), ("int32", 1000)])
+def test_scans_along_rows(run, random, dtype, columns, reverse):
+    @T.prim_func
+    def kernel(X: T.Tensor((20, columns), dtype), Y: T.Tensor((20, columns), dtype)):
+        with T.Kernel(1):
+            x = T.alloc_shared((20, columns), dtype)
+            T.copy(X, x)
+            T.cumsum(x, dim=1, reverse=reverse)
+            T.copy(x, Y)
+
+    x, way = random.integers(-4, 5, (20, columns)).astype(dtype), -1 if reverse else 1
+    check(run, kernel, [x], x[:, ::way].cumsum(1)[:, ::way])
+
+
+@pytest.mark.parametrize(("dtype", "rows"), [("float32", 1100), ("float16", 37)])
+def test_columns_of_tensors(run, random, dtype, rows):
+    """The tile hangs over both ends, and the column's neighbours must keep their values."""
+
+    @T.prim_func
+    def kernel(X: T.Tensor((rows, 5), dtype)):
+        with T.Kernel(1):
+            x = T.alloc_shared((rows + 6,), dtype)
+            for i in T.Parallel(rows + 6):
+                x[i] = X[i - 3, 1]
+            for i in T.Parallel(rows + 6):
+                X[i - 2, 3] = x[i] + 1
+
+    x = random.integers(-9, 9, (rows, 5)).astype(dtype)
+    expected = x.copy()
+    expected[:, 3] = np.pad(x[:-1, 1], (1, 0)) + 1
+    run(kernel, x)
+    np.testing.assert_array_equal(x, expected)
+    assert run.kernel.report()["kernels"][0]["fallbacks"] == []
+
+
+def test_a_reduction_of_rows_that_nearly_fill_ub(run, random):
+    @T.prim_func
+    def kernel(X: T.Tensor((2, 40001)), Y: T.Tensor((2, 40001))):
+        with T.Kernel(1):
+            x, total = T.alloc_shared((2, 40001), "float32"), T.alloc_shared((2,), "float32")
+            T.copy(X, x)
+            T.reduce_sum(x, total)
+            for i, j in T.Parallel(2, 40001):
+                Y[i, j] = x[i, j] - total[i]
+
+    x = random.integers(-4, 5, (2, 40001)).astype(np.float32)
+    check(run, kernel, [x], x - x.sum(1, keepdims=True))
+
+
+@pytest.mark.parametrize("loop", [T.Parallel, T.serial], ids=["vector", "scalar"])
+def test_functions_at_their_edges(run, loop):
+    @T.prim_func
+    def kernel(X: T.Tensor((2, 144)), Y: T.Tensor((2, 144))):
+        with T.Kernel(1):
+            for i in loop(144):
+                Y[0, i] = T.pow(X[0, i], X[1, i])
+                Y[1, i] = T.sin(X[0, i] * 1e10)
+
+    edges = np.float32([0, -0.0, 1, -1, 0.5, -0.5, 2, -2, -3, np.inf, -np.inf, np.nan])
+    x = np.stack(np.meshgrid(edges, edges)).reshape(2, 144)
+    powers, sines = run(kernel, x, out_idx=-1)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(powers, np.power(*x), rtol=1e-6)
+    finite = np.isfinite(x[0])
+    assert (np.abs(sines[finite]) <= 1).all() and np.isnan(sines[~finite]).all()
