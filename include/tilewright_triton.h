@@ -9,7 +9,9 @@
  *     pointer    name, dtype, its number, whether its memory needs 64-bit indices, that memory's size,
  *                how far into it the pointer is -> value
  *     grid       three extents -> the three program ids
- *     finish     name, threads, stages of a loop that multiplies, stages of any other, whether to look for regions
+ *     prefer     stages of a loop that multiplies, stages of any other, whether to look for regions, whether to turn
+ *                tiles with short rows. None of this changes a result
+ *     finish     name, threads
  *                -> [text IR, for each parameter [its argument's number, "value", "address" or "anywhere", dtype]]
  * Values
  *     full       shape, a, dtype or none         arange     start, stop

@@ -36,7 +36,7 @@ class _Finder:
     """Serves `importlib`, which does not go through `__import__`."""
 
     def __init__(self) -> None:
-        self.has_real = PathFinder.find_spec("triton") is not None
+        self.has_real = getattr(PathFinder.find_spec("triton"), "origin", None) is not None
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         is_ours = name.partition(".")[0] == "triton" and not self.has_real

@@ -58,6 +58,9 @@ def add_submodules(npu: Any) -> None:
         ProfilerLevel=enum.Enum("ProfilerLevel", "Level0 Level1 Level2"),
         AiCMetrics=enum.Enum("AiCMetrics", "PipeUtilization ArithmeticUtilization Memory MemoryL0 MemoryUB L2Cache"),
     )
+    # A device counts integers too.
+    on_floats = torch.histc
+    torch.histc = lambda x, *args, **kwargs: on_floats(x.double(), *args, **kwargs).to(x.dtype)
     vars(npu).update(
         npu=npu,
         utils=npu,

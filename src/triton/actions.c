@@ -69,6 +69,14 @@ static tw_operand grid(tw_triton *t, const tw_operand *in) {
     return tw_give_arrays(t, 3, ids);
 }
 
+static tw_operand prefer(tw_triton *t, const tw_operand *in) {
+    t->product_stages = (int)tw_number_of(t->builder, in[0], 0, MOST_STAGES, "`num_stages`");
+    t->other_stages = (int)tw_number_of(t->builder, in[1], 0, MOST_STAGES, "`num_stages`");
+    t->finds_regions = tw_flag_of(t->builder, in[2], "whether to look for regions");
+    t->turns_tails = tw_flag_of(t->builder, in[3], "whether to turn short rows");
+    return TW_NOTHING;
+}
+
 static tw_operand finish(tw_triton *t, const tw_operand *in) {
     tw_builder *builder = t->builder;
     tw_ir *ir = t->ir;
@@ -77,9 +85,6 @@ static tw_operand finish(tw_triton *t, const tw_operand *in) {
     ir->name = tw_format(ir->context, "%s", tw_text_of(builder, in[0], "a name"));
     int64_t threads = tw_number_of(builder, in[1], 1, MOST_THREADS, "the number of threads");
     ir->threads[0] = (tw_axis){tw_new_var(ir, "thread", TW_I32), tw_index(ir, threads)};
-    t->product_stages = (int)tw_number_of(builder, in[2], 0, MOST_STAGES, "`num_stages`");
-    t->other_stages = (int)tw_number_of(builder, in[3], 0, MOST_STAGES, "`num_stages`");
-    t->finds_regions = tw_flag_of(builder, in[4], "whether to look for regions");
     tw_plan_storage(t);
     tw_lower_nodes(t);
 
@@ -106,7 +111,8 @@ static const struct {
     {"scalar", scalar, 5},
     {"pointer", pointer, 6},
     {"grid", grid, 3},
-    {"finish", finish, 5},
+    {"prefer", prefer, 4},
+    {"finish", finish, 2},
     {"full", tw_triton_full, 3},
     {"arange", tw_triton_arange, 2},
     {"unary", tw_triton_unary, 2},

@@ -24,8 +24,10 @@ typedef struct {
     TW_LIST(known_element) known;
 } sweep;
 
-static order long_axes_of(const tw_shape *shape) {
+static order long_axes_of(const tw_triton *t, const tw_shape *shape) {
     order found = {0};
+    if (tw_has_short_tail(t, shape, found.axes))
+        return (order){2, {found.axes[1], found.axes[0]}};
     for (int axis = 0; axis < shape->rank; axis++)
         if (shape->extents[axis] > 1)
             found.axes[found.rank++] = axis;
@@ -39,17 +41,25 @@ static order order_of(const tw_node *node) {
     return found;
 }
 
+static const char *name_of(tw_triton *t, const tw_node *node) {
+    if (!node || node->name)
+        return node ? node->name : "tile";
+    if (node->kind == TW_NODE_LOAD)
+        return tw_format(t->ir->context, "%s_tile", node->operands.items[0].memory->name);
+    return node->kind == TW_NODE_DOT ? "product" : node->kind == TW_NODE_FOLD ? "folded" : "tile";
+}
+
 static tw_buffer *declare(tw_triton *t, const char *name, tw_space space, tw_dtype dtype, const tw_shape *shape,
                           const order *axes) {
     int64_t extents[TW_MAX_RANK];
     for (int i = 0; i < axes->rank; i++)
         extents[i] = shape->extents[axes->axes[i]];
-    return tw_declare(t->ir, name ? name : "tile", space, dtype, axes->rank, extents);
+    return tw_declare(t->ir, name, space, dtype, axes->rank, extents);
 }
 
 static void give_storage(tw_triton *t, tw_node *node, order axes) {
     tw_space space = !axes.rank ? TW_LOCAL : node->wants_shared ? TW_SHARED : TW_FRAGMENT;
-    node->storage = declare(t, node->name, space, node->tile->dtype, &node->shape, &axes);
+    node->storage = declare(t, name_of(t, node), space, node->tile->dtype, &node->shape, &axes);
     for (int i = 0; i < axes.rank; i++)
         node->axes[i] = axes.axes[i];
 }
@@ -178,7 +188,7 @@ static tw_region region_holding(tw_triton *t, tw_block *out, const tw_array *val
     if ((may_convert || element->op != TW_CAST) && reads_box(&s, element, &box))
         return box;
     const tw_node *node = tw_maker_of(t, value->element);
-    box = tw_whole(t->ir, declare(t, node ? node->name : NULL, TW_FRAGMENT, element->dtype, &value->shape, axes));
+    box = tw_whole(t->ir, declare(t, name_of(t, node), TW_FRAGMENT, element->dtype, &value->shape, axes));
     tw_emit(out, write_value(t, box, value, axes));
     return box;
 }
@@ -274,7 +284,7 @@ static bool place_matrix(tw_triton *t, tw_block *out, const tw_array *matrix, bo
         source = tw_matrix_node(t, &inner);
     }
     if (source &&
-        tw_is_var(inner.element->args[source->storage ? source->axes[0] : long_axes_of(&source->shape).axes[0]],
+        tw_is_var(inner.element->args[source->storage ? source->axes[0] : long_axes_of(t, &source->shape).axes[0]],
                   t->axes[1]))
         axes = (order){2, {1, 0}};
     tw_space space = is_left && !axes.axes[0] ? TW_FRAGMENT : TW_SHARED;
@@ -282,8 +292,7 @@ static bool place_matrix(tw_triton *t, tw_block *out, const tw_array *matrix, bo
         (node->storage->space == TW_SHARED || space == TW_FRAGMENT)) {
         *region = tw_whole(t->ir, node->storage);
     } else {
-        *region =
-            tw_whole(t->ir, declare(t, node ? node->name : NULL, space, matrix->element->dtype, &matrix->shape, &axes));
+        *region = tw_whole(t->ir, declare(t, name_of(t, node), space, matrix->element->dtype, &matrix->shape, &axes));
         tw_emit(out, write_value(t, *region, matrix, &axes));
     }
     return axes.axes[0];
@@ -305,7 +314,7 @@ static void lower_dot(tw_triton *t, tw_block *out, tw_node *node) {
 static void lower_fold(tw_triton *t, tw_block *out, tw_node *node) {
     const tw_array *source = node->operands.items;
     const tw_node *plain = tw_plain_node(t, source);
-    order axes = plain && plain->storage ? order_of(plain) : long_axes_of(&source->shape), kept = {0};
+    order axes = plain && plain->storage ? order_of(plain) : long_axes_of(t, &source->shape), kept = {0};
     tw_stmt *fold = tw_new_stmt(t->ir, node->stmt->op, 2, 0, 0);
     fold->fold = node->stmt->fold;
     fold->regions[1] = region_holding(t, out, source, &axes, false);
@@ -327,7 +336,7 @@ static void lower_fold(tw_triton *t, tw_block *out, tw_node *node) {
 static void lower_insert(tw_triton *t, tw_block *out, tw_node *node) {
     tw_ir *ir = t->ir;
     const tw_array *part = &node->operands.items[1];
-    order axes = long_axes_of(&node->shape);
+    order axes = long_axes_of(t, &node->shape);
     give_storage(t, node, axes);
     tw_emit(out, write_node(t, node, node->operands.items));
     tw_region window = tw_whole(ir, node->storage);
@@ -350,7 +359,7 @@ static void lower_insert(tw_triton *t, tw_block *out, tw_node *node) {
 /* Lanes print in order. */
 static tw_stmt *lower_effect(tw_triton *t, const tw_node *node) {
     tw_shape shape = node->operands.count ? node->operands.items[0].shape : (tw_shape){0};
-    order axes = long_axes_of(&shape);
+    order axes = {shape.rank, {0, 1, 2, 3, 4, 5, 6, 7}};
     sweep s = begin_sweep(t, &shape, &axes);
     for (int i = 0; i < node->operands.count; i++)
         node->stmt->args[i] = in_sweep(&s, &node->operands.items[i]);
@@ -394,7 +403,7 @@ static void lower_node(tw_triton *t, tw_block *out, tw_node *node) {
         break;
     case TW_NODE_MAP:
     case TW_NODE_VARIABLE:
-        give_storage(t, node, long_axes_of(&node->shape));
+        give_storage(t, node, long_axes_of(t, &node->shape));
         tw_emit(out, node->operands.count ? write_node(t, node, node->operands.items) : NULL);
         break;
     case TW_NODE_ASSIGN: tw_emit(out, write_node(t, node->target, node->operands.items)); break;

@@ -35,6 +35,18 @@ static tw_array spread(tw_triton *t, tw_node *node, const tw_shape *own, tw_dtyp
     return tw_computed(t, shape, tw_result_of(t, node, own, dtype).element);
 }
 
+static tw_array loaded(tw_triton *t, const tw_array parts[2], const tw_shape *shape) {
+    tw_dtype dtype = parts[0].memory->dtype;
+    tw_run run;
+    bool is_run = tw_find_run(t, &parts[0], &parts[1], &run);
+    tw_node *load = tw_add_node(t, TW_NODE_LOAD, 2, is_run ? (tw_array[]){run.pointers, run.mask} : parts);
+    if (!is_run)
+        return spread(t, load, &parts[0].shape, dtype, shape);
+    tw_array whole = tw_result_of(t, load, &run.pointers.shape, dtype), rows = {parts[0].shape};
+    rows.element = tw_select(t->ir, run.exists, tw_element_at(t, &whole, &run.position), tw_constant(t->ir, dtype, 0));
+    return spread(t, tw_add_node(t, TW_NODE_MAP, 1, &rows), &rows.shape, dtype, shape);
+}
+
 tw_operand tw_triton_load(tw_triton *t, const tw_operand *in) {
     tw_array parts[3] = {pointers_of(t, in[0]), mask_of(t, in[1])};
     tw_dtype dtype = parts[0].memory->dtype;
@@ -43,7 +55,7 @@ tw_operand tw_triton_load(tw_triton *t, const tw_operand *in) {
     tw_broadcast_all(t, 3, parts);
     tw_shape shape = parts[0].shape;
     drop_repeats(t, 2, parts);
-    tw_array result = spread(t, tw_add_node(t, TW_NODE_LOAD, 2, parts), &parts[0].shape, dtype, &shape);
+    tw_array result = loaded(t, parts, &shape);
     if (!tw_is_zero(parts[2].element))
         result = tw_computed(t, &shape, tw_select(t->ir, parts[1].element, result.element, parts[2].element));
     return tw_give_array(t, result);
@@ -56,7 +68,12 @@ tw_operand tw_triton_store(tw_triton *t, const tw_operand *in) {
         TW_OBJECT(t, "a tile of shape %s cannot be stored through one pointer", tw_spell_shape(t, &parts[2].shape));
     tw_broadcast_all(t, 3, parts);
     drop_repeats(t, 3, parts);
-    tw_add_node(t, TW_NODE_STORE, 3, parts);
+    tw_run run;
+    if (tw_find_run(t, &parts[0], &parts[1], &run))
+        tw_add_node(t, TW_NODE_STORE, 3,
+                    (tw_array[]){run.pointers, run.mask, {run.pointers.shape, tw_element_at(t, &parts[2], run.lane)}});
+    else
+        tw_add_node(t, TW_NODE_STORE, 3, parts);
     return TW_NOTHING;
 }
 
@@ -116,7 +133,11 @@ static tw_operand fold(tw_triton *t, tw_op op, const tw_operand *in, bool revers
     stmt->fold.reverse = reverse;
     if (op == TW_REDUCE)
         array.shape.extents[axis] = 1;
-    return tw_give_array(t, spread(t, node, &array.shape, array.element->dtype, &array.shape));
+    /* A total of narrow floats is rounded once. */
+    tw_dtype dtype = array.element->dtype;
+    bool is_widened = op == TW_REDUCE && stmt->fold.combine == TW_SUM && tw_is_narrow_float(dtype);
+    tw_expr *result = spread(t, node, &array.shape, is_widened ? TW_F32 : dtype, &array.shape).element;
+    return tw_give_array(t, tw_computed(t, &array.shape, tw_cast(t->ir, dtype, result)));
 }
 
 /* The axis stays, with an extent of 1. */

@@ -114,7 +114,7 @@ typedef struct tw_triton {
     TW_LIST(tw_allocation *) memories;
     TW_LIST(tw_memory_view) views;
     int product_stages, other_stages, visit;
-    bool finds_regions;
+    bool finds_regions, turns_tails;
 } tw_triton;
 
 #define TW_OBJECT(t, ...) TW_REFUSE((t)->builder, __VA_ARGS__)
@@ -226,6 +226,20 @@ typedef struct {
 tw_footprint tw_footprint_of(tw_triton *t, tw_node *access);
 /* All of a memory, as a tensor with one axis. */
 tw_buffer *tw_flat_view(tw_triton *t, tw_allocation *memory);
+
+/* ---- Short last axes (tails.c) ---- */
+
+/* Whether the tile has many rows of a few elements, and the target minds. `axes` gets the two that it has. */
+bool tw_has_short_tail(const tw_triton *t, const tw_shape *shape, int axes[2]);
+
+/* An access to such a tile, as one to consecutive elements. */
+typedef struct {
+    tw_array pointers, mask;
+    tw_expr *position, *exists; /* of a lane of the tile, in the run */
+    tw_expr *lane[TW_MAX_RANK]; /* of the tile, for a lane of the run */
+} tw_run;
+
+bool tw_find_run(tw_triton *t, const tw_array *pointers, const tw_array *mask, tw_run *run);
 
 /* ---- Statements (lower.c, coalesce.c) ---- */
 

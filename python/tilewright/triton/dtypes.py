@@ -142,26 +142,7 @@ def _forward(name: str) -> None:
     setattr(constexpr, f"__r{name}__", lambda self, other: function(other, self.value))
 
 
-for _name in [
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "and",
-    "or",
-    "xor",
-    "lshift",
-    "rshift",
-    "eq",
-    "ne",
-    "lt",
-    "le",
-    "gt",
-    "ge",
-    "neg",
-    "getitem",
-]:
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "neg", "getitem"):
+    _forward(_name)
+for _name in ("and", "or", "xor", "lshift", "rshift", "eq", "ne", "lt", "le", "gt", "ge"):
     _forward(_name)

@@ -20,7 +20,7 @@ from ..targets import PassConfigKey, Target
 from ..tensors import is_on_npu
 from . import arguments, options
 from .arguments import Scalar, constant, specialise
-from .device import target_for
+from .device import active, target_for
 from .dtypes import constexpr, dtype, unwrap
 from .language.extension import VECTOR_CORES, SubBlockNeededError, parallel
 from .rewrite import rewritten
@@ -76,25 +76,27 @@ class CompiledKernel:
     def __init__(self, function: "JITFunction", key: Any, target: Target, given: dict[str, Any]) -> None:
         self.function, self.name, self._options = function, function.__name__, given
         started = time.perf_counter()
+        threads, self._preferences = (
+            options.threads_for(given, target.name),
+            options.preferences_for(given, target.name),
+        )
         try:
             trace = self._capture(key, False)
         except SubBlockNeededError:
             trace = self._capture(key, True)
-        threads, *stages = options.shape_of_block(given, target.name)
         with trace.at(*function.position):
-            # The reference target takes every lane's own address, and so checks the others' pointer analysis.
-            text, origins = trace.build("finish", self.name, threads, *stages, target.name != "reference")
+            text, origins = trace.build("finish", self.name, threads)
         self._origins = origins
         self._are_values = all(how == "value" for _, how, _ in origins)
         self._numbers = [number for number, _, _ in origins]
         self.globals_read = list(trace.globals_read.values())
         parameters = [Parameter(f"{how} {number}", DType(name)) for number, how, name in origins]
         configs = options.pass_configs_for(given, target.name)
-        configs[PassConfigKey.TL_ENABLE_FAST_MATH] = trace.has_exponentials and not trace.needs_exact_math
+        configs[PassConfigKey.TL_APPROXIMATE_MATH] = not trace.needs_exact_math
         elapsed = (time.perf_counter() - started) * 1e3
         captured = PrimFunc(self.name, [text], parameters, [], [], elapsed, [[]], {}, "gpu", [text])
         self.kernel = JITKernel(captured, target=str(target), pass_configs=configs)
-        self._threads, self._stages = threads, stages[0]
+        self._threads, self._stages = threads, self._preferences.product_stages
 
     def _capture(self, key: Any, in_sub_blocks: bool) -> TritonTrace:
         function, trace = self.function, TritonTrace()
@@ -103,6 +105,7 @@ class CompiledKernel:
         numbers = itertools.count().__next__
         with tracing(trace):
             with trace.at(*function.position):
+                build("prefer", *self._preferences)
                 given = {
                     name: kind.declare(name, numbers) for name, kind in zip(function.arg_names, kinds, strict=True)
                 }
@@ -137,7 +140,7 @@ class CompiledKernel:
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
         given = {name: value for name, value in self._options.items() if name not in self.function.arg_names}
-        return lambda *args, stream=None: self.function.run(*args, grid=grid, warmup=False, **given)
+        return functools.partial(self.function.run, grid=grid, warmup=False, **given)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "kernel"), name)
@@ -152,7 +155,7 @@ class CompiledKernel:
     @property
     def metadata(self) -> Any:
         # Scripts divide by it.
-        shared = max(self.kernel.report()["kernels"][0].get("shared_bytes", 0), 1)
+        shared = max(self.kernel.report()["kernels"][0].get("shared_bytes", 1), 1)
         warps = self._threads // options.WARP
         return SimpleNamespace(name=self.name, num_warps=warps, num_stages=self._stages, num_ctas=1, shared=shared)
 
@@ -275,12 +278,19 @@ class JITFunction(KernelInterface):
         return compiled, values
 
     def run(self, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> CompiledKernel:
+        if "stream" in kwargs and "stream" not in self.arg_names:
+            _check_stream(kwargs.pop("stream"))
         for hook in self.pre_run_hooks:
             hook(*args, **kwargs)
         compiled, values = self.prepare(args, kwargs, grid)
         if not warmup:
             compiled.kernel(*compiled.passed(values))
         return compiled
+
+
+def _check_stream(stream: int | None) -> None:
+    if stream is not None and stream != active.get_current_stream():
+        raise ArgumentError("a kernel runs on PyTorch's current stream", "Make this stream the current one.")
 
 
 def _extents_of(grid: Any) -> list[int]:

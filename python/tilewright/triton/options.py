@@ -1,13 +1,12 @@
 """The keywords of a launch that are not the kernel's parameters."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import ArgumentError
 from ..targets import PassConfigKey
 
 WARP = 32
 _MOST_WARPS = 32
-_ASCEND_STAGES = 4, 2  # of a loop that multiplies, and of any other. The scheduler takes fewer if memory is short
 
 _COUNTS = {
     "set_workspace_multibuffer": PassConfigKey.TL_WORKSPACE_VERSIONS,
@@ -41,14 +40,30 @@ class UnknownOptionError(ArgumentError, KeyError):
     """A keyword is neither a parameter nor an option."""
 
 
-def shape_of_block(options: dict[str, Any], target: str) -> tuple[int, int, int]:
-    """The threads, the stages of a loop that multiplies, and those of any other loop."""
-    warps, stages = options.get("num_warps") or 4, options.get("num_stages")
+class Preferences(NamedTuple):
+    """How the IR is written for a target. None of it changes a result."""
+
+    product_stages: int  # of a loop that multiplies. The scheduler takes fewer if memory is short
+    other_stages: int
+    finds_regions: bool
+    turns_tails: bool
+
+
+def preferences_for(options: dict[str, Any], target: str) -> Preferences:
     if target.startswith("ascend"):
-        return 4 * WARP, *_ASCEND_STAGES
+        return Preferences(4, 2, True, True)
+    # The reference target takes every lane's own address, and so checks the others' pointer analysis.
+    stages = options.get("num_stages")
+    return Preferences(3 if stages is None else stages, 0, target != "reference", False)
+
+
+def threads_for(options: dict[str, Any], target: str) -> int:
+    warps = options.get("num_warps")
+    if warps is None or target.startswith("ascend"):
+        return 4 * WARP
     if not isinstance(warps, int) or warps < 1 or warps & (warps - 1):
         raise ArgumentError(f"`num_warps` must be a power of two, not {warps}")
-    return min(warps, _MOST_WARPS) * WARP, 3 if stages is None else stages, 0
+    return min(warps, _MOST_WARPS) * WARP
 
 
 def pass_configs_for(options: dict[str, Any], target: str) -> dict[str, Any]:

@@ -121,7 +121,10 @@ class Scope:
         return self._join(False, unwrap(first), rest)
 
     def negate(self, value: Any) -> Any:
-        return ~value.to(int1) if isinstance(value, tensor) else not value
+        if not isinstance(value, tensor):
+            return not value
+        # Triton refuses a tile of integers here, and its Ascend fork inverts their bits.
+        return ~value if value.shape and value.dtype.is_int() else ~value.to(int1)
 
     def choose(self, condition: Any, then: Later, otherwise: Later) -> Any:
         return self.branch(condition, then, otherwise, True)
@@ -141,6 +144,7 @@ class Scope:
         if not isinstance(condition, tensor):
             return then() if condition else otherwise()
         # A function that combines scalars is run on tiles, where each lane takes its own side.
+        condition = condition.to(int1)
         by_lane = bool(self.trace.in_combine)
         before, sides = self.names, []
         for side, opening in ((then, ("if", condition)), (otherwise, ("else",))):

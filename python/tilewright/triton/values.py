@@ -6,7 +6,8 @@ from typing import Any
 
 from ..capture.trace import Trace, Value, active
 from ..errors import KernelError, user_position
-from .dtypes import block_type, constexpr, dtype, int1, pointer_type, unwrap
+from ..redirect_triton import script
+from .dtypes import block_type, constexpr, dtype, int1, int8, pointer_type, unwrap
 
 
 class TritonTrace(Trace):
@@ -17,7 +18,7 @@ class TritonTrace(Trace):
         self.sub_block: tensor | None = None  # the Vector core's index, in a kernel that asks for it
         self.trials = 0  # how many of the open loops are only being tried
         self.in_combine = 0  # above 0, scalar code runs on whole tiles
-        self.has_exponentials = self.needs_exact_math = False
+        self.needs_exact_math = False
         self.is_debugging = False
         self.globals_read: dict[tuple[int, str], tuple[dict[str, Any], str, Any]] = {}
 
@@ -47,6 +48,9 @@ def build(action: str, *operands: Any) -> Any:
 
 
 def binary(name: str, a: Any, b: Any) -> "tensor":
+    # The Ascend fork keeps bools in bytes, so that there a sum of two does not wrap.
+    if name == "add" and script.is_for_ascend and all(isinstance(x, tensor) and x.dtype == int1 for x in (a, b)):
+        a = a.to(int8)
     result: tensor = build("binary", name, a, b)
     result.made_by = name, a, b
     return result

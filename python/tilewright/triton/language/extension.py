@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
 from ...errors import KernelError, choose
-from ..dtypes import int32, int64, unwrap
+from ..dtypes import constexpr, int32, int64, unwrap
 from ..values import build, current, known, method, tensor, to_tensor
 from . import tiles as core
 from .folds import sort  # noqa: F401
@@ -156,6 +156,15 @@ def custom(*_: Any, **__: Any) -> NoReturn:
     raise KernelError("a kernel cannot call a routine from outside", "Write it with Triton's operations.")
 
 
+def copy(*_: Any, **__: Any) -> NoReturn:
+    raise KernelError(
+        "a Triton kernel has no buffers of its own here", "Use tiles: the compiler places and moves them."
+    )
+
+
+fixpipe = copy_from_ub_to_l1 = copy
+
+
 def register_custom_op(op: Any) -> Any:
     return op
 
@@ -236,11 +245,18 @@ def index_put(
 
 
 def gather_2d_simd(
-    src_ptr: Any, index_ptr: Any, out_ptr: Any, M: int, N: int, K: int, XBLOCK: int, XBLOCK_SUB: int
+    src_ptr: Any,
+    idx_ptr: Any,
+    out_ptr: Any,
+    M: constexpr,
+    N: constexpr,
+    K: constexpr,
+    XBLOCK: constexpr,
+    XBLOCK_SUB: constexpr,
 ) -> None:
     """`triton.language.extra.kernels` has this as a kernel: out[m, k] = src[m, index[m, k]]."""
     for first in range(0, XBLOCK, XBLOCK_SUB):
         rows = (core.program_id(0) * XBLOCK + first + core.arange(0, XBLOCK_SUB))[:, None]
         table = load(src_ptr + rows * N + core.arange(0, N), rows < M)
-        chosen = load(index_ptr + rows * K + core.arange(0, K), rows < M).to(int32)
+        chosen = load(idx_ptr + rows * K + core.arange(0, K), rows < M).to(int32)
         store(out_ptr + rows * K + core.arange(0, K), core.gather(table, chosen, 1), rows < M)

@@ -10,12 +10,10 @@ from ...errors import UnknownNameError
 from ..dtypes import float32, get_int_dtype, int32, int64
 from ..values import binary, current, to_tensor
 from . import math as basic
-from .math import abs, ceil, cos, div_rn, erf, floor, fma, sin, sqrt_rn, umulhi, unary  # noqa: F401
+from .math import abs, ceil, cos, div_rn, erf, floor, fma, log, log2, sin, sqrt_rn, tanh, umulhi, unary  # noqa: F401
 from .tiles import maximum, minimum, where
 
-exp, exp2, log, log2, sqrt, rsqrt, tanh = (
-    unary(name, True) for name in ("exp", "exp2", "log", "log2", "sqrt", "rsqrt", "tanh")
-)
+exp, exp2, sqrt, rsqrt = (unary(name, True) for name in ("exp", "exp2", "sqrt", "rsqrt"))
 trunc, rint = unary("trunc"), unary("round")
 nearbyint, fabs, mulhi, fmax, fmin = rint, abs, umulhi, maximum, minimum
 fast_expf, fast_logf, fast_log2f, fast_dividef = basic.exp, basic.log, basic.log2, basic.fdiv

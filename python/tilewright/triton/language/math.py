@@ -35,7 +35,6 @@ def unary(name: str, is_exact: bool = False) -> Callable[[Any], Any]:
 
     def apply(x: Any) -> Any:
         current().needs_exact_math |= is_exact
-        current().has_exponentials |= name.startswith("exp")
         return build("unary", name, x)
 
     apply.__name__ = name
@@ -44,8 +43,7 @@ def unary(name: str, is_exact: bool = False) -> Callable[[Any], Any]:
 
 abs, floor, ceil = method(unary("abs")), method(unary("floor")), method(unary("ceil"))
 exp, exp2, sqrt, rsqrt = (method(unary(name)) for name in ("exp", "exp2", "sqrt", "rsqrt"))
-log2, erf = method(unary("log2")), method(unary("erf"))
-log, sin, cos, tanh = (method(unary(name, True)) for name in ("log", "sin", "cos", "tanh"))
+log, log2, sin, cos, tanh, erf = (method(unary(name)) for name in ("log", "log2", "sin", "cos", "tanh", "erf"))
 sqrt_rn = unary("sqrt", True)
 tensor.sqrt_rn = sqrt_rn  # type: ignore[attr-defined]
 
@@ -74,6 +72,13 @@ def sigmoid(x: Any) -> Any:
 
 @method
 def cdiv(x: Any, div: Any) -> Any:
+    if (
+        isinstance(x, float)
+        or isinstance(div, float)
+        or any(isinstance(each, tensor) and each.dtype.is_floating() for each in (x, div))
+    ):
+        quotient = x / div
+        return ceil(quotient).to(to_tensor(x).dtype) if isinstance(quotient, tensor) else -int(-quotient // 1)
     return (x + (div - 1)) // div
 
 

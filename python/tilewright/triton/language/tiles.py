@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from ...errors import KernelError, choose
-from ..dtypes import bfloat16, float16, float32, float64, int32, uint8, uint32, unwrap
+from ..dtypes import bfloat16, float16, float32, float64, int32, uint8, unwrap
 from ..values import binary, build, current, known, method, tensor, to_tensor
 
 __all__ = [
@@ -345,7 +345,8 @@ def _scaled(x: Any, scale: Any, form: str, axis: int) -> Any:
     x = x.to(choose(types, form, "a format of `dot_scaled`"), bitcast=True).to(float32)
     if scale is None:
         return x
-    factors = (scale.to(uint8, bitcast=True).to(uint32) << 23).to(float32, bitcast=True)
+    biased = scale.to(int32) + 127 * scale.dtype.is_int_signed()  # the Ascend fork's are signed, and have no bias
+    factors = (biased << 23).to(float32, bitcast=True)
     factors = factors if axis else factors.T
     run = x.shape[axis] // factors.shape[axis]
     return x * take_along(factors, axis, lambda i: i // run, x.shape[axis])
