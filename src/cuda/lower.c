@@ -81,7 +81,6 @@ typedef struct {
     int *arrivals; /* by event id */
     int event_count;
     bool *is_accumulated; /* by buffer id: wgmma writes it */
-    bool has_wgmma;
 } lowerer;
 
 static tw_expr *is_first_thread(const lowerer *l) {
@@ -250,7 +249,7 @@ static bool take_stock(tw_stmt *stmt, void *data) {
         l->event_count = (int)tw_larger(l->event_count, ids.max + 1);
     }
     if (stmt->engine == TW_TENSOR)
-        l->has_wgmma = l->is_accumulated[stmt->regions[0].buffer->id] = true;
+        l->shared.compilation->program->has_wgmma = l->is_accumulated[stmt->regions[0].buffer->id] = true;
     return true;
 }
 
@@ -308,7 +307,7 @@ static tw_stmt *bind_thread_indices(lowerer *l) {
         ir->threads[axis] = (tw_axis){0};
     }
     ir->threads[0] = (tw_axis){l->shared.thread->var, tw_index(ir, l->shared.threads)};
-    if (l->has_wgmma) {
+    if (program->has_wgmma) {
         tw_expr *warp = tw_over(ir, l->shared.thread, TW_WARP);
         warp = tw_emit_call(ir, &lets, "warp", TW_I32, tw_call(ir, "tw_shuffle", TW_ARGS(warp, tw_index(ir, 0))));
         warp->var->min = 0;

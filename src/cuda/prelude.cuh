@@ -119,6 +119,12 @@ template <class T> TW_DEVICE T tw_ceil(T a) { return ceil(a); }
 template <class T> TW_DEVICE T tw_round(T a) { return rint(a); }
 template <class T> TW_DEVICE T tw_trunc(T a) { return trunc(a); }
 
+// tw_require: stops the launch with no message. Any call, as of printf, would make ptxas run wgmmas one at a time.
+TW_DEVICE void tw_require(bool holds, const char *) {
+    if (!holds)
+        __trap();
+}
+
 // tw_assert: stops the launch.
 TW_DEVICE void tw_assert(bool holds, const char *message) {
     if (!holds) {

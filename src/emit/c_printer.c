@@ -368,7 +368,8 @@ static void print_simple(tw_printer *p, tw_stmt *stmt) {
         if (stmt->check.assumed)
             tw_print_line(p, "__builtin_assume(%s);", tw_c_expr(p, stmt->args[0]));
         else
-            tw_print_line(p, "tw_assert(%s, %s);", tw_c_expr(p, stmt->args[0]), c_string(p, stmt->text));
+            tw_print_line(p, "%s(%s, %s);", p->compilation->program->has_wgmma ? "tw_require" : "tw_assert",
+                          tw_c_expr(p, stmt->args[0]), c_string(p, stmt->text));
         break;
     case TW_PRINT: print_printf(p, stmt); break;
     case TW_CLOCK: {

@@ -138,6 +138,8 @@ static void build_kernel(void *data) {
     int alignment = kernel->options.buffer_alignment;
     if (alignment < 0 || alignment & (alignment - 1))
         tw_fail_as(context, TW_ERROR_ARGUMENT, (tw_position){0}, "the alignment %d is not a power of two", alignment);
+    if (kernel->options.z3_budget < 0)
+        tw_fail_as(context, TW_ERROR_ARGUMENT, (tw_position){0}, "the solver's budget cannot be negative");
     const char **paths[] = {&kernel->options.library_path, &kernel->options.z3_library};
     for (int i = 0; i < TW_COUNT(paths); i++)
         *paths[i] = *paths[i] ? tw_format(context, "%s", *paths[i]) : NULL;

@@ -186,8 +186,8 @@ static sharing dearest_sharing(const tw_compilation *compilation, tw_space space
     if (memory->is_mailbox)
         return NONE;
     /* A loop over the grid is there to overlap one block's end with the next one's start, which sharing would undo. */
-    if (memory->limits_occupancy)
-        return compilation->plan.persistent && compilation->ir->block_count ? NONE : ANY;
+    if (memory->limits_occupancy && compilation->plan.persistent && compilation->ir->block_count)
+        return NONE;
     TW_EACH (life, lives)
         if (versions_to_give(compilation, life->buffer) > 1)
             return tw_has_tiles_to_spare(compilation, space) ? CHEAP : OF_DIFFERENT_LOOPS;

@@ -84,6 +84,7 @@ TW_INLINE void tw_assert(bool holds, const char *message) {
     if (!holds)
         tw_call(TW_SIM_FAIL, "assertion failed: ", message);
 }
+TW_INLINE void tw_require(bool holds, const char *message) { tw_assert(holds, message); }
 
 // ---- Memory ----
 
