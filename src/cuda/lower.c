@@ -307,7 +307,7 @@ static tw_stmt *bind_thread_indices(lowerer *l) {
         ir->threads[axis] = (tw_axis){0};
     }
     ir->threads[0] = (tw_axis){l->shared.thread->var, tw_index(ir, l->shared.threads)};
-    if (program->has_wgmma) {
+    if (l->shared.compilation->program->has_wgmma) {
         tw_expr *warp = tw_over(ir, l->shared.thread, TW_WARP);
         warp = tw_emit_call(ir, &lets, "warp", TW_I32, tw_call(ir, "tw_shuffle", TW_ARGS(warp, tw_index(ir, 0))));
         warp->var->min = 0;
