@@ -206,11 +206,25 @@ static tw_stmt *select_stmt(tw_ir *ir, tw_stmt *stmt, void *data) {
     return guarded;
 }
 
+static tw_stmt *select_steps(tw_ir *ir, tw_stmt *stmt, void *data) {
+    const selector *s = data;
+    if (stmt->op != TW_FOR || (stmt->engine != TW_VECTOR_MTE2 && stmt->engine != TW_VECTOR_MTE3))
+        return stmt;
+    tw_calls calls = {ir, s->chip, s->spare_flag, s->has_units, s->is_streamed};
+    tw_stmt *guarded = tw_if(ir, tw_bool(ir, true), NULL, NULL);
+    guarded->guard = stmt->guard;
+    stmt->guard = NULL;
+    tw_select_steps(&calls, stmt);
+    guarded->body = calls.out.first;
+    return guarded;
+}
+
 void tw_select_ascend_calls(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
     selector s = {compilation->chip, tw_buffer_modes(ir), TW_NEW_ARRAY(ir->context, bool, ir->buffers.count)};
     tw_walk(ir->body, note_flags, &s);
     s.has_two_cores = tw_find_core(ir);
     s.is_streamed = tw_find_streamed(ir, s.modes, s.has_two_cores ? TW_VECTOR_CORES : 1);
+    tw_expand(ir, &ir->body, select_steps, &s);
     tw_expand_all(ir, &ir->body, select_stmt, &s);
 }

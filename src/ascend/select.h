@@ -42,6 +42,9 @@ const bool *tw_find_streamed(tw_ir *ir, const tw_mode *modes, int vector_cores);
 
 /* A copy between global memory and the chip. */
 void tw_select_transfer(tw_calls *calls, const tw_stmt *copy);
+/* A loop that copies an element to or from each block of a tile becomes one transfer, and stays for when its elements
+ * do not go forward or do not all exist. */
+void tw_select_steps(tw_calls *calls, tw_stmt *loop);
 /* A copy from L1, a fill of L0 or a product. */
 void tw_select_cube(tw_calls *calls, const tw_stmt *stmt);
 void tw_select_vector(tw_calls *calls, const tw_stmt *task);

@@ -14,6 +14,7 @@ enum { MAX_BURSTS = 4095, MAX_NZ_ROWS = 16384, MAX_NZ_PITCH = 65535 };
 typedef struct {
     int near_axis, far_axis; /* -1 where the copy has no such axis */
     tw_expr *skip, *count;
+    tw_expr *step; /* along the far axis, if it is not 1 */
 } span;
 
 typedef struct {
@@ -76,12 +77,16 @@ static void advance(mover *m, const span *s, tw_expr *steps) {
     if (s->far_axis < 0)
         return;
     m->near.start[s->near_axis] = tw_add(m->ir, m->near.start[s->near_axis], steps);
-    m->far.start[s->far_axis] = tw_add(m->ir, m->far.start[s->far_axis], steps);
+    m->far.start[s->far_axis] =
+        tw_add(m->ir, m->far.start[s->far_axis], s->step ? tw_mul(m->ir, steps, s->step) : steps);
 }
 
 static tw_expr *far_pitch(const mover *m) {
     const span *rows = &m->spans[m->rank - 2];
-    return rows->far_axis < 0 ? m->spans[m->rank - 1].count : tw_pitch(m->ir, m->far.buffer, rows->far_axis);
+    if (rows->far_axis < 0)
+        return m->spans[m->rank - 1].count;
+    tw_expr *pitch = tw_pitch(m->ir, m->far.buffer, rows->far_axis);
+    return rows->step ? tw_mul(m->ir, pitch, rows->step) : pitch;
 }
 
 /* Opens the loop over groups of up to `most` rows, or over single rows if the pitch does not suit its field. */
@@ -194,6 +199,37 @@ static void move_ub_rows(mover *m, bool loads) {
     else
         TW_CALL(m->calls, "asc_copy_ub2gm_align", far, near, count, length, zero, zero, near_gap, far_gap);
     tw_close_nest(m->calls, scope);
+}
+
+void tw_select_steps(tw_calls *calls, tw_stmt *loop) {
+    tw_ir *ir = calls->ir;
+    bool loads = loop->engine == TW_VECTOR_MTE2;
+    mover m = {calls, ir, tw_clone_region(ir, &loop->body->regions[!loads]),
+               tw_clone_region(ir, &loop->body->regions[loads]), .rank = 2};
+    tw_expr *zero = tw_index(ir, 0), *one = tw_index(ir, 1), *count = loop->args[1], *last[TW_MAX_RANK];
+    tw_expr *is_regular = tw_binary(ir, TW_LT, zero, count);
+    m.near.start[0] = zero;
+    m.spans[0] = m.spans[1] = (span){-1, -1, zero, one};
+    for (int axis = 0; axis < m.far.buffer->rank; axis++) {
+        tw_expr *index = m.far.start[axis];
+        last[axis] = m.far.start[axis] = tw_simplify(ir, tw_substitute(ir, index, loop->vars[0], zero));
+        if (!tw_mentions(index, loop->vars[0]))
+            continue;
+        tw_expr *step = tw_simplify(ir, tw_sub(ir, tw_substitute(ir, index, loop->vars[0], one), last[axis]));
+        m.spans[0] = (span){0, axis, zero, count, step};
+        last[axis] = tw_add(ir, last[axis], tw_mul(ir, tw_cast(ir, TW_I64, step), tw_plus(ir, count, -1)));
+        is_regular = tw_and(ir, is_regular, tw_binary(ir, TW_LT, zero, step));
+    }
+    is_regular = tw_and(ir, is_regular, tw_in_bounds(ir, m.far.buffer, m.far.start));
+    tw_nest branch = tw_nest_branch(calls, tw_and(ir, is_regular, tw_in_bounds(ir, m.far.buffer, last)));
+    move_ub_rows(&m, loads);
+    tw_close_nest(calls, branch);
+    branch = tw_nest_branch(calls, tw_unary(ir, TW_NOT, branch.stmt->args[0]));
+    /* A step of zero stores to one place. */
+    loop->body->next = loads ? NULL : tw_on(loop->engine, tw_new_stmt(ir, TW_BARRIER, 0, 0, 0));
+    loop->engine = TW_CONTROL;
+    tw_emit(&calls->out, loop);
+    tw_close_nest(calls, branch);
 }
 
 /* ---- L1 and L0C ---- */

@@ -200,21 +200,49 @@ static bool can_go_by_blocks(const tw_region *box) {
            box->buffer->rank < TW_MAX_RANK && tw_region_size(box) >= LEAST_STRIDED;
 }
 
+static bool is_linear(const tw_expr *expr, const tw_var *var) {
+    if (!tw_mentions(expr, var) || expr->op == TW_VAR)
+        return true;
+    if (expr->op == TW_CAST)
+        return tw_is_signed(expr->args[0]->dtype) && expr->dtype == TW_I64 && is_linear(expr->args[0], var);
+    bool is_product = expr->op == TW_MUL && !(tw_mentions(expr->args[0], var) && tw_mentions(expr->args[1], var));
+    return (is_product || expr->op == TW_ADD || expr->op == TW_SUB) && is_linear(expr->args[0], var) &&
+           is_linear(expr->args[1], var);
+}
+
+/* Whether a loop of one axis takes an element through a tensor in equal steps, as in X[first + i * pitch]. */
+static bool takes_equal_steps(const stager *s, const tw_region *element) {
+    tw_var *var = s->loop->vars[0];
+    int moving = 0, bytes = tw_bytes(element->buffer->dtype);
+    if (s->loop->var_count > 1 || s->loop->args[0]->integer < LEAST_STRIDED || !tw_is_off_chip(element->buffer) ||
+        (bytes != 2 && bytes != 4))
+        return false;
+    for (int axis = 0; axis < element->buffer->rank; axis++) {
+        tw_expr *index = element->start[axis];
+        if (index->reads_memory || !is_linear(index, var) ||
+            tw_varies_in(s->loop, tw_substitute(s->ir, index, var, tw_index(s->ir, 0))))
+            return false;
+        moving += tw_mentions(index, var);
+    }
+    return moving == 1;
+}
+
 bool tw_walks_a_strided_box(tw_ir *ir, tw_stmt *loop) {
     stager s = {ir, loop, .accesses = tw_block_accesses(ir, loop->body)};
     TW_EACH (access, s.accesses) {
         tw_region box;
-        if (find_box(&s, &access->region, &box, (int[TW_MAX_RANK]){0}) && is_strided(ir, &box) &&
-            can_go_by_blocks(&box))
+        if (find_box(&s, &access->region, &box, (int[TW_MAX_RANK]){0}) ? is_strided(ir, &box) && can_go_by_blocks(&box)
+                                                                       : takes_equal_steps(&s, &access->region))
             return true;
     }
     return false;
 }
 
-/* A transfer gives each of a strided box's elements a block, and a loop moves them between those and `tile`. */
-static void emit_by_blocks(tw_ir *ir, tw_block *out, const tw_region *box, tw_buffer *tile, const tw_stmt *effect) {
+/* A transfer gives each of a strided box's elements a block, and a loop moves them between those and `tile`. Returns
+ * the column that they make, and that loop. */
+static tw_region emit_blocks(tw_ir *ir, tw_block *out, tw_buffer *tile, bool fills_them, tw_stmt **loop) {
     int rank = tile->rank;
-    int64_t shape[TW_MAX_RANK];
+    int64_t shape[TW_MAX_RANK] = {0};
     tw_expr *indices[TW_MAX_RANK];
     for (int axis = 0; axis <= rank; axis++)
         shape[axis] = axis < rank ? tw_extent(tile, axis) : tw_per_block(tile->dtype);
@@ -222,12 +250,52 @@ static void emit_by_blocks(tw_ir *ir, tw_block *out, const tw_region *box, tw_bu
     tw_region column = tw_whole(ir, blocks);
     column = tw_clone_region(ir, &column);
     column.extent[rank] = 1;
-    tw_stmt *loop = tw_parallel(ir, rank + (effect != NULL), shape);
+    *loop = tw_parallel(ir, rank + fills_them, shape);
     for (int axis = 0; axis <= rank; axis++)
-        indices[axis] = axis < loop->var_count ? tw_use(ir, loop->vars[axis]) : tw_index(ir, 0);
-    loop->body = tw_store(ir, effect ? blocks : tile, indices, tw_load(ir, effect ? tile : blocks, indices));
+        indices[axis] = axis < (*loop)->var_count ? tw_use(ir, (*loop)->vars[axis]) : tw_index(ir, 0);
+    (*loop)->body = tw_store(ir, fills_them ? blocks : tile, indices, tw_load(ir, fills_them ? tile : blocks, indices));
+    return column;
+}
+
+static void emit_by_blocks(tw_ir *ir, tw_block *out, const tw_region *box, tw_buffer *tile, const tw_stmt *effect) {
+    tw_stmt *loop;
+    tw_region column = emit_blocks(ir, out, tile, effect != NULL, &loop);
     tw_emit(out, effect ? loop : tw_transfer(ir, column, *box, NULL));
     tw_emit(out, effect ? tw_transfer(ir, *box, column, effect) : loop);
+}
+
+/* No box names such elements, so the task is a loop of copies, which tw_select_steps makes one transfer again. */
+static tw_expr *stage_steps(stager *s, const tw_region *element, bool stores) {
+    static const int64_t ones[TW_MAX_RANK] = {1, 1, 1, 1, 1, 1, 1, 1};
+    tw_ir *ir = s->ir;
+    int64_t extent = s->loop->args[0]->integer;
+    if (extent > TW_MOST_STRIDED || !takes_equal_steps(s, element))
+        return NULL;
+    tw_buffer *buffer = element->buffer;
+    tw_buffer *tile = tw_emit_tile(ir, &s->staging->before, tw_format(ir->context, "%s_tile", buffer->name),
+                                   buffer->dtype, 1, &extent);
+    tw_block *out = stores ? &s->staging->after : &s->staging->before;
+    tw_stmt *spread;
+    tw_region near = emit_blocks(ir, out, tile, stores, &spread), far = tw_box(ir, buffer, element->start, ones);
+    tw_expr *index = tw_use(ir, tw_new_index(ir, "i", extent)), *stop = s->loop->args[0];
+    for (int axis = 0; axis < buffer->rank; axis++)
+        far.start[axis] = tw_substitute(ir, far.start[axis], s->loop->vars[0], index);
+    near.start[0] = index;
+    near.extent[0] = 1;
+    if (s->reach.limits[0])
+        stop = tw_cast(ir, TW_I32,
+                       tw_binary(ir, TW_MAX, tw_binary(ir, TW_MIN, stop, s->reach.limits[0]), tw_index(ir, 0)));
+    /* Lanes past the limit are computed, though their results are not kept. */
+    if (s->reach.limits[0] && !stores)
+        tw_emit(out, tw_fill(ir, tw_whole(ir, near.buffer), tw_constant(ir, buffer->dtype, 0)));
+    tw_stmt *copies =
+        tw_on(stores ? TW_VECTOR_MTE3 : TW_VECTOR_MTE2,
+              tw_for(ir, index->var, tw_index(ir, 0), stop, tw_copy(ir, stores ? far : near, stores ? near : far)));
+    tw_emit(out, stores ? spread : copies);
+    tw_emit(out, stores ? copies : spread);
+    if (stores)
+        TW_PUSH(ir->context, s->staging->outputs, tile);
+    return tw_load(ir, tile, (tw_expr *[]){tw_use(ir, s->loop->vars[0])});
 }
 
 /* Stages the box that an element walks, if it walks one, and returns the element of the tile that stands for it. */
@@ -339,6 +407,9 @@ static tw_expr *stage_load(tw_ir *ir, tw_expr *expr, void *data) {
     /* A hull holds elements that are not this loop's to read, and that someone else may be writing. */
     if (!stand_in && !(s->staging->modes[expr->buffer->id] & TW_WRITES))
         stand_in = stage_hull(s, expr);
+    /* Nor may any other element be read that the loop's conditions would have passed over. */
+    if (!stand_in && (s->reach.is_exact || !(s->staging->modes[expr->buffer->id] & TW_WRITES)))
+        stand_in = stage_steps(s, &(tw_region){.buffer = expr->buffer, .start = expr->args}, false);
     if (stand_in)
         TW_PUSH(ir->context, s->fetched, (fetched){expr, stand_in, s->branch});
     return stand_in ? stand_in : expr;
@@ -349,6 +420,8 @@ static void stage_effect(stager *s, tw_stmt *stmt) {
     if (!tw_is_off_chip(buffer) || !s->reach.is_exact || touches(s, s->seen, s->accesses.count, buffer, TW_UPDATES))
         return;
     tw_expr *stand_in = stage_box(s, &stmt->regions[0], stmt);
+    if (!stand_in && stmt->op == TW_STORE)
+        stand_in = stage_steps(s, &stmt->regions[0], true);
     if (stand_in) {
         tw_stmt *next = stmt->next;
         *stmt = *tw_store(s->ir, stand_in->buffer, stand_in->args, stmt->args[0]);

@@ -121,3 +121,22 @@ def test_functions_at_their_edges(run, loop):
         np.testing.assert_allclose(powers, np.power(*x), rtol=1e-6)
     finite = np.isfinite(x[0])
     assert (np.abs(sines[finite]) <= 1).all() and np.isnan(sines[~finite]).all()
+
+
+@pytest.mark.parametrize(("first", "pitch"), [(5, 7), (0, 1), (4000, -3), (-20, 9), (3000, 11), (9, 0)])
+def test_equal_steps_through_flat_tensors(run, random, first, pitch):
+    """Some walks go backwards, stand still, or leave the tensor."""
+
+    @T.prim_func
+    def kernel(X: T.Tensor((4500,)), Y: T.Tensor((4500,)), start: T.int32, step: T.int32, count: T.int32):
+        with T.Kernel(1):
+            for i in T.Parallel(600):
+                if i < count:
+                    Y[start + i * step] = X[start + i * step] + 1
+
+    x, y = random.normal(size=(2, 4500)).astype(np.float32)
+    at, expected = [i for i in first + pitch * np.arange(550) if 0 <= i < 4500], y.copy()
+    expected[at] = x[at] + 1
+    run(kernel, x, y, first, pitch, 550)
+    np.testing.assert_array_equal(y, expected)
+    assert run.kernel.report()["kernels"][0]["fallbacks"] == []
