@@ -46,7 +46,7 @@ const char *tw_describe_place(tw_launch *launch, const tw_sim_memory *memory, in
 }
 
 static const char *verb(const tw_sim_access *access) {
-    return access->kind == TW_SIM_READS ? "reads" : access->kind == TW_SIM_WRITES ? "writes" : "atomically updates";
+    return access->kind == TW_SIM_READS ? "reads" : access->kind == TW_SIM_UPDATES ? "atomically updates" : "writes";
 }
 
 static const char *who(tw_launch *launch, const tw_sim_access *access) {

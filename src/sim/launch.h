@@ -36,7 +36,12 @@ typedef struct {
     bool is_written, bypasses_cache;
 } tw_sim_memory;
 
-typedef enum { TW_SIM_READS = 1, TW_SIM_WRITES = 2, TW_SIM_UPDATES = 4 /* atomically */ } tw_access_kind;
+typedef enum {
+    TW_SIM_READS = 1,
+    TW_SIM_WRITES = 2,
+    TW_SIM_UPDATES = 4, /* atomically */
+    TW_SIM_REPEATS = 8  /* only in a history: a write that changed nothing */
+} tw_access_kind;
 
 enum { TW_NEVER = INT32_MAX }; /* a clock that nobody comes to know */
 
@@ -52,8 +57,9 @@ typedef struct {
 typedef struct {
     tw_sim_access access;
     const int32_t *knowledge;
-    int fenced_agents; /* writes by agents below this count only once known through a fence: see cuda.h */
-    bool may_repeat;   /* it may race with a write of the same bytes; tw_settle must follow the store */
+    int fenced_agents;   /* writes by agents below this count only once known through a fence: see cuda.h */
+    bool may_repeat;     /* it may race with a write of the same bytes; tw_settle must follow the store */
+    bool remembers_both; /* of such writes, so that what follows must follow both. Otherwise only the later counts */
     bool leaves_no_trace;
     bool may_write_too;   /* its instruction may go on to write the bytes that it reads */
     int32_t ordered_from; /* if not 0, it follows its own agent's accesses from this clock on */

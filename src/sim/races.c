@@ -18,18 +18,21 @@ typedef struct {
     bool spans_blocks; /* they come from blocks that cannot synchronise, so any access of another kind races */
 } node;
 
+/* Two unordered writes, which are harmless if the second leaves these bytes as they were. */
+typedef struct {
+    const tw_sim_memory *memory;
+    int64_t offset, bytes;
+    tw_sim_access first, second;
+} suspect;
+
 struct tw_races {
     node *nodes; /* node 0 is the empty history */
     uint32_t (*rows)[GRANULE];
     uint32_t node_count, row_count, free_node, free_row;
     uint32_t recent[RECENT_COUNT]; /* nodes by a hash of their contents */
 
-    struct {
-        const tw_sim_memory *memory;
-        int64_t offset;
-        tw_sim_access first, second;
-    } suspect;
-    TW_LIST(uint8_t) old_bytes;
+    TW_LIST(suspect) suspects;
+    TW_LIST(uint8_t) old_bytes; /* of each suspect in turn */
 };
 
 /* One call of tw_touch. */
@@ -90,7 +93,7 @@ static uint32_t prepend(const visit *v, const tw_sim_access *access, uint32_t pr
 static uint32_t shorten(const visit *v, uint32_t id) {
     const node *nodes = v->races->nodes;
     uint8_t seen[MAX_AGENTS] = {0};
-    uint32_t kept[2 * MAX_AGENTS], shorter = nodes[id].write;
+    uint32_t kept[3 * MAX_AGENTS], shorter = nodes[id].write;
     int count = 0;
     for (; nodes[id].kinds; id = nodes[id].previous) {
         if (!(seen[nodes[id].access.agent] & nodes[id].access.kind))
@@ -110,47 +113,43 @@ static bool is_known(const visit *v, const tw_sim_access *earlier, bool through_
            (touch->ordered_from && earlier->agent == touch->access.agent && earlier->clock >= touch->ordered_from);
 }
 
-static void suspect(const visit *v, const tw_sim_access *earlier, int64_t offset) {
-    tw_races *races = v->races;
-    if (v->launch->has_suspect)
-        return;
-    v->launch->has_suspect = true;
-    races->suspect.memory = v->memory;
-    races->suspect.offset = offset;
-    races->suspect.first = *earlier;
-    races->suspect.second = v->touch->access;
-    races->old_bytes.count = 0;
-    for (int64_t i = offset; i < v->end; i++)
-        TW_PUSH(&v->launch->context, races->old_bytes, v->memory->bytes[i]);
-}
-
 void tw_settle(tw_launch *launch) {
-    const tw_races *races = launch->races;
+    tw_races *races = launch->races;
+    const uint8_t *old = races->old_bytes.items;
+    TW_EACH (each, races->suspects) {
+        if (memcmp(each->memory->bytes + each->offset, old, (size_t)each->bytes) != 0)
+            tw_report_race(launch, each->memory, each->offset, &each->first, &each->second, false);
+        old += each->bytes;
+    }
+    races->suspects.count = races->old_bytes.count = 0;
     launch->has_suspect = false;
-    if (memcmp(races->suspect.memory->bytes + races->suspect.offset, races->old_bytes.items,
-               (size_t)races->old_bytes.count) != 0)
-        tw_report_race(launch, races->suspect.memory, races->suspect.offset, &races->suspect.first,
-                       &races->suspect.second, false);
 }
 
-static void check(const visit *v, uint32_t id, int64_t offset) {
+/* Reports a race, unless this write may repeat the earlier one. */
+static const tw_sim_access *excuse(const visit *v, const tw_sim_access *earlier, int64_t offset) {
+    const tw_sim_access *access = &v->touch->access;
+    if (!v->touch->may_repeat || !(earlier->kind & (TW_SIM_WRITES | TW_SIM_REPEATS)) ||
+        earlier->operation != access->operation || (earlier->agent == access->agent && earlier->block == access->block))
+        tw_report_race(v->launch, v->memory, offset, earlier, access, false);
+    return earlier;
+}
+
+/* Returns a write that this one must repeat, or NULL. */
+static const tw_sim_access *check(const visit *v, uint32_t id, int64_t offset) {
     const node *nodes = v->races->nodes;
-    const tw_sim_access *access = &v->touch->access, *write = &nodes[nodes[id].write].access;
-    int conflicting =
-        access->kind == TW_SIM_WRITES ? TW_SIM_READS | TW_SIM_UPDATES : (TW_SIM_READS | TW_SIM_UPDATES) ^ access->kind;
+    const tw_sim_access *access = &v->touch->access, *write = &nodes[nodes[id].write].access, *repeated = NULL;
+    int conflicting = access->kind == TW_SIM_READS ? TW_SIM_UPDATES
+                                                   : (TW_SIM_READS | TW_SIM_UPDATES | TW_SIM_REPEATS) & ~access->kind;
     for (uint32_t at = id; nodes[at].kinds & conflicting; at = nodes[at].previous)
         if (nodes[at].access.kind & conflicting && !is_known(v, &nodes[at].access, false))
-            tw_report_race(v->launch, v->memory, offset, &nodes[at].access, access, false);
+            repeated = excuse(v, &nodes[at].access, offset);
     if (!nodes[id].write)
-        return;
-    if (!is_known(v, write, false)) {
-        if (!v->touch->may_repeat || write->operation != access->operation ||
-            (write->agent == access->agent && write->block == access->block))
-            tw_report_race(v->launch, v->memory, offset, write, access, false);
-        suspect(v, write, offset);
-    } else if (write->agent < v->touch->fenced_agents && !is_known(v, write, true)) {
+        return repeated;
+    if (!is_known(v, write, false))
+        return excuse(v, write, offset);
+    if (write->agent < v->touch->fenced_agents && !is_known(v, write, true))
         tw_report_race(v->launch, v->memory, offset, write, access, true);
-    }
+    return repeated;
 }
 
 /* The history after the access. */
@@ -158,8 +157,15 @@ static uint32_t advance(const visit *v, uint32_t id, int64_t offset) {
     if (!v->touch)
         return 0;
     const node *nodes = v->races->nodes;
-    const tw_sim_access *access = &v->touch->access;
-    check(v, id, offset);
+    const tw_sim_access *access = &v->touch->access, *repeated = check(v, id, offset);
+    tw_sim_access repeat;
+    if (repeated) {
+        TW_PUSH(&v->launch->context, v->races->suspects, (suspect){v->memory, offset, 0, *repeated, *access});
+        v->launch->has_suspect = true;
+        repeat = *access;
+        repeat.kind = v->touch->remembers_both ? TW_SIM_REPEATS : TW_SIM_WRITES;
+        access = &repeat;
+    }
     if (v->touch->leaves_no_trace || (nodes[id].spans_blocks && nodes[id].kinds == access->kind))
         return id;
     if (access->kind == TW_SIM_WRITES)
@@ -180,14 +186,23 @@ static uint32_t advance(const visit *v, uint32_t id, int64_t offset) {
     return prepend(v, access, unordered ? prepend(v, unordered, id) : id);
 }
 
+static void keep_old_bytes(const visit *v, suspect *last, int64_t bytes) {
+    last->bytes = bytes;
+    for (int64_t i = 0; i < bytes; i++)
+        TW_PUSH(&v->launch->context, v->races->old_bytes, v->memory->bytes[last->offset + i]);
+}
+
 /* Advances the run of equal cells that starts at cells[0], and returns its length. */
-static int64_t advance_run(const visit *v, uint32_t *cells, int64_t limit, int64_t offset) {
+static int64_t advance_run(const visit *v, uint32_t *cells, int64_t limit, int64_t offset, int64_t cell_bytes) {
+    int suspects = v->races->suspects.count;
     uint32_t old = cells[0], new = advance(v, old, offset);
     int64_t count = 0;
     while (count < limit && cells[count] == old)
         cells[count++] = new;
     v->races->nodes[new].users += (uint32_t)count;
     release(v->races, old, (uint32_t)count);
+    if (v->races->suspects.count > suspects)
+        keep_old_bytes(v, &v->races->suspects.items[suspects], count * cell_bytes);
     return count;
 }
 
@@ -206,7 +221,7 @@ static void advance_bytes(const visit *v, uint32_t *cell, int64_t offset, int64_
     }
     uint32_t id = *cell & ~IS_ROW, *row = races->rows[id], differences = 0;
     while (offset < end)
-        offset += advance_run(v, row + offset % GRANULE, end - offset, offset);
+        offset += advance_run(v, row + offset % GRANULE, end - offset, offset, 1);
     for (int i = 0; i < GRANULE; i++)
         differences |= row[i] ^ row[0];
     if (!differences) {
@@ -235,7 +250,7 @@ static void advance_range(tw_launch *launch, tw_sim_memory *memory, int64_t offs
             advance_bytes(&v, cell, offset, end);
             offset = end;
         } else {
-            offset += GRANULE * advance_run(&v, cell, (v.end - offset) / GRANULE, offset);
+            offset += GRANULE * advance_run(&v, cell, (v.end - offset) / GRANULE, offset, GRANULE);
         }
     }
 }

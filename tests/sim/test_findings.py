@@ -208,3 +208,23 @@ def test_an_array_has_bounds(tmp_path, target, body, cause):
 def test_a_flag_cannot_take_negative_time():
     with pytest.raises(ValueError, match="cannot take -5 cycles"):
         launch("mixed", "none", cross_core_cycles=-5)
+
+
+def test_blocks_may_store_the_same_values(tmp_path):
+    (tmp_path / "windows.asc").write_text("""
+    __global__ __vector__ void windows(__gm__ float *x, __gm__ float *z, int shift, int overwriter) {
+        __ubuf__ float a[256];
+        asc_copy_gm2ub_sync(a, x + shift * block_idx, 1024);
+        asc_copy_ub2gm_sync(z + 64 * block_idx, a, 1024);
+        if (block_idx == overwriter) {
+            for (int i = 0; i < 5000; i++) asc_sync();
+            asc_copy_ub2gm_sync(z + 128, a, 32);
+        }
+    }""")
+    windows = SourceKernel(tmp_path / "windows.asc")
+    x, z = np.arange(384, dtype=np.float32), np.zeros(384, np.float32)
+    windows.launch(x, z, 64, -1, blocks=3)
+    np.testing.assert_array_equal(z, x)
+    for shift, overwriter in (56, -1), (64, 0), (64, 1):
+        with pytest.raises(LaunchError, match="race on byte"):
+            windows.launch(x, z, shift, overwriter, blocks=3)

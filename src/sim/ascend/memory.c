@@ -168,6 +168,8 @@ void tw_access_rows(tw_pipe *pipe, tw_spot place, int64_t rows, int64_t bytes, i
         tw_count_traffic(pipe, memory, place.offset, rows, bytes, pitch, kind != TW_SIM_READS);
     else if (has_data)
         memory->used = tw_larger(memory->used, end);
+    touch.may_repeat = touch.remembers_both =
+        memory->space == TW_GLOBAL && kind == TW_SIM_WRITES && pipe->kind != PIPE_S;
     memory->is_written |= kind != TW_SIM_READS;
     for (int64_t row = 0; has_data && row < rows; row++)
         tw_touch(pipe->launch, memory, place.offset + row * pitch, bytes, &touch);

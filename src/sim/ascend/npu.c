@@ -85,6 +85,8 @@ static void run_queue(tw_pipe *pipe) {
         instruction->time = pipe->time.next;
         tw_absorb(pipe, instruction->news);
         form->run(pipe);
+        if (pipe->launch->has_suspect)
+            tw_settle(pipe->launch);
         pipe->first = pipe->first + 1 < pipe->depth ? pipe->first + 1 : 0;
         pipe->count--;
         tw_wake(&pipe->core->pipes[PIPE_S], pipe);
