@@ -52,6 +52,11 @@ tw_expr *tw_axis_of(tw_triton *t, const tw_shape *shape, int axis) {
     return shape->extents[axis] == 1 ? tw_index(t->ir, 0) : tw_use(t->ir, t->axes[axis]);
 }
 
+void tw_limit_axes(tw_triton *t, const tw_shape *shape) {
+    for (int axis = 0; axis < TW_MAX_RANK; axis++)
+        t->axes[axis]->max = shape && axis < shape->rank ? shape->extents[axis] - 1 : TW_INFINITE;
+}
+
 bool tw_has_lanes(const tw_triton *t, const tw_expr *expr) {
     for (int i = 0; i < expr->count; i++)
         if (tw_has_lanes(t, expr->args[i]))
@@ -263,15 +268,6 @@ tw_operand tw_triton_arange(tw_triton *t, const tw_operand *in) {
     return tw_give_array(t, (tw_array){shape, tw_plus(t->ir, tw_axis_of(t, &shape, 0), start)});
 }
 
-/* Simplifies what knows its lanes' ranges, and puts the axes back. */
-static tw_expr *in_lanes(tw_triton *t, tw_expr *expr, const tw_shape *shape, tw_var *const *lanes) {
-    tw_expr *axes[TW_MAX_RANK];
-    for (int axis = 0; axis < shape->rank; axis++)
-        axes[axis] = tw_axis_of(t, shape, axis);
-    return tw_rewrite(t->ir, tw_simplify(t->ir, expr), tw_substitution_rule,
-                      &(tw_substitution){shape->rank, lanes, axes});
-}
-
 tw_operand tw_triton_reshape(tw_triton *t, const tw_operand *in) {
     tw_ir *ir = t->ir;
     tw_array array = tw_array_of(t, in[0]);
@@ -282,16 +278,15 @@ tw_operand tw_triton_reshape(tw_triton *t, const tw_operand *in) {
                   tw_spell_shape(t, &shape));
     if (!array.shape.rank)
         return tw_give_array(t, tw_broadcast(t, array, &shape));
-    tw_var *lanes[TW_MAX_RANK];
     tw_expr *position = tw_index(ir, 0), *at[TW_MAX_RANK];
-    for (int axis = 0; axis < shape.rank; axis++) {
-        lanes[axis] = tw_new_index(ir, "lane", shape.extents[axis]);
-        position = tw_add(ir, tw_times(ir, position, shape.extents[axis]), tw_use(ir, lanes[axis]));
-    }
+    for (int axis = 0; axis < shape.rank; axis++)
+        position = tw_add(ir, tw_times(ir, position, shape.extents[axis]), tw_axis_of(t, &shape, axis));
+    tw_limit_axes(t, &shape);
     for (int axis = 0; axis < array.shape.rank; axis++) {
         weight /= array.shape.extents[axis];
-        at[axis] = in_lanes(t, tw_modulo(ir, tw_over(ir, position, weight), array.shape.extents[axis]), &shape, lanes);
+        at[axis] = tw_simplify(ir, tw_modulo(ir, tw_over(ir, position, weight), array.shape.extents[axis]));
     }
+    tw_limit_axes(t, NULL);
     return give_moved(t, array, &shape, at);
 }
 

@@ -418,29 +418,34 @@ static void lower_node(tw_triton *t, tw_block *out, tw_node *node) {
     }
 }
 
-static tw_stmt *lower_side(tw_triton *t, const tw_node *block, int side) {
-    tw_block out = {0};
-    TW_EACH (node, block->sides[side]) {
-        t->ir->here = (*node)->position;
-        if ((*node)->is_live && !(*node)->is_inlined)
-            lower_node(t, &out, *node);
-    }
-    return out.first;
-}
-
-/* See check_quotient, in polynomial.c. */
-static void add_checks(tw_triton *t) {
+/* See check_quotient, in polynomial.c. A check leaves the loops that its let is outside, but never a branch. */
+static void add_checks(tw_triton *t, tw_block *out, const tw_node *block, int first) {
     tw_ir *ir = t->ir;
-    TW_EACH (each, t->of_var) {
-        const tw_node *let = *each;
-        if (!let || !let->is_checked)
+    for (int i = t->doubted.count - 1; i >= first; i--) {
+        const tw_node *let = t->doubted.items[i];
+        if (let->parent != block && tw_is_loop(block->stmt))
             continue;
+        t->doubted.items[i] = t->doubted.items[--t->doubted.count];
         ir->here = let->position;
         tw_stmt *check = tw_new_stmt(ir, TW_ASSERT, 0, 1, 0);
         check->args[0] = tw_binary(ir, TW_LE, tw_index(ir, 0), tw_use(ir, let->var));
         check->text = "this quotient picks a tile in memory, so its divisor must be positive";
-        tw_insert(&let->stmt->next, check);
+        tw_emit(out, check);
     }
+}
+
+static tw_stmt *lower_side(tw_triton *t, const tw_node *block, int side) {
+    tw_block out = {0};
+    TW_EACH (node, block->sides[side]) {
+        tw_block own = {0};
+        int first = t->doubted.count;
+        t->ir->here = (*node)->position;
+        if ((*node)->is_live && !(*node)->is_inlined)
+            lower_node(t, &own, *node);
+        add_checks(t, &out, block, first);
+        tw_emit(&out, own.first);
+    }
+    return out.first;
 }
 
 void tw_lower_nodes(tw_triton *t) {
@@ -449,7 +454,6 @@ void tw_lower_nodes(tw_triton *t) {
     while (*end)
         end = &(*end)->next;
     *end = body;
-    add_checks(t);
     tw_coalesce(ir, &ir->body);
     tw_derive_facts(ir);
     tw_remove_dead_code(&(tw_compilation){.ir = ir});

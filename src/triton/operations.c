@@ -81,7 +81,8 @@ static tw_stmt *folding(tw_triton *t, tw_op op, tw_operand combine, tw_dtype dty
     tw_stmt *stmt = tw_new_stmt(t->ir, op, 0, 0, 0);
     stmt->fold.combine = tw_choice_of(t->builder, combine, tw_ops[op].attributes[0].values, "a combine");
     if (stmt->fold.combine >= TW_BIT_AND && stmt->fold.combine <= TW_BIT_XOR && tw_is_float(dtype))
-        TW_OBJECT(t, "`%s` takes integers, not %s", combine.text, tw_dtypes[dtype].long_name);
+        TW_OBJECT(t, "`%s` takes integers, and is given the unexpected type %s", combine.text,
+                  tw_dtypes[dtype].long_name);
     return stmt;
 }
 

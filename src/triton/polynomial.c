@@ -217,8 +217,11 @@ static bool is_natural_value(tw_triton *t, tw_expr *expr, int depth) {
 /* A program id is split by dividing it, and nothing shows that the divisor is positive. So the kernel checks. */
 static bool check_quotient(tw_triton *t, tw_expr *named) {
     tw_node *let = named->op == TW_VAR ? tw_maker_of(t, named) : NULL;
+    TW_EACH (known, t->doubted)
+        if (*known == let)
+            return true;
     if (let)
-        let->is_checked = true;
+        TW_PUSH(t->ir->context, t->doubted, let);
     return let;
 }
 

@@ -315,10 +315,8 @@ tw_footprint tw_footprint_of(tw_triton *t, tw_node *access) {
     const tw_array *pointers = &access->operands.items[0];
     tw_expr *always = tw_bool(t->ir, true);
     finder f = {t, t->ir, access, pointers->memory, &pointers->shape, .is_wanted = always, .condition = always};
-    for (int axis = 0; axis < f.shape->rank; axis++)
-        t->axes[axis]->max = f.shape->extents[axis] - 1;
+    tw_limit_axes(t, f.shape);
     tw_footprint found = find(&f);
-    for (int axis = 0; axis < f.shape->rank; axis++)
-        t->axes[axis]->max = TW_INFINITE;
+    tw_limit_axes(t, NULL);
     return found;
 }

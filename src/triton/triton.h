@@ -88,7 +88,6 @@ struct tw_node {
     tw_buffer *storage;
     tw_expr *scalar; /* in its place, for a result of one element */
     int axes[TW_MAX_RANK];
-    bool is_checked; /* an assertion says that this let is not negative */
 };
 
 /* An IR parameter, and how a launch gets it. */
@@ -109,6 +108,7 @@ typedef struct tw_triton {
     TW_LIST(tw_array) values;
     tw_node kernel, *block;
     int side;
+    tw_nodes doubted;         /* lets that an access takes not to be negative, and that are yet to be checked */
     tw_nodes of_var, of_tile; /* by id, with gaps */
     TW_LIST(tw_origin) origins;
     TW_LIST(tw_allocation *) memories;
@@ -126,6 +126,8 @@ bool tw_same_shape(const tw_shape *a, const tw_shape *b);
 const char *tw_spell_shape(tw_triton *t, const tw_shape *shape);
 tw_shape tw_shape_from(tw_triton *t, tw_operand operand);
 tw_expr *tw_axis_of(tw_triton *t, const tw_shape *shape, int axis);
+/* Tells index arithmetic how far each axis goes, or with NULL that it may go any way. */
+void tw_limit_axes(tw_triton *t, const tw_shape *shape);
 bool tw_has_lanes(const tw_triton *t, const tw_expr *expr);
 /* The element at other coordinates. */
 tw_expr *tw_element_at(tw_triton *t, const tw_array *array, tw_expr *const *at);
@@ -160,8 +162,6 @@ tw_array tw_integers_of(tw_triton *t, tw_operand operand, const char *what);
 tw_array tw_array_as(tw_triton *t, tw_operand operand, tw_dtype dtype);
 /* The same pointers, counted from the start of the address space. */
 tw_array tw_as_absolute(tw_triton *t, tw_array pointers);
-/* Division that rounds toward zero, in the form that is easiest to reason about. */
-tw_expr *tw_truncating(tw_triton *t, tw_operator op, tw_expr *a, tw_expr *b);
 
 /* ---- Parameters (actions.c) ---- */
 

@@ -187,7 +187,8 @@ static tw_operator operator_of(tw_triton *t, tw_operand operand, int arity) {
     TW_OBJECT(t, "no operator `%s` takes %d operands", name, arity);
 }
 
-tw_expr *tw_truncating(tw_triton *t, tw_operator op, tw_expr *a, tw_expr *b) {
+/* Rounding down is easier to reason about, and is the same where nothing is negative. */
+static tw_expr *truncating(tw_triton *t, tw_operator op, tw_expr *a, tw_expr *b) {
     if (tw_bounds(a).min >= 0 && tw_bounds(b).min >= 0)
         op = op == TW_TRUNC_DIV ? TW_FLOOR_DIV : TW_FLOOR_MOD;
     return tw_binary(t->ir, op, a, b);
@@ -213,7 +214,7 @@ static tw_expr *applied(tw_triton *t, tw_operator op, tw_expr *a, tw_expr *b) {
         /* A lane that was masked off holds zero, and dividing by it must not stop the kernel. */
         if (b->reads_memory)
             b = tw_select(ir, converted(ir, b, TW_BOOL), b, tw_constant(ir, b->dtype, 1));
-        return a->dtype == TW_BOOL ? on_bools(ir, op, a, b) : tw_truncating(t, op, a, b);
+        return a->dtype == TW_BOOL ? on_bools(ir, op, a, b) : truncating(t, op, a, b);
     }
     if (a->op == TW_FLOAT && b->op == TW_FLOAT && op >= TW_ADD && op <= TW_DIV) {
         double results[] = {a->real + b->real, a->real - b->real, a->real * b->real, a->real / b->real};
@@ -245,14 +246,17 @@ tw_operand tw_triton_binary(tw_triton *t, const tw_operand *in) {
     if ((info->domain == TW_TAKES_FLOATS && !tw_is_float(dtype)) || (chooses && dtype == TW_BF16))
         dtype = TW_F32;
     if (tw_is_float(dtype) && (info->domain == TW_TAKES_INTEGERS || info->domain == TW_TAKES_BITS))
-        TW_OBJECT(t, "`%s` takes integers, not %s",
+        TW_OBJECT(t, "`%s` takes integers, and is given the unexpected type %s",
                   op == TW_TRUNC_DIV ? "//"
                   : info->symbol     ? info->symbol
                                      : info->name,
                   type_name(dtype));
     tw_array sides[] = {tw_array_as(t, in[1], dtype), tw_array_as(t, in[2], dtype)};
     tw_broadcast_all(t, 2, sides);
-    return tw_give_array(t, tw_computed(t, &sides[0].shape, applied(t, op, sides[0].element, sides[1].element)));
+    tw_limit_axes(t, &sides[0].shape);
+    tw_expr *result = applied(t, op, sides[0].element, sides[1].element);
+    tw_limit_axes(t, NULL);
+    return tw_give_array(t, tw_computed(t, &sides[0].shape, result));
 }
 
 tw_operand tw_triton_unary(tw_triton *t, const tw_operand *in) {
@@ -263,9 +267,11 @@ tw_operand tw_triton_unary(tw_triton *t, const tw_operand *in) {
                    (op == TW_ABS && !tw_is_float(dtype) && !tw_is_signed(dtype));
     if (is_idle)
         return tw_give_array(t, array);
-    if (op == TW_NOT ? tw_is_float(dtype) : tw_operators[op].domain == TW_TAKES_FLOATS && !tw_is_float(dtype))
-        TW_OBJECT(t, "`%s` does not take %s\tConvert it first.", op == TW_NOT ? "~" : tw_operators[op].name,
-                  type_name(dtype));
+    if (op == TW_NOT && tw_is_float(dtype))
+        TW_OBJECT(t, "`~` takes integers, and is given the unexpected type %s", type_name(dtype));
+    if (tw_operators[op].domain == TW_TAKES_FLOATS && !tw_is_float(dtype))
+        TW_OBJECT(t, "`%s` does not take %s\tExpected dtype: a float, such as x.to(tl.float32) gives.",
+                  tw_operators[op].name, type_name(dtype));
     return tw_give_array(t, tw_computed(t, &array.shape, tw_unary(t->ir, op, array.element)));
 }
 

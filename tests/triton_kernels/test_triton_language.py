@@ -73,7 +73,19 @@ def forward_filled(x):
     return np.take_along_axis(x, np.maximum.accumulate(np.where(x != 0, np.arange(x.shape[1]), 0), 1), 1)
 
 
+@triton.jit
+def saturated(x):
+    narrow = (x * 50).to(tl.int8)
+    tl.compile_hint(narrow, "overflow_mode", "saturate")
+    return narrow
+
+
 TILES = {
+    "saturating hint": (saturated, lambda x: np.clip(x * 50, -128, 127)),
+    "remainder of what wraps": (
+        lambda x: tl.arange(0, 7) * 50000 * 10000 % 7,
+        lambda x: np.fmod(np.arange(7, dtype=np.int32) * 500000000, 7),
+    ),
     "division": (lambda x: x // 3 * 100 + x % 3, lambda x: np.trunc(x / 3) * 100 + np.fmod(x, 3)),
     "division by masked lanes": (lambda x: tl.where(x != 0, 12 // x, 0), lambda x: np.trunc(12 / np.where(x, x, 99))),
     "argmax": (lambda x: tl.argmax(x, 1), lambda x: x.argmax(1)),

@@ -1,4 +1,4 @@
-"""Pointer and mask analysis: the regions that it finds, and that they hold the same elements as the lanes' addresses."""
+"""Pointer and mask analysis: the regions that it finds, and that they hold what the lanes point to."""
 
 import os
 import re

@@ -72,7 +72,7 @@ class Scalar(NamedTuple):
 
 class Constant(NamedTuple):
     value: Any
-    kind: type  # 1, 1.0 and True are equal, and make different kernels
+    spelling: Any  # 1, 1.0 and True are equal, and make different kernels
 
     def declare(self, name: str, numbers: Callable[[], int]) -> Any:
         return self.value
@@ -164,7 +164,7 @@ def constant(value: Any) -> Constant:
         value = value.item()
     if not isinstance(value, Hashable):
         raise ArgumentError(f"a {type(value).__name__} cannot be a constant of a kernel")
-    return Constant(value, type(value))
+    return Constant(value, repr(value) if isinstance(value, (float, tuple)) else type(value))
 
 
 _ONE = constant(1)

@@ -89,7 +89,7 @@ class CompiledKernel:
         self._origins = origins
         self._are_values = all(how == "value" for _, how, _ in origins)
         self._numbers = [number for number, _, _ in origins]
-        self.globals_read = list(trace.globals_read.values())
+        self.constants_read = list(trace.constants_read.values())
         parameters = [Parameter(f"{how} {number}", DType(name)) for number, how, name in origins]
         configs = options.pass_configs_for(given, target.name)
         configs[PassConfigKey.TL_APPROXIMATE_MATH] = not trace.needs_exact_math
@@ -220,6 +220,8 @@ class JITFunction(KernelInterface):
         bound = inspect.BoundArguments(self.signature, given)  # type: ignore[arg-type]
         scope = Scope(current(), self.fn.__globals__, {name: unwrap(value) for name, value in given.items()})
         try:
+            for cell in self.fn.__closure__ or ():
+                scope.trace.depend_on(cell, "", functools.partial(getattr, cell, "cell_contents"))
             return rewritten(self.fn)[0](scope, *bound.args, **bound.kwargs)
         except (TilewrightError, SubBlockNeededError):
             raise
@@ -269,11 +271,11 @@ class JITFunction(KernelInterface):
         extents = _extents_of(grid(named) if callable(grid) else grid)
         values += extents
         given = {name: named[name] for name in named.keys() & options.NAMES}
-        target = target_for(any(map(is_on_npu, args[:1])))
+        target = target_for(is_on_npu(next((x for x in values if type(x) not in (int, float, bool)), None)))
         key = (*kinds, (extents[1] != 1, extents[2] != 1))
         whole_key = key, target, str(sorted(given.items())) if given else ""
         compiled = self.cache.get(whole_key)
-        if compiled is None or any(space.get(name) is not value for space, name, value in compiled.globals_read):
+        if compiled is None or any(read() is not value for read, value in compiled.constants_read):
             compiled = self.cache[whole_key] = CompiledKernel(self, key, target, given)
         return compiled, values
 

@@ -75,7 +75,7 @@ class Scope:
 
     def outer(self, name: str, value: Any) -> Any:
         if name in self.namespace and not isinstance(value, ModuleType):
-            self.trace.globals_read[id(self.namespace), name] = self.namespace, name, value
+            self.trace.depend_on(self.namespace, name, functools.partial(self.namespace.get, name))
         return _BUILTINS.get(value, value) if name in ("range", "print", "min", "max") else unwrap(value)
 
     def attribute(self, owner: Any, name: str) -> Any:
@@ -84,11 +84,18 @@ class Scope:
             if name == "value" and not isinstance(known(owner), tensor):
                 return known(owner)
             owner = to_tensor(owner) if is_numeric(owner) else owner
-        return unwrap(getattr(owner, name))
+        value = getattr(owner, name)
+        is_ours = (owner.__name__ if isinstance(owner, ModuleType) else type(owner).__module__).startswith("tilewright")
+        if not is_ours and value is getattr(owner, name):
+            self.trace.depend_on(owner, name, functools.partial(getattr, owner, name, None))
+        return unwrap(value)
 
     def bind(self, name: str, value: Any) -> None:
         value = unwrap(value)
-        self.names[name] = self.trace.build("name", value, name) if isinstance(value, tensor) else value
+        if isinstance(value, tensor):
+            made_by, value = value.made_by, self.trace.build("name", value, name)
+            value.made_by = made_by
+        self.names[name] = value
 
     def assign(self, name: str, value: Any) -> None:
         """A number becomes a tensor, and so no longer takes its type from what it is used with."""

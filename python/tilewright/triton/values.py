@@ -20,7 +20,10 @@ class TritonTrace(Trace):
         self.in_combine = 0  # above 0, scalar code runs on whole tiles
         self.needs_exact_math = False
         self.is_debugging = False
-        self.globals_read: dict[tuple[int, str], tuple[dict[str, Any], str, Any]] = {}
+        self.constants_read: dict[tuple[int, str], tuple[Callable[[], Any], Any]] = {}  # how to read each again
+
+    def depend_on(self, owner: Any, name: str, read: Callable[[], Any]) -> None:
+        self.constants_read[id(owner), name] = read, read()
 
     def build(self, action: str, *operands: Any) -> Any:
         file, line = self._position or user_position()
@@ -87,7 +90,7 @@ class tensor(Value):
     ) -> None:
         self.trace, self.handle, self.shape, self.constant = trace, handle, tuple(shape), constant
         self.dtype: Any = pointer_type(dtype(name)) if is_pointer else dtype(name)
-        self.made_by: tuple[str, Any, Any] | None = None
+        self.made_by: tuple[Any, ...] = ()  # the operation and its operands, of a binary one or a conversion
 
     def operand(self, trace: Trace) -> Any:
         if trace is not self.trace:
@@ -176,6 +179,7 @@ class tensor(Value):
         result: tensor = build(
             "cast", self, wanted.scalar.element_ty if is_pointer else wanted.scalar, is_pointer, bitcast
         )
+        result.made_by = () if bitcast else ("cast", self)
         if fp_downcast_rounding in (None, "rtne") or bitcast:
             return result
         bits = result.dtype.primitive_bitwidth

@@ -109,7 +109,9 @@ def compile_hint(ptr: Any, hint_name: str, hint_val: Any = None) -> None:
     if not isinstance(ptr, tensor) or not isinstance(hint_name, str):
         raise KernelError("a hint takes a tensor and a name")
     if hint_name == "overflow_mode" and hint_val == "saturate":
-        raise KernelError("a hint cannot change a result", 'Use extension.cast(x, dtype, overflow_mode="saturate").')
+        if ptr.made_by[:1] != ("cast",):
+            raise KernelError("this hint is for the result of a conversion")
+        vars(ptr).update(vars(cast(ptr.made_by[1], ptr.dtype, overflow_mode=hint_val)))
 
 
 def multibuffer(src: Any, size: Any) -> None:
@@ -144,7 +146,7 @@ sync_block_wait = sync_block_set
 def sync_block_all(mode: str, event_id: Any) -> None:
     _check_event(event_id)
     modes = {"all": True, "all_cube": True, "all_vector": True, "all_sub_vector": False}
-    if choose(modes, mode, "`mode`") and any(known(extent) is not known(1) for extent in current().grid):
+    if choose(modes, mode, "`mode`"):
         build("meet", "all")
 
 

@@ -66,7 +66,7 @@ def fma(x: Any, y: Any, z: Any) -> Any:
 @method
 def sigmoid(x: Any) -> Any:
     x = to_tensor(x)
-    wide = x.to(float32) if x.dtype.primitive_bitwidth < 32 else x
+    wide = x.to(float32) if x.dtype.is_floating() and x.dtype.primitive_bitwidth < 32 else x
     return (1 / (1 + exp(-wide))).to(x.dtype)
 
 
