@@ -1,6 +1,9 @@
-/* Transfers are the A2's only atomics. They return nothing, and have few types and operations. */
+/* Transfers are the A2's only atomics. They return nothing, and have few types and operations. The 950's threads have
+ * the rest, but none that orders the block's transfers. */
+#include "analysis/taint.h"
 #include "ascend/passes.h"
 #include "ascend/simt/passes.h"
+#include "lower/passes.h"
 
 static bool is_missing(const tw_stmt *stmt) {
     return stmt->op == TW_ATOMIC && stmt->regions[0].buffer->space == TW_GLOBAL &&
@@ -46,7 +49,7 @@ static tw_stmt *load_and_store(tw_ir *ir, const tw_stmt *atomic) {
 
 static tw_stmt *serialise(tw_ir *ir, tw_stmt *stmt, void *compilation) {
     if (is_missing(stmt)) {
-        tw_note_fallback(compilation, stmt->position, "the A2 has no such atomic, so one core runs the whole grid");
+        tw_note_fallback(compilation, stmt->position, "the chip has no such atomic, so one core runs the whole grid");
         return load_and_store(ir, stmt);
     }
     return stmt;
@@ -67,17 +70,34 @@ static tw_stmt *run_in_turn(tw_ir *ir, tw_stmt *stmt, void *unused) {
     return nest;
 }
 
+/* Makes the grid loops of one block. */
+static void fold_grid(tw_ir *ir) {
+    ir->here = ir->position;
+    for (int axis = 0; axis < TW_COUNT(ir->grid); axis++) {
+        tw_axis *grid = &ir->grid[axis];
+        if (grid->extent) {
+            tw_var *index = grid->var ? grid->var : tw_new_var(ir, "block", TW_I32);
+            ir->body =
+                tw_for(ir, index, tw_integer(ir, index->dtype, 0), tw_cast(ir, index->dtype, grid->extent), ir->body);
+        }
+        *grid = (tw_axis){NULL, axis ? NULL : tw_index(ir, 1)};
+    }
+    tw_hoist_allocations(ir);
+}
+
 void tw_serialise_atomics(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
-    const tw_stmt *atomic = compilation->chip->architecture == TW_ARCH_3510 ? NULL : missing_in(ir->body);
+    bool has_threads = compilation->chip->memories[TW_UB].thread_cache;
+    const tw_stmt *atomic = has_threads ? tw_find_ordered_atomic(ir->body) : missing_in(ir->body);
     if (!atomic)
         return;
-    if (tw_contains(ir->body, TW_STREAM) || tw_contains(ir->body, TW_MEET))
+    if (tw_contains(ir->body, TW_STREAM) || tw_contains(ir->body, TW_MEET) || tw_uses_thread_index(ir))
         tw_fail(ir->context, atomic->position,
-                "the Ascend A2 has no such atomic, and this kernel cannot run on one core instead\tIt has add, max and "
-                "min, on floats and signed integers of up to 32 bits, and does not return the old value.");
+                "this Ascend has no such atomic, and the kernel cannot run on one core instead\t%s",
+                has_threads ? "Make it relaxed."
+                            : "It has add, max and min, on floats and signed integers of up to 32 bits, and does not "
+                              "return the old value.");
     tw_expand_all(ir, &ir->body, run_in_turn, NULL);
     tw_expand_all(ir, &ir->body, serialise, compilation);
-    tw_expr *blocks = ir->grid[0].extent;
-    ir->grid[0].extent = tw_binary(ir, TW_MIN, blocks, tw_integer(ir, blocks->dtype, 1));
+    fold_grid(ir);
 }

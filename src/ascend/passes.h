@@ -25,6 +25,11 @@ tw_var *tw_find_core(tw_ir *ir);
  *     signal 0; for k { wait 0; signal 0 }    =>    signal 0; for k { wait 0; signal 0 }; wait 0 */
 void tw_take_leftover_flags(tw_compilation *compilation);
 
+/* If the chip lacks one of the kernel's atomics, starts a single core, on which a load and a store do as well.
+ *
+ *     atomic old = A[i], 1    =>    let old = A[i]; A[i] = old + 1 */
+void tw_serialise_atomics(tw_compilation *compilation);
+
 /* Lets a product read a tile in place where the author first copied it, as from L1 to L0. That move is made anyway,
  * and also does any transposing that a load from a tensor asked for.
  *
@@ -41,11 +46,6 @@ void tw_fold_slots(tw_compilation *compilation);
  *
  *     for k = 0, 8 { copy a, A[:, 64 k +: 64]; ... }    =>    for k = 0, 2 { copy a, A[:, 256 k +: 256]; ... } */
 void tw_widen_loads(tw_compilation *compilation);
-
-/* If the A2 lacks one of the kernel's atomics, starts a single core, on which a load and a store do as well.
- *
- *     atomic old = A[i], 1    =>    let old = A[i]; A[i] = old + 1 */
-void tw_serialise_atomics(tw_compilation *compilation);
 
 /* Moves each run of products on one accumulator into L0C, and hands the result over once, after the run.
  *

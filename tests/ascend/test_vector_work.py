@@ -141,12 +141,12 @@ def test_what_the_chip_lacks(dtype, value, message):
 def test_atomics_that_the_chip_lacks_run_on_one_core(run, random):
     @T.prim_func
     def kernel(Bins: T.Tensor((5, 16), "int32"), Counts: T.Tensor((3,), "int64"), Ranks: T.Tensor((5, 16), "int64")):
-        with T.Kernel(5) as block:
-            for i in T.Parallel(16):
-                Ranks[block, i] = T.atomic_add(Counts[Bins[block, i]], 1, return_prev=True)
+        with T.Kernel(5, 2) as (row, half):
+            for i in T.Parallel(8):
+                Ranks[row, half * 8 + i] = T.atomic_add(Counts[Bins[row, half * 8 + i]], 1, return_prev=True)
 
     bins, counts = random.integers(0, 3, (5, 16), np.int32), np.zeros(3, np.int64)
     ranks = run(kernel, bins, counts, out_idx=2)
     for each in range(3):
-        assert sorted(ranks[bins == each]) == list(range(counts[each]))
-    assert reasons(run) == ["the A2 has no such atomic, so one core runs the whole grid"]
+        assert sorted(ranks[bins == each]) == list(range(counts[each])) != []
+    assert reasons(run) == ["the chip has no such atomic, so one core runs the whole grid"]
