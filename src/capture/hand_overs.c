@@ -281,20 +281,31 @@ static bool is_in_else(const tw_stmt *branch, const tw_stmt *inner) {
     return false;
 }
 
-/* Whether two uses move alike as a loop goes on, so that one iteration of each meets only the same of the other. */
-static bool move_alike(finder *f, const edge *of, const tw_var *index) {
-    const tw_region *a = &of->from.last->region, *b = &of->to.first->region;
-    for (int axis = 0; axis < a->buffer->rank && a->buffer == b->buffer; axis++) {
-        tw_expr *x = tw_rewrite(f->ir, a->start[axis], look_through, f),
-                *y = tw_rewrite(f->ir, b->start[axis], look_through, f);
-        if (tw_mentions(x, index) && tw_mentions(y, index) &&
-            tw_mentions(tw_simplify(f->ir, tw_sub(f->ir, x, y)), index))
+/* Whether the place that is written stays put as the loops down to `levels` go on, or the other use moves with it. */
+static bool move_together(finder *f, const edge *of, const int levels[2]) {
+    tw_ir *ir = f->ir;
+    int side = !of->from.last->writes;
+    const use *write = side ? of->to.first : of->from.last, *other = side ? of->from.last : of->to.first;
+    const tw_region *a = &write->region, *b = &other->region;
+    for (int axis = 0; axis < a->buffer->rank; axis++) {
+        tw_expr *start = tw_rewrite(ir, a->start[axis], look_through, f);
+        bool moves = false;
+        for (int level = common_depth(write, other); level < levels[side]; level++) {
+            const tw_stmt *loop = write->path[level];
+            moves |= loop->op == TW_FOR && tw_mentions(start, look_through(ir, tw_use(ir, loop->vars[0]), f)->var);
+        }
+        if (!moves)
+            continue;
+        tw_interval apart =
+            tw_bounds(tw_simplify(ir, tw_sub(ir, tw_rewrite(ir, b->start[axis], look_through, f), start)));
+        if (apart.min <= -(b->extent ? b->extent[axis] : 1) || apart.max >= (a->extent ? a->extent[axis] : 1))
             return false;
     }
     return true;
 }
 
-/* Finds the deepest levels of both paths that run equally often. Returns whether they lie in a loop. */
+/* Finds the deepest levels of both paths that run equally often, on the same place. Returns whether they lie in a loop.
+ */
 static bool match_levels(finder *f, const edge *of, int levels[2]) {
     tw_ir *ir = f->ir;
     tw_stmt *const *paths[] = {of->from.last->path, of->to.first->path};
@@ -309,6 +320,8 @@ static bool match_levels(finder *f, const edge *of, int levels[2]) {
             while (at[side] < limits[side] && paths[side][at[side]]->op == TW_STREAM)
                 at[side]++;
         bool is_even = are_equal(f, runs_of_side[0], runs_of_side[1]);
+        if (is_even && !move_together(f, of, at))
+            break;
         if (is_even) {
             levels[0] = at[0], levels[1] = at[1];
             repeats = in_loop;
@@ -317,8 +330,6 @@ static bool match_levels(finder *f, const edge *of, int levels[2]) {
         bool both = is_even && a && b && a->op == b->op;
         if (both && a->op == TW_FOR && are_equal(f, a->args[0], b->args[0]) && are_equal(f, a->args[1], b->args[1])) {
             f->values[b->vars[0]->id] = a == b ? NULL : tw_use(ir, a->vars[0]);
-            if (a != b && !move_alike(f, of, a->vars[0]))
-                break;
         } else if (!both || a->op == TW_FOR || !(a == b || (a->op == TW_IF && are_equal(f, a->args[0], b->args[0]))) ||
                    is_in_else(a, paths[0][at[0] + 1]) != is_in_else(b, paths[1][at[1] + 1])) {
             /* One side's loop may be several of the other's. */
@@ -409,6 +420,7 @@ static void add_flags(finder *f, edge of, flags *made, int *next_id) {
 }
 
 void tw_flag_hand_overs(tw_ir *ir) {
+    tw_derive_facts(ir);
     finder *f = new_finder(ir);
     int next_id[TW_ROLE_COUNT] = {0};
     for (int id = 0; id < ir->buffers.count; id++)

@@ -191,6 +191,22 @@ def test_an_old_value_is_saved_before_the_cube_replaces_it(run, random):
     assert_array_equal(run(main, integers(random, 16, 16, dtype=np.float16), y.copy(), out_idx=2), y)
 
 
+def test_a_reader_that_runs_one_slot_ahead_waits_for_the_whole_loop(run, random):
+    @T.prim_func
+    def main(A: T.Tensor((4, 16, 16), "float16"), workspace: T.Tensor((4, 16, 16)), Y: T.Tensor((4, 16, 16))):
+        with T.Kernel(1, is_npu=True) as (_, vid):
+            (a, c), x = cube_tiles(), ub((8, 16))
+            for k in range(4):
+                square(A[k, :, :], a, c)
+                T.copy(c, workspace[k, :, :])
+            for k in range(4):
+                T.copy(workspace[k + 1, 8 * vid, 0], x)
+                T.copy(x, Y[k, 8 * vid, 0])
+
+    a = integers(random, 4, 16, 16)
+    assert_array_equal(run(main, a.astype(np.float16), out_idx=[1, 2])[1][:3], (a @ a)[1:])
+
+
 @pytest.mark.parametrize("is_reversed", [False, True], ids=["prefetch", "reversed"])
 def test_a_reader_that_is_out_of_step_with_its_writer(run, random, is_reversed):
     @T.prim_func

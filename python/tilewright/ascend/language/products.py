@@ -67,7 +67,7 @@ def _from_byte(scales: Any, row: Any, i: Any, k: Any) -> Any:
 def _paired(scales: Any, rows: Any, k: Any, most_rows: int, most_k: int) -> Any:
     """As the IR has them: two bytes to an element, and a column for each row. Past the matrix they are zero."""
     pairs = memory.alloc_L1((-(-most_k // (2 * _GROUP)), most_rows), "uint16")
-    for pair, row in Parallel(*pairs.shape):
+    for row, pair in Parallel(*pairs.shape[::-1]):
         if row >= rows:
             pairs[pair, row] = 0
         elif scales.dtype.bytes > 1:
