@@ -77,6 +77,9 @@ typedef struct {
     int schedulers, scheduler_registers;
     int architecture; /* Ascend: the vendor's number, on which the arguments of its calls depend */
     bool has_vector_registers;
+    int mutexes;           /* of an Ascend core, that a kernel may use */
+    int full_row_bytes;    /* Ascend: the shortest row of global memory that loads at the full rate */
+    int64_t bypassable_l2; /* above 0, the bytes of an L2 cache that loads can be told to pass by */
     int role_count;
     tw_role_info roles[2]; /* the first runs scalar work that could go anywhere */
     int route_count;
