@@ -126,7 +126,7 @@ class CompiledKernel:
         if self._are_values:
             return [values[number] for number in self._numbers]
         beside = next((value for value in values if not isinstance(value, (int, float))), None)
-        makers = {
+        makers: dict[str, Callable[[int, str], Any]] = {
             "value": lambda number, _: values[number],
             "address": lambda number, _: arguments.address_of(values[number]),
             "anywhere": lambda _, name: arguments.anywhere(beside, name),
@@ -217,7 +217,7 @@ class JITFunction(KernelInterface):
     # In a kernel
 
     def call_with(self, given: dict[str, Any]) -> Any:
-        bound = inspect.BoundArguments(self.signature, given)  # type: ignore[arg-type]
+        bound = inspect.BoundArguments(self.signature, given)
         scope = Scope(current(), self.fn.__globals__, {name: unwrap(value) for name, value in given.items()})
         try:
             for cell in self.fn.__closure__ or ():
@@ -249,7 +249,7 @@ class JITFunction(KernelInterface):
         return {**self._defaults, **named, **kwargs}
 
     def _kinds_of(self, named: dict[str, Any], values: list[Any]) -> list[Any]:
-        kinds = []
+        kinds: list[Any] = []
         for _, name, _, is_constexpr, is_unspecialised, annotated in self.params:
             if name not in named:
                 raise ArgumentError(f"`{self.__name__}` is not given its argument `{name}`")
@@ -259,7 +259,7 @@ class JITFunction(KernelInterface):
             elif annotated and isinstance(value, (int, float)):
                 values.append(value)
                 is_index = annotated in ("int32", "int64") and isinstance(value, int) and not is_unspecialised
-                kinds.append(arguments.integer(value)._replace(dtype=annotated) if is_index else Scalar(annotated))
+                kinds.append(arguments.integer(int(value))._replace(dtype=annotated) if is_index else Scalar(annotated))
             else:
                 kinds.append(specialise(value, values, not is_unspecialised))
         return kinds

@@ -149,8 +149,8 @@ class Autotuner(_Wrapper):
         if self.early_config_prune:
             configs = list(self.early_config_prune(configs, self.nargs, **kwargs))
         if self.perf_model:
-            top = self.configs_top_k
-            configs.sort(key=lambda config: self.perf_model(**self.nargs, **kwargs, **config.all_kwargs()))
+            top, model = self.configs_top_k, self.perf_model
+            configs.sort(key=lambda config: model(**self.nargs, **kwargs, **config.all_kwargs()))
             configs = configs[: max(int(top * len(self.configs)), 1) if isinstance(top, float) else top]
         if not configs:
             raise ArgumentError("no configuration is left after pruning")
@@ -195,7 +195,8 @@ class Autotuner(_Wrapper):
         for config in configs:
             try:
                 every = self._enter(config, kwargs)
-                elapsed = self._time(*self.fn.prepare(args, every, grid), {**self.nargs, **every})
+                compiled, values = self.fn.prepare(args, every, grid)
+                elapsed = self._time(compiled, values, {**self.nargs, **every})
             except KernelError as error:
                 failures.append(error)
                 continue

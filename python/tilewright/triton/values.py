@@ -7,7 +7,7 @@ from typing import Any
 from ..capture.trace import Trace, Value, active
 from ..errors import KernelError, user_position
 from ..redirect_triton import script
-from .dtypes import block_type, constexpr, dtype, int1, int8, pointer_type, unwrap
+from .dtypes import block_type, constexpr, dtype, get_int_dtype, int1, int8, pointer_type, unwrap
 
 
 class TritonTrace(Trace):
@@ -186,9 +186,9 @@ class tensor(Value):
         narrows = self.dtype.is_floating() and result.dtype.is_floating() and bits < self.dtype.primitive_bitwidth
         if fp_downcast_rounding != "rtz" or not narrows:
             raise KernelError('`fp_downcast_rounding` is "rtne" or "rtz", for a float that becomes a narrower one')
-        pattern = result.to(result.dtype.named[f"int{bits}"], bitcast=True)
+        pattern = result.to(get_int_dtype(bits, True), bitcast=True)
         result = build("select", abs(result.to(self.dtype)) > abs(self), pattern - 1, pattern)
-        return result.to(wanted, bitcast=True)
+        return tensor.to(result, wanted, bitcast=True)
 
     def logical_and(self, other: Any) -> "tensor":
         return self.to(int1) & to_tensor(other).to(int1)

@@ -1,5 +1,6 @@
 """Stands for `triton.language`."""
 
+from builtins import tuple
 from typing import Any
 
 from ...errors import UnknownNameError

@@ -52,7 +52,6 @@ __all__ = [
     "sub",
     "swizzle2d",
     "trans",
-    "tuple",
     "view",
     "where",
     "zeros",
@@ -60,7 +59,6 @@ __all__ = [
 ]
 
 TRITON_MAX_TENSOR_NUMEL = 1 << 20
-tuple = builtins.tuple
 
 
 class PropagateNan(enum.IntEnum):
@@ -103,7 +101,7 @@ def arange(start: Any, end: Any) -> Any:
 
 
 def _extents(shape: Any) -> list[int]:
-    extents = known(shape if isinstance(unwrap(shape), (builtins.tuple, list)) else [shape])
+    extents = known(shape if isinstance(unwrap(shape), (tuple, list)) else [shape])
     if any(isinstance(extent, tensor) for extent in extents):
         raise KernelError("a tile's shape must be known at compile time", "Annotate its extents with tl.constexpr.")
     return list(extents)
@@ -214,7 +212,7 @@ def join(a: Any, b: Any) -> Any:
 def split(a: Any) -> Any:
     if a.shape[-1:] != (2,):
         raise KernelError(f"`split` needs a last axis of 2, not the shape {list(a.shape)}")
-    return builtins.tuple(build("take", a, [*coordinates(a.shape[:-1]), side]) for side in (0, 1))
+    return tuple(build("take", a, [*coordinates(a.shape[:-1]), side]) for side in (0, 1))
 
 
 def interleave(a: Any, b: Any) -> Any:
