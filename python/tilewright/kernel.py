@@ -20,6 +20,7 @@ from .tensors import (
     default_model,
     is_on_npu,
     pairs_as_bytes,
+    spoil,
     stream_of,
 )
 
@@ -170,6 +171,8 @@ class JITKernel:
         for i in self._allocated:
             shape, strides = described[i]
             arguments[i] = allocate_like(models, shape, strides, self.params[i].dtype)
+            if i not in self.out_idx:
+                spoil(arguments[i])
         return arguments
 
     def written_inputs(self) -> list[int]:

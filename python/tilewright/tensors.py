@@ -209,3 +209,11 @@ def allocate_like(models: Sequence[Any], shape: Extents, strides: Extents, dtype
     element = numpy_dtype(dtype)
     host = _host_array(shape, tuple(stride * element.itemsize for stride in strides), element)
     return DeviceArray(host, model.device) if isinstance(model, DeviceArray) else host
+
+
+def spoil(scratch: Any) -> None:
+    """Fills fresh host memory with ones, which is NaN in a float, so that a kernel cannot rely on zeros there."""
+    if is_torch(scratch) and scratch.is_cpu:
+        scratch.untyped_storage().fill_(255)
+    elif hasattr(scratch, "flags"):
+        scratch.view(f"u{scratch.itemsize}")[...] = 256**scratch.itemsize - 1

@@ -379,7 +379,13 @@ static bool end_meeting(machine *blocks, int64_t count, tw_company among, tw_rol
     bool has_ended = false;
     for (int releases = 0; releases < 2; releases++) {
         for (machine *block = blocks; block < blocks + count; block++) {
-            for (stream *s = block->neighbours; s; s = s->next) {
+            /* A block that is not running streams meets as a whole. */
+            if (!block->runs_streams) {
+                if (!is_at_meeting(block, among))
+                    return false;
+                has_ended = block->has_met = releases;
+            }
+            for (stream *s = block->neighbours; s && block->runs_streams; s = s->next) {
                 if (role && s->machine.role != role)
                     continue;
                 if (!is_at_meeting(&s->machine, among))

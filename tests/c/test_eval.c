@@ -156,6 +156,13 @@ static void test_streams(void) {
 }
 
 /* Each Vector core has its own tile, the Cube's signal reaches both, and its wait needs both. */
+static void test_blocks_meet(void) {
+    int out[4] = {0};
+    CHECK(RUN(OUT "grid b = 4; B[b] = b + 1; meet; let next = B[(b + 1) % 4]; meet; B[b] = next",
+              TENSOR(out, TW_I32, 4)));
+    CHECK_ARRAY(out, 2, 3, 4, 1);
+}
+
 static void test_cores(void) {
     int out[4] = {0};
     CHECK(RUN(OUT
@@ -192,6 +199,7 @@ int main(void) {
     test_lockstep();
     test_streams();
     test_cores();
+    test_blocks_meet();
     test_interrupt();
     return failures != 0;
 }

@@ -133,6 +133,15 @@ def squares(count, steps=1, loops=1):
     return main
 
 
+def test_scratch_that_was_never_written_is_not_zero():
+    @T.prim_func
+    def main(Scratch: T.Tensor((8,)), Y: T.Tensor((8,))):
+        with T.Kernel(1, threads=1, is_npu=True):
+            T.copy(Scratch, Y)
+
+    assert np.isnan(tilewright.compile(main, workspace_idx=0, out_idx=1, target="reference")()).all()
+
+
 def test_a_workspace_does_not_grow_with_the_grid():
     kernels = [tilewright.compile(squares(count), target="ascend-a2") for count in (50, 5000)]
     sizes = {kernel.report()["kernels"][0]["workspace_bytes"] for kernel in kernels}

@@ -365,10 +365,6 @@ void tw_form_thread_functions(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
     if (!compilation->chip->memories[TW_UB].thread_cache)
         return;
-    const tw_stmt *ordered = tw_find_ordered_atomic(ir->body);
-    if (ordered)
-        tw_fail(ir->context, ordered->position,
-                "on the Ascend 950 an atomic cannot order the block's other accesses\tMake it relaxed.");
     if (tw_uses_thread_index(ir))
         form_stretches(ir);
     tw_expand(ir, &ir->body, take_rare_atomics, NULL);
