@@ -135,7 +135,7 @@ def _device_functions() -> dict[str, Callable[..., Any]]:
 
     keeps_real = ("is_available", "device_count")
     made = {k: answering(v, getattr(torch.cuda, k) if k in keeps_real else None) for k, v in answers.items()}
-    return made | dict.fromkeys(("Event", "Stream", "stream", "current_stream", "default_stream"), _Stream)
+    return made | dict.fromkeys(("Event", "Stream", "stream", "current_stream", "default_stream", "device"), _Stream)
 
 
 def _has_device(target: str) -> bool:

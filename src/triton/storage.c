@@ -162,7 +162,18 @@ static void plan_block(tw_triton *t, const tw_node *block) {
         }
 }
 
+/* An atomic orders accesses for a program that learns of it, which takes another whose result is used. */
+static void relax_atomics(const tw_triton *t) {
+    TW_EACH (node, t->of_tile)
+        if (*node && (*node)->kind == TW_NODE_ATOMIC && (*node)->read_count)
+            return;
+    TW_EACH (node, t->of_tile)
+        if (*node && (*node)->kind == TW_NODE_ATOMIC)
+            (*node)->stmt->fold.ordered = false;
+}
+
 void tw_plan_storage(tw_triton *t) {
     mark_live_nodes(t);
+    relax_atomics(t);
     plan_block(t, &t->kernel);
 }

@@ -251,12 +251,16 @@ tw_operand tw_triton_binary(tw_triton *t, const tw_operand *in) {
                   : info->symbol     ? info->symbol
                                      : info->name,
                   type_name(dtype));
-    tw_array sides[] = {tw_array_as(t, in[1], dtype), tw_array_as(t, in[2], dtype)};
+    /* A shift keeps the sign of what is shifted, even where the result's type has none. */
+    bool keeps_sign = op == TW_SHIFT_RIGHT && !is_literal(in[1]) &&
+                      tw_is_signed(tw_array_of(t, in[1]).element->dtype) && !tw_is_signed(dtype);
+    tw_dtype working = keeps_sign ? (tw_dtype)(dtype - TW_U8 + TW_I8) : dtype;
+    tw_array sides[] = {tw_array_as(t, in[1], working), tw_array_as(t, in[2], working)};
     tw_broadcast_all(t, 2, sides);
     tw_limit_axes(t, &sides[0].shape);
     tw_expr *result = applied(t, op, sides[0].element, sides[1].element);
     tw_limit_axes(t, NULL);
-    return tw_give_array(t, tw_computed(t, &sides[0].shape, result));
+    return tw_give_array(t, tw_computed(t, &sides[0].shape, keeps_sign ? tw_cast(t->ir, dtype, result) : result));
 }
 
 tw_operand tw_triton_unary(tw_triton *t, const tw_operand *in) {

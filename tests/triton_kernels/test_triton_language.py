@@ -81,6 +81,7 @@ def saturated(x):
 
 
 TILES = {
+    "signed shift": (lambda x: (x >> tl.full((), 1, tl.uint32)).to(tl.int32), lambda x: x >> 1),
     "saturating hint": (saturated, lambda x: np.clip(x * 50, -128, 127)),
     "remainder of what wraps": (
         lambda x: tl.arange(0, 7) * 50000 * 10000 % 7,
@@ -184,6 +185,7 @@ def controls(X, Out, stop, step):
     if program > 2:
         if program == 4:
             return
+    if program > 2:
         stop -= 7
     a, b = tl.load(X + tl.arange(0, 8)), tl.arange(0, 8)
     count, sum_of_indices = 0, 0
@@ -229,7 +231,7 @@ def counts(Lock, Total, Tickets, Most):
     tl.atomic_max(Most + tl.arange(0, 8), program * tl.arange(0, 8), tl.arange(0, 8) < 5)
 
 
-@pytest.mark.targets("reference", "sm_90", "a2", "gpu")
+@everywhere
 def test_atomics_and_a_lock(launch):
     lock, total, tickets, most = (np.zeros(size, np.int32) for size in (2, 8, 6, 8))
     launch(counts, (6,), lock, total, tickets, most)

@@ -68,7 +68,7 @@ class Writer:
         }
         return self.pick(*forms[kind])
 
-    def block(self, depth):
+    def block(self, depth, in_loop=False):
         indent = "    " * depth
         for _ in range(self.random.integers(2, 6)):
             form = self.pick(*"mmmmvvsspp", "swap", "store", *("for", "if", "else", "while") * (depth < 3))
@@ -90,10 +90,12 @@ class Writer:
                     "while": [f"{counter} = 0", f"while {counter} < n:", f"    {counter} += 2"],
                 }
                 self.lines += [indent + line for line in heads.get(form, [f"if {self.name('s')} & 2 == 0:"])]
-                self.block(depth + 1)
+                self.block(depth + 1, in_loop or form in heads)
                 if form == "else":
                     self.lines.append(f"{indent}else:")
-                    self.block(depth + 1)
+                    self.block(depth + 1, in_loop)
+        if depth > 1 and not in_loop and self.pick(0, 0, 1):
+            self.lines.append(f"{indent}return")
 
     def program(self):
         self.lines = [

@@ -9,6 +9,10 @@ from ..errors import KernelError
 
 class dtype:
     named: ClassVar[dict[str, "dtype"]] = {}  # by Triton's name and by the builder's
+    SINT_TYPES: ClassVar[list[str]] = ["int8", "int16", "int32", "int64"]
+    UINT_TYPES: ClassVar[list[str]] = ["int1", "uint8", "uint16", "uint32", "uint64"]
+    STANDARD_FP_TYPES: ClassVar[list[str]] = ["fp16", "bf16", "fp32", "fp64"]
+    FP_TYPES: ClassVar[list[str]] = ["fp8e4b15", "fp8e4nv", "fp8e4b8", "fp8e5", "fp8e5b16", *STANDARD_FP_TYPES]
 
     def __new__(cls, *arguments: Any, **_: Any) -> Any:
         return cls.named[arguments[0]] if cls is dtype and len(arguments) == 1 else super().__new__(cls)
@@ -36,9 +40,9 @@ class dtype:
         families = {
             "fp8": ("fp8",),
             "floating": ("fp", "bf"),
-            "standard_floating": ("fp16", "bf16", "fp32", "fp64"),
+            "standard_floating": tuple(self.STANDARD_FP_TYPES),
             "int": ("int", "uint"),
-            "int_signed": ("int8", "int16", "int32", "int64"),
+            "int_signed": tuple(self.SINT_TYPES),
             "ptr": ("pointer",),
             "block": ("<",),
         }

@@ -221,7 +221,7 @@ class JITFunction(KernelInterface):
         scope = Scope(current(), self.fn.__globals__, {name: unwrap(value) for name, value in given.items()})
         try:
             for cell in self.fn.__closure__ or ():
-                scope.trace.depend_on(cell, "", functools.partial(getattr, cell, "cell_contents"))
+                scope.trace.depend_on(cell, "", functools.partial(_contents_of, cell))
             return rewritten(self.fn)[0](scope, *bound.args, **bound.kwargs)
         except (TilewrightError, SubBlockNeededError):
             raise
@@ -303,6 +303,13 @@ def _extents_of(grid: Any) -> list[int]:
     if not 1 <= len(extents) <= 3 or not all(0 <= extent < 1 << 31 for extent in extents):
         raise ArgumentError(f"a grid is one to three counts, each below 2^31, not {grid!r}")
     return extents + [1] * (3 - len(extents))
+
+
+def _contents_of(cell: Any) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return None
 
 
 def _position_of(error: BaseException) -> tuple[str, int]:

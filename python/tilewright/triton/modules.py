@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from ..errors import KernelError, TilewrightError
@@ -38,6 +38,7 @@ _ERRORS = {
     "MLIRCompilationError": KernelError,
     "UnsupportedLanguageConstruct": KernelError,
     "CompileTimeAssertionFailure": printing.CompileTimeAssertionFailure,
+    "InterpreterError": KernelError,
     "OutOfResources": OutOfResources,
     "TritonError": TilewrightError,
 }
@@ -63,6 +64,7 @@ _TREE: dict[str, Any] = {
     "backends.ascend.runtime": _TUNING,
     "backends.ascend.runtime.autotuner": _TUNING | {"AutoTilingTuner": tuning.Autotuner},
     "backends.ascend.testing": _pick(testing, "do_bench_npu"),
+    "knobs": {"runtime": SimpleNamespace(interpret=False), "autotuning": SimpleNamespace(cache=False)},
     "tools": {},
     "tools.tensor_descriptor": _pick(arguments, "TensorDescriptor"),
     "tools.get_ascend_devices": {"is_compile_on_910_95": device.target_for().name == "ascend-950"},

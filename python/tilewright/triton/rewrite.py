@@ -27,10 +27,6 @@ def _returns(statement: ast.stmt) -> bool:
     return any(isinstance(node, ast.Return) for node in ast.walk(statement))
 
 
-def _invoke(name: str, model: ast.AST) -> Any:
-    return _at(ast.Call(_name(name, model), [], []), model)
-
-
 class _TritonRewriter(_Rewriter):
     def __init__(self, code: CodeType) -> None:
         super().__init__(code)
@@ -44,15 +40,15 @@ class _TritonRewriter(_Rewriter):
         )
         return made
 
-    def block(self, statements: list[ast.stmt], then: str | None = None) -> list[ast.stmt]:
-        """`then` names the function that holds what follows the block."""
+    def block(self, statements: list[ast.stmt], then: ast.FunctionDef | None = None) -> list[ast.stmt]:
+        """`then` holds what follows the block."""
         made: list[ast.stmt] = []
         for at, statement in enumerate(statements):
             if isinstance(statement, ast.If) and _returns(statement):
                 rest = self.define(self.block(statements[at + 1 :], then), statement)
-                return [*made, rest, *self.branch(statement, rest.name)]
+                return [*made, rest, *self.branch(statement, rest)]
             made += super().block([statement])
-        return [*made, _at(ast.Return(_invoke(then, made[-1])), made[-1])] if then and made else made
+        return [*made, _at(ast.Return(_at(ast.Call(_name(then.name, then), [], []), then)), then)] if then else made
 
     def store(self, target: ast.expr, value: ast.expr, method: str = "assign") -> list[ast.stmt]:
         if isinstance(target, ast.Name):
@@ -105,10 +101,9 @@ class _TritonRewriter(_Rewriter):
         is_constant = ast.unparse(node.annotation).strip("'").endswith("constexpr")
         return self.store(node.target, self.visit(node.value), "bind" if is_constant else "assign")
 
-    def branch(self, node: ast.If, rest: str | None) -> list[ast.stmt]:
-        sides = [self.define(self.block(side, rest), node) for side in (node.body, node.orelse) if side or not rest]
-        names = [_name(side.name, node) for side in sides] + [_name(rest or "", node)]
-        call = _call("branch", node, self.visit(node.test), names[0], names[1], bool(rest))
+    def branch(self, node: ast.If, rest: ast.FunctionDef | None) -> list[ast.stmt]:
+        sides = [self.define(self.block(side, rest), node) for side in (node.body, node.orelse)]
+        call = _call("branch", node, self.visit(node.test), *(_name(side.name, node) for side in sides), bool(rest))
         return [*sides, _at(ast.Return(call) if rest else ast.Expr(call), node)]
 
     def visit_If(self, node: ast.If) -> Any:

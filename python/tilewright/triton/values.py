@@ -82,13 +82,25 @@ def _remainder(a: Any, b: Any) -> "tensor":
     return fmod(a, b) if are_floats else binary("trunc_mod", a, b)
 
 
+class Shape(tuple[int, ...]):
+    """Equal to a list too, as Triton's is."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, (tuple, list)) and list(self) == list(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = tuple.__hash__
+
+
 class tensor(Value):
     """A scalar or a tile. The functions of the language that take one first are its methods too."""
 
     def __init__(
         self, trace: TritonTrace, handle: Any, name: str, is_pointer: bool, shape: list[int], constant: int | None
     ) -> None:
-        self.trace, self.handle, self.shape, self.constant = trace, handle, tuple(shape), constant
+        self.trace, self.handle, self.shape, self.constant = trace, handle, Shape(shape), constant
         self.dtype: Any = pointer_type(dtype(name)) if is_pointer else dtype(name)
         self.made_by: tuple[Any, ...] = ()  # the operation and its operands, of a binary one or a conversion
 
@@ -187,8 +199,8 @@ class tensor(Value):
         if fp_downcast_rounding != "rtz" or not narrows:
             raise KernelError('`fp_downcast_rounding` is "rtne" or "rtz", for a float that becomes a narrower one')
         pattern = result.to(get_int_dtype(bits, True), bitcast=True)
-        result = build("select", abs(result.to(self.dtype)) > abs(self), pattern - 1, pattern)
-        return tensor.to(result, wanted, bitcast=True)
+        truncated: tensor = build("select", abs(result.to(self.dtype)) > abs(self), pattern - 1, pattern)
+        return truncated.to(wanted, bitcast=True)
 
     def logical_and(self, other: Any) -> "tensor":
         return self.to(int1) & to_tensor(other).to(int1)

@@ -67,7 +67,8 @@ def _widened(x: Any, floats_too: bool) -> Any:
 
 @method
 def sum(input: Any, axis: Any = None, keep_dims: bool = False, dtype: Any = None) -> Any:
-    return _reduce("sum", _widened(input, False) if dtype is None else input.to(dtype), axis, keep_dims)
+    x = _widened(input, False) if dtype is None else input.to(dtype)
+    return _reduce("xor" if x.dtype.is_bool() else "sum", x, axis, keep_dims)
 
 
 @method

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...errors import KernelError, choose
-from ..dtypes import block_type, pointer_type, unwrap
+from ..dtypes import block_type, int64, pointer_type, unwrap
 from ..values import Aggregate, build, known, method, tensor, to_tensor
 from .tiles import axis_of, broadcast_to, coordinates
 
@@ -53,7 +53,7 @@ class _Strided(Aggregate):
         axes, mask = {axis_of(axis, len(shape)) for axis in checked}, to_tensor(True)
         for axis, within in enumerate(coordinates(self.block_shape)):
             index = within + offsets[axis]
-            pointers = pointers + index.to(pointers.dtype.named["int64"]) * strides[axis]
+            pointers = pointers + index.to(int64) * strides[axis]
             mask = mask & (index >= 0) & (index < shape[axis]) if axis in axes else mask
         return pointers, mask
 
@@ -132,15 +132,15 @@ def store(
     eviction_policy: str = "",
 ) -> None:
     pointer, mask = _pointers_and_mask(pointer, mask, boundary_check)
+    if isinstance(value, tensor) and value.dtype.is_ptr():
+        value = value.to(int64)
     build("store", pointer, value, mask)
 
 
 def _atomically(combine: str, pointer: Any, value: Any, expected: Any, mask: Any, sem: Any, scope: Any) -> Any:
     orders = {None: True, "acq_rel": True, "acquire": True, "release": True, "relaxed": False}
     choose(dict.fromkeys([None, "gpu", "cta", "sys"]), scope, "`scope`")
-    # A sum of floats is a result, and never tells another program that it may go on.
-    is_ordered = choose(orders, sem, "`sem`") and not (combine == "sum" and to_tensor(value).dtype.is_floating())
-    return build("atomic", combine, pointer, value, expected, mask, is_ordered)
+    return build("atomic", combine, pointer, value, expected, mask, choose(orders, sem, "`sem`"))
 
 
 def _atomic(name: str, combine: str) -> Callable[..., Any]:

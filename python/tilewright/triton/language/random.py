@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from ...errors import KernelError
 from ..dtypes import get_int_dtype, uint32, uint64
 from ..values import to_tensor
 from .math import cos, log, sin, sqrt, umulhi
@@ -36,6 +37,8 @@ def philox_impl(c0: Any, c1: Any, c2: Any, c3: Any, k0: Any, k1: Any, n_rounds: 
 
 
 def philox(seed: Any, c0: Any, c1: Any, c2: Any, c3: Any, n_rounds: int = _ROUNDS) -> Any:
+    if not to_tensor(seed).dtype.is_int():
+        raise KernelError(f"a seed must be an integer, not a {to_tensor(seed).dtype}")
     key = to_tensor(seed).to(uint64)
     word = get_int_dtype(to_tensor(c0).dtype.primitive_bitwidth, False)
     first, second, third, fourth = (to_tensor(counter).to(word) for counter in (c0, c1, c2, c3))
