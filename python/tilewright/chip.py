@@ -1,10 +1,11 @@
 """What upstream's `carver.arch.driver` and `contrib.nvcc` tell a script about the GPU, real or simulated."""
 
+import functools
 from importlib.util import find_spec
 from typing import Any
 
 from .targets import choose_target
-from .tensors import gpu_count, torch_has_gpu
+from .tensors import gpu_count
 
 SIMULATED_CUBE_COUNT = 24
 SIMULATED_SM_COUNT = 4  # few, so that a persistent kernel takes several turns on a small problem
@@ -14,12 +15,18 @@ def simulated_capability() -> tuple[int, int]:
     return divmod(int((choose_target(None).arch or "sm_90").removeprefix("sm_")), 10)
 
 
-def _properties(device_id: int) -> Any:
+@functools.cache
+def _real_properties(device_id: int) -> Any:
+    """Asking is slow, and scripts do it before every launch."""
     if not gpu_count() or not find_spec("torch"):
         return None
     import torch
 
-    return torch.cuda.get_device_properties(device_id) if torch_has_gpu() else None
+    return torch.cuda.get_device_properties(device_id) if torch.cuda.is_available() else None
+
+
+def _properties(device_id: int) -> Any:
+    return _real_properties(device_id) if choose_target(None).name in ("auto", "cuda") else None
 
 
 def get_num_sms(device_id: int = 0) -> int:

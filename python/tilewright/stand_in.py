@@ -1,13 +1,15 @@
-"""Host memory in place of the "cuda" or "npu" device that a PyTorch script asks for.
+"""Host memory in place of the "cuda" or "npu" device that a PyTorch script asks for, or a GPU in place of its NPU.
 
 A function mode sees every call of PyTorch's and edits the devices that it names.
 """
 
 import contextlib
 import os
+import re
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -138,16 +140,45 @@ def _device_functions() -> dict[str, Callable[..., Any]]:
     return made | dict.fromkeys(("Event", "Stream", "stream", "current_stream", "default_stream", "device"), _Stream)
 
 
-def _has_device(target: str) -> bool:
-    if target in ("auto", "cuda") and torch.version.cuda and gpu_count():
-        return True
-    return target in ("auto", "ascend-a2", "ascend-950") and hasattr(torch, "npu") and torch.npu.is_available()
+def _on_gpu(device: Any) -> Any:
+    return "cuda" + device[3:] if isinstance(device, str) and device.partition(":")[0] == "npu" else device
+
+
+class _GpuForNpu(TorchFunctionMode):  # type: ignore[misc]
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(func, "__name__", "") in ("to", "device", "_parse_to"):
+            args = [_on_gpu(arg) for arg in args]
+        return func(*args, **{name: _on_gpu(x) if name == "device" else x for name, x in (kwargs or {}).items()})
+
+
+def _script_names_npu() -> bool:
+    """A function mode slows every call, so a script that is written for a GPU must not get one."""
+    script = Path(sys.argv[0])
+    return script.is_file() and bool(re.search(rb"\b(torch_)?npu\b", script.read_bytes()))
+
+
+def _add_npu(functions: dict[str, Callable[..., Any]]) -> None:
+    torch.npu = sys.modules["torch.npu"] = sys.modules["torch_npu"] = ModuleType("torch.npu")
+    vars(torch.npu).update(functions | OPERATORS)
+    vars(torch.ops.npu).update(OPERATORS)
+    add_submodules(torch.npu)
+    torch.Tensor.npu = lambda tensor, *args, **kwargs: tensor.cuda()
+    torch.nn.Module.npu = torch.nn.Module.cuda
 
 
 def start() -> None:
     target = choose_target(None)
-    if _has_device(target.name):
+    if target.name in ("auto", "ascend-a2", "ascend-950") and hasattr(torch, "npu") and torch.npu.is_available():
         return
+    if target.name in ("auto", "cuda") and torch.version.cuda and gpu_count():
+        if not _script_names_npu():
+            return
+        if target.name == "cuda":
+            stand_ins = _device_functions()
+            real = {name: getattr(torch.cuda, name, stand_ins[name]) for name in stand_ins}
+            _add_npu(real | {"get_device_properties": stand_ins["get_device_properties"]})
+            _GpuForNpu().__enter__()
+            return
     if not os.environ.get(_ANNOUNCED):
         os.environ[_ANNOUNCED] = "1"
         runner = "the reference evaluator" if target.name == "reference" else "the simulator"
@@ -155,12 +186,7 @@ def start() -> None:
 
     functions = _device_functions()
     vars(torch.cuda).update(functions)
-    torch.npu = sys.modules["torch.npu"] = sys.modules["torch_npu"] = ModuleType("torch.npu")
-    vars(torch.npu).update(functions | OPERATORS)
-    vars(torch.ops.npu).update(OPERATORS)
-    add_submodules(torch.npu)
-    torch.Tensor.npu = lambda tensor, *args, **kwargs: tensor.cuda()
-    torch.nn.Module.npu = torch.nn.Module.cuda
+    _add_npu(functions)
     torch.Generator = _host_generator(torch.Generator)
     mode = _HostMemory()
     torch.set_default_device = mode.set_default_device

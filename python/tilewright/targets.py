@@ -28,7 +28,12 @@ def parse_target(given: Any) -> Target:
     """From "cuda", "cuda -arch=sm_80" or {"kind": "cuda", "arch": "sm_80"}."""
     if isinstance(given, dict):
         given = Target(given.get("kind", "auto"), given.get("arch"))
-    name, *options = str(given or "auto").split()
+    return _parse_text(str(given or "auto"))
+
+
+@functools.cache
+def _parse_text(given: str) -> Target:
+    name, *options = given.split()
     name = _SPELLINGS.get(name, name)
     if name not in (*NAMES, "auto") or not all(option.startswith("-arch=") for option in options):
         raise ArgumentError(f'there is no target "{given}"', f'Choose from {", ".join(NAMES)} and "cuda -arch=sm_80".')

@@ -3,6 +3,7 @@
 PyTorch is used only if the caller has imported it.
 """
 
+import functools
 import math
 import sys
 import weakref
@@ -101,6 +102,7 @@ def _torch_exporter(to_dlpack: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return export
 
 
+@functools.cache
 def _is_from(kind: type, module: str, name: str) -> bool:
     return module in sys.modules and issubclass(kind, getattr(sys.modules[module], name))
 
@@ -140,7 +142,7 @@ def stream_of(tensor: Any, index: int) -> int:
 
 
 def is_on_npu(tensor: Any) -> bool:
-    return is_torch(tensor) and tensor.device.type == "npu"
+    return is_torch(tensor) and not tensor.is_cuda and tensor.device.type == "npu"
 
 
 def torch_has_gpu() -> bool:

@@ -40,6 +40,8 @@ void tw_move_accesses(tw_batcher *v, tw_stmt *block);
  * tries that, once there are counters. */
 bool tw_is_plain_move(const tw_batcher *v);
 bool tw_move_fragment(tw_batcher *v);
+/* Takes the lane out of a comparison that it cannot sway. A rule for tw_rewrite, once the body is placed. */
+tw_expr *tw_test_once_a_vector(tw_ir *ir, tw_expr *expr, void *batcher);
 void tw_add_conjuncts(tw_ir *ir, tw_conditions *list, tw_expr *condition);
 tw_expr *tw_all_of(tw_ir *ir, tw_conditions list);
 

@@ -68,6 +68,8 @@ void tw_emit_cuda(tw_compilation *compilation) {
     print_index(printer, ir->grid[0].var, "blockIdx.x");
     print_index(printer, ir->block_count, "gridDim.x");
     print_index(printer, ir->threads[0].var, "threadIdx.x");
+    /* NVRTC does not learn this from the launch bounds, and it settles most masks once loops are unrolled. */
+    tw_print_line(printer, "__builtin_assume(threadIdx.x < %d);", program->threads);
     if (program->workspace_bytes)
         tw_print_line(printer, "tw_workspace += blockIdx.x * int64_t(%lld);", (long long)program->workspace_bytes);
     tw_print_block(printer, ir->body);

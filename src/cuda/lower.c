@@ -185,6 +185,8 @@ static tw_stmt *lower_stmt(const lowerer *l, tw_stmt *stmt) {
     case TW_BARRIER: return after_fence(ir, stmt, tw_thread_barrier(&l->shared));
     case TW_SIGNAL: return after_fence(ir, stmt, tw_call(ir, "tw_event_arrive", TW_ARGS(event_of(l, stmt))));
     case TW_WAIT: return tw_call(ir, "tw_event_wait", TW_ARGS(event_of(l, stmt), stmt->args[1]));
+    case TW_MEET:
+        tw_fail(ir->context, stmt->position, "on a GPU, blocks cannot wait for each other\tSplit the kernel here.");
     case TW_COMMIT:
     case TW_AWAIT: return lower_group(l, stmt);
     default: return lower_scalar(l, stmt);

@@ -11,7 +11,8 @@ typedef struct {
     tw_buffer *memory;
     tw_expr *indices[TW_MAX_RANK + 1];
     bool is_store;
-    tw_var *lane; /* the counter along the vector; NULL if the width is 1 */
+    bool keeps_path; /* its registers must stay as they are where the path does not lead */
+    tw_var *lane;    /* the counter along the vector; NULL if the width is 1 */
     int64_t width;
     tw_conditions once, each; /* tested for the vector; for its two ends, or else for every element */
     tw_nest nest;
@@ -108,8 +109,8 @@ static bool plan_move(tw_batcher *v, move *m, tw_expr *const *indices) {
     tw_buffer *memory = m->memory;
     if (v->is_repeated || tw_is_in_registers(memory))
         return false;
-    bool may_speculate =
-        memory->space == TW_GLOBAL && !memory->unchecked && !(v->lowering->modes[memory->id] & TW_WRITES);
+    bool may_speculate = !m->keeps_path && memory->space == TW_GLOBAL && !memory->unchecked &&
+                         !(v->lowering->modes[memory->id] & TW_WRITES);
     unsigned counters = 0;
     for (int i = 0; i < tw_index_count(memory); i++) {
         tw_expr *closed = tw_close_over(&v->view, indices[i]);
@@ -302,13 +303,15 @@ void tw_move_accesses(tw_batcher *v, tw_stmt *block) {
 
 /* ---- Whole fragments ---- */
 
-/* The two ends of a body that is one store of one load, the fragment's first. */
-static bool find_ends(const tw_batcher *v, tw_region ends[2], bool *is_store) {
+/* The two ends of a body that is one store of one load, the fragment's first. A load may give zero under a mask. */
+static bool find_ends(const tw_batcher *v, tw_region ends[2], bool *is_store, tw_expr **mask) {
     const tw_stmt *store = v->loop->body;
     if (!store || store->next || store->op != TW_STORE)
         return false;
     *is_store = store->regions[0].buffer->space != TW_FRAGMENT;
     tw_expr *source = *is_store ? before_narrowing(store->args[0]) : store->args[0];
+    *mask = !*is_store && source->op == TW_SELECT && tw_is_zero(source->args[2]) ? source->args[0] : NULL;
+    source = *mask ? source->args[1] : source;
     if (source->op != TW_LOAD || (source->buffer->space == TW_FRAGMENT) != *is_store)
         return false;
     ends[*is_store] = store->regions[0];
@@ -316,24 +319,49 @@ static bool find_ends(const tw_batcher *v, tw_region ends[2], bool *is_store) {
     return *is_store || tw_overwrites(v->ir, v->loop, ends[0].buffer);
 }
 
-bool tw_is_plain_move(const tw_batcher *v) { return find_ends(v, (tw_region[2]){{0}}, &(bool){false}); }
+bool tw_is_plain_move(const tw_batcher *v) {
+    return find_ends(v, (tw_region[2]){{0}}, &(bool){false}, &(tw_expr *){NULL});
+}
 
 bool tw_move_fragment(tw_batcher *v) {
+    tw_ir *ir = v->ir;
     tw_region ends[2];
+    tw_expr *mask;
     move m = {0};
-    if (!find_ends(v, ends, &m.is_store))
+    if (!find_ends(v, ends, &m.is_store, &mask))
         return false;
     m.registers = ends[0].buffer;
     m.memory = ends[1].buffer;
+    m.keeps_path = mask;
     tw_name_slot(v, m.registers, ends[0].start, m.place);
+    int depth = v->path.count;
+    if (mask)
+        tw_add_conjuncts(ir, &v->path, mask);
+    bool can_move = plan_move(v, &m, ends[1].start);
+    v->path.count = depth;
     int64_t step = 1;
-    if (!plan_move(v, &m, ends[1].start) ||
-        (m.lane && !tw_linear_in(v->ir, tw_buffer_offset(v->ir, m.registers, m.place), m.lane, &step)) || step != 1)
+    if (!can_move || (m.lane && !tw_linear_in(ir, tw_buffer_offset(ir, m.registers, m.place), m.lane, &step)) ||
+        step != 1)
         return false;
+    if (mask) {
+        tw_stmt *clear = tw_store(ir, m.registers, m.place, tw_constant(ir, m.registers->dtype, 0));
+        tw_emit(&v->loads, tw_clone_block(ir, tw_in_nest(ir, &v->batch, clear)));
+    }
     m.nest.count = 0;
     for (int i = 0; i < v->batch.count; i++)
         if (v->batch.vars[i] != m.lane)
             m.nest.vars[m.nest.count++] = v->batch.vars[i];
     emit_move(v, &m);
     return true;
+}
+
+tw_expr *tw_test_once_a_vector(tw_ir *ir, tw_expr *expr, void *batcher) {
+    const tw_batcher *v = batcher;
+    for (int axis = 0; axis < v->loop->var_count && (expr->op == TW_LT || expr->op == TW_LE); axis++) {
+        tw_var *lane = v->lanes[axis];
+        if (lane && !expr->reads_memory && tw_mentions(expr, lane) &&
+            variation_of(ir, expr, &(move){.lane = lane, .width = lane->max + 1}) == CANNOT_DIFFER)
+            expr = tw_substitute(ir, expr, lane, tw_index(ir, 0));
+    }
+    return expr;
 }

@@ -36,6 +36,7 @@ static bool place_stmt(tw_stmt *stmt, void *data) {
     tw_rewrite_operands(v->ir, stmt, slot_rule, data);
     tw_rewrite_operands(v->ir, stmt, tw_substitution_rule,
                         &(tw_substitution){v->loop->var_count, v->loop->vars, v->coordinates});
+    tw_rewrite_operands(v->ir, stmt, tw_test_once_a_vector, data);
     return true;
 }
 

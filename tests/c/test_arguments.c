@@ -100,8 +100,10 @@ static void test_creation(void) {
 
     tw_kernel *kernel = create((tw_options){0}, text);
     char *report = tw_kernel_report(kernel, &last_error), *ir = tw_kernel_ir(kernel, NULL, &last_error);
-    CHECK_HAS(report, "{\"name\": \"k\", \"target\": \"reference\", \"variants\": 0, \"workspace_bytes\": 0, "
-                      "\"fragments\": [], \"loops\": [], \"pipelines\": [], \"fallbacks\": [], \"launches\": []}");
+    CHECK_HAS(
+        report,
+        "{\"name\": \"k\", \"target\": \"reference\", \"variants\": 0, \"workspace_bytes\": 0, \"shared_bytes\": 0, "
+        "\"fragments\": [], \"loops\": [], \"pipelines\": [], \"fallbacks\": [], \"launches\": []}");
     CHECK(strcmp(ir, "tilewright 1\nkernel k {\n}\n") == 0 && strcmp(ir, tw_kernel_source(kernel)) == 0);
     CHECK_FAILS(tw_kernel_ir(kernel, "flatten", &last_error), "runs no passes");
     CHECK_FAILS(tw_kernel_cubin(kernel, &(size_t){0}, &last_error), "only a kernel for the cuda target");

@@ -3,6 +3,7 @@
 A pointer reaches all the memory behind its tensor, so a slice goes as its whole storage and an offset.
 """
 
+import functools
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -157,7 +158,14 @@ def anywhere(beside: Any, dtype_name: str) -> Memory:
     return Memory(FIRST_ADDRESS, dtype_name, gpu, False, ADDRESS_SPACE // max(dtype(dtype_name).itemsize, 1))
 
 
+@functools.lru_cache(typed=True)
+def _simple_constant(value: Any) -> Constant:
+    return Constant(value, type(value))
+
+
 def constant(value: Any) -> Constant:
+    if type(value) in (int, bool, str):
+        return _simple_constant(value)
     value = value.value if type(value) is constexpr else value
     value = tuple(constant(item).value for item in value) if isinstance(value, list) else value
     if getattr(value, "shape", None) == () and hasattr(value, "item"):
@@ -181,13 +189,17 @@ def specialise(value: Any, values: list[Any], is_wanted: bool = True) -> Any:
     if kind is float or kind is bool:
         values.append(value)
         return _FLOAT if kind is float else _BOOL
+    if is_torch(value):
+        return _pointer(value, value.dtype, values)
     if kind is TensorWrapper:
         return _pointer(value.base, value.dtype, values)
     if kind is TensorDescriptor:
-        parts = (value.base, tuple(map(int, value.shape)), tuple(map(int, value.strides)))
-        sizes = [specialise(part, values) for part in parts]
-        return Several((*sizes, constant(list(value.block_shape)), constant(value.padding)), kind)
-    if is_torch(value) or kind is DeviceArray or hasattr(value, "ctypes"):
+        base = specialise(value.base, values)
+        shape = Several(tuple([specialise(int(extent), values) for extent in value.shape]), tuple)
+        strides = Several(tuple([specialise(int(stride), values) for stride in value.strides]), tuple)
+        block = Constant(tuple(map(int, value.block_shape)), tuple)
+        return Several((base, shape, strides, block, constant(value.padding)), kind)
+    if kind is DeviceArray or hasattr(value, "ctypes"):
         return _pointer(value, value.dtype, values)
     if isinstance(value, (tuple, list)):
         return Several(tuple(specialise(item, values, is_wanted) for item in value), kind)

@@ -152,7 +152,7 @@ class CompiledKernel:
     def asm(self) -> dict[str, str]:
         return {"tile_ir": self.kernel.get_ir(), "source": self.kernel.get_kernel_source()}
 
-    @property
+    @functools.cached_property
     def metadata(self) -> Any:
         # Scripts divide by it.
         shared = max(self.kernel.report()["kernels"][0].get("shared_bytes", 1), 1)
