@@ -160,3 +160,11 @@ def test_copy(vector, name):
     z = np.zeros(256, np.int16)
     vector.launch(X, z, list(COPIES).index(name))
     np.testing.assert_array_equal(z, np.pad(COPIES[name].ravel(), (0, 256 - COPIES[name].size)))
+
+
+def test_a_huge_scale_cancels_a_tiny_one(cube):
+    a, b, exponents, expected = INPUTS["scaled fp8"]
+    exponents = np.concatenate([exponents[:M] + 125, exponents[M:] - 125])
+    c = np.zeros((M, N), np.float32)
+    cube.launch(a, b, exponents, c, 3, 0)
+    np.testing.assert_array_equal(c, expected)

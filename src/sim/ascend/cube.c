@@ -105,6 +105,7 @@ typedef struct {
     tw_spot place, scales;                /* the second has no memory if there are none */
     int64_t groups, group_pitch, k_pitch; /* lots of 16 rows, and the bytes between fractals */
     float *values;                        /* of int8 too, whose products a float holds exactly */
+    float *factors;                       /* the scales of each row of A, or each column of B */
     uint8_t *marks;                       /* the least of each row of A, or each column of B */
     bool is_defined;
 } operand;
@@ -130,19 +131,16 @@ static void widen(const tw_modes *modes, int type, float *to, const uint8_t *fro
 
 static int64_t scale_bytes(int64_t k) { return tw_ceil_quotient(k, INT64_C(2) * SCALED_RUN) * TW_BLOCK; }
 
-/* Scales are powers of two, so it makes no difference that they come before the product. */
-static void apply_scales(tw_pipe *pipe, operand *out, int64_t k, bool is_b) {
+static void unpack_scales(tw_pipe *pipe, operand *out, int64_t k) {
+    float *factor = out->factors;
     for (int64_t row = 0; row < out->groups * SIDE; row++) {
-        float *values = out->values + row / SIDE * SIDE * k + (is_b ? row % SIDE : row % SIDE * k);
         for (int64_t run = 0; run * SCALED_RUN < k; run++) {
             tw_spot at =
                 tw_after(out->scales, row / SIDE * scale_bytes(k) + run / 2 * TW_BLOCK + row % SIDE * 2 + run % 2);
             uint8_t mark, exponent = *tw_bytes_at(at);
             out->is_defined &= tw_read_marks(pipe, at, 1, &mark) == TW_DEFINED;
             out->marks[row] = (uint8_t)tw_smaller(out->marks[row], mark);
-            float scale = exponent == UINT8_MAX ? NAN : ldexpf(1, exponent - INT8_MAX);
-            for (int64_t i = run * SCALED_RUN; i < tw_smaller(k, (run + 1) * SCALED_RUN); i++)
-                values[is_b ? i * SIDE : i] *= scale;
+            *factor++ = exponent == UINT8_MAX ? NAN : ldexpf(1, exponent - INT8_MAX);
         }
     }
 }
@@ -173,7 +171,7 @@ static void unpack(tw_pipe *pipe, operand *out, int64_t k, bool is_b) {
         }
     }
     if (out->scales.memory)
-        apply_scales(pipe, out, k, is_b);
+        unpack_scales(pipe, out, k);
 }
 
 /* With m = 1, A may be a plain vector. */
@@ -190,6 +188,23 @@ static void multiply_integers(uint32_t *c, const float *a, const float *b, int64
         for (int64_t i = 0; i < k; i++)
             for (int64_t column = 0; column < SIDE; column++)
                 c[row * SIDE + column] += (uint32_t)(int32_t)(a[row * k + i] * b[i * SIDE + column]);
+}
+
+/* A run's sum takes both its scales at once, so one that is huge may cancel one that is tiny. */
+static void multiply_scaled(float *c, const operand *a, const operand *b, int64_t strip, int64_t k) {
+    int64_t runs = tw_ceil_quotient(k, SCALED_RUN);
+    const float *columns = b->values + strip * SIDE * k, *factors = b->factors + strip * SIDE * runs;
+    for (int64_t row = 0; row < a->groups * SIDE; row++) {
+        for (int64_t run = 0; run < runs; run++) {
+            float sums[SIDE] = {0};
+            for (int64_t i = run * SCALED_RUN; i < tw_smaller(k, (run + 1) * SCALED_RUN); i++)
+                for (int column = 0; column < SIDE; column++)
+                    sums[column] += a->values[row * k + i] * columns[i * SIDE + column];
+            for (int column = 0; column < SIDE; column++)
+                c[row * SIDE + column] +=
+                    (float)((double)sums[column] * a->factors[row * runs + run] * factors[column * runs + run]);
+        }
+    }
 }
 
 #define PRODUCT_OPERANDS(name, pipe)                                                                                   \
@@ -227,9 +242,12 @@ static void start_strip(tw_pipe *pipe, const tw_strips *c, int64_t strip, uint8_
 static void compute(tw_pipe *pipe, const tw_strips *c, operand *left, operand *right, bool is_vector) {
     PRODUCT_OPERANDS(product, pipe);
     int64_t rows = left->groups * SIDE, columns = c->count * SIDE, k = product.k;
-    left->values = tw_scratch(pipe->core->npu, (rows + columns) * (k * 4 + 1) + c->bytes);
+    int64_t runs = left->scales.memory ? tw_ceil_quotient(k, SCALED_RUN) : 0;
+    left->values = tw_scratch(pipe->core->npu, (rows + columns) * ((k + runs) * 4 + 1) + c->bytes);
     right->values = left->values + rows * k;
-    left->marks = (uint8_t *)(right->values + columns * k);
+    left->factors = right->values + columns * k;
+    right->factors = left->factors + rows * runs;
+    left->marks = (uint8_t *)(right->factors + columns * runs);
     right->marks = left->marks + rows;
     if (is_vector)
         unpack_vector(pipe, left, k);
@@ -242,6 +260,8 @@ static void compute(tw_pipe *pipe, const tw_strips *c, operand *left, operand *r
         start_strip(pipe, c, strip, marks);
         if (left->type == TW_I8)
             multiply_integers((uint32_t *)sums, left->values, right->values + strip * SIDE * k, rows, k);
+        else if (runs)
+            multiply_scaled((float *)sums, left, right, strip, k);
         else
             tw_multiply_matrices((float *)sums, left->values, right->values + strip * SIDE * k, rows, SIDE, k);
         bool is_whole = left->is_defined && right->is_defined && product.m == rows && (strip + 1) * SIDE <= product.n;
