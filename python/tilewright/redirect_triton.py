@@ -18,7 +18,7 @@ _ASCEND_MODULES = ("torch_npu", "triton.backends.ascend", "triton.language.extra
 
 
 class _Script:
-    is_for_ascend = False  # whether it has imported something that only that chip has
+    is_for_ascend = False  # whether it has named that device, or imported what only that chip has
 
 
 script = _Script()

@@ -17,6 +17,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from .chip import SIMULATED_CUBE_COUNT, SIMULATED_SM_COUNT, simulated_capability
+from .redirect_triton import script
 from .stand_in_npu import OPERATORS
 from .stand_in_torch_npu import add_submodules
 from .targets import choose_target
@@ -30,7 +31,9 @@ _MOVED = "_tilewright_moved"  # marks a tensor that the script believes to be on
 
 def _names_device(value: Any) -> bool:
     name = value.type if isinstance(value, torch.device) else value
-    return isinstance(name, str) and name.partition(":")[0] in _NAMES
+    kind = name.partition(":")[0] if isinstance(name, str) else None
+    script.is_for_ascend |= kind == "npu"
+    return kind in _NAMES
 
 
 def _called_by_script() -> bool:
@@ -162,7 +165,7 @@ def _add_npu(functions: dict[str, Callable[..., Any]]) -> None:
     vars(torch.npu).update(functions | OPERATORS)
     vars(torch.ops.npu).update(OPERATORS)
     add_submodules(torch.npu)
-    torch.Tensor.npu = lambda tensor, *args, **kwargs: tensor.cuda()
+    torch.Tensor.npu = lambda tensor, *args, **kwargs: tensor.to("npu")
     torch.nn.Module.npu = torch.nn.Module.cuda
 
 

@@ -183,10 +183,9 @@ def clipped(x, limit):
 def controls(X, Out, stop, step):
     program = tl.program_id(0)
     if program > 2:
+        stop -= 7
         if program == 4:
             return
-    if program > 2:
-        stop -= 7
     a, b = tl.load(X + tl.arange(0, 8)), tl.arange(0, 8)
     count, sum_of_indices = 0, 0
     for i in range(9, stop, step):
@@ -275,6 +274,14 @@ def tile_condition(x):
 
 
 @triton.jit
+def outruns_its_flags(x):
+    tl.sync_block_set("vector", "cube", 0)
+    for _ in range(3):
+        tl.sync_block_wait("vector", "cube", 0)
+    return x
+
+
+@triton.jit
 def breaks(x):
     for _ in range(3):
         break
@@ -288,6 +295,8 @@ def breaks(x):
         (changes_type, "before this loop"),
         (one_sided, "`y` has no value"),
         (tile_condition, "must be a scalar"),
+        (outruns_its_flags, "more often than it sets"),
+        (lambda x: tl.sync_block_wait("cube", "vector", 1), "no earlier line"),
         (breaks, "cannot contain `break`"),
         (lambda x: x + tl.arange(0, 3), "cannot be broadcast"),
         (lambda x: tl.arange(0, tl.sum(x)), "known at compile time"),

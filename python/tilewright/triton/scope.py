@@ -11,6 +11,7 @@ from ..errors import KernelError
 from .dtypes import constexpr, int1, unwrap
 from .language import printing
 from .language import tiles as core
+from .language.extension import IN_ORDER
 from .values import TritonTrace, is_numeric, known, leaves_of, rebuilt, tensor, to_tensor
 
 Later = Callable[[], Any]
@@ -153,13 +154,16 @@ class Scope:
         # A function that combines scalars is run on tiles, where each lane takes its own side.
         condition = condition.to(int1)
         by_lane = bool(self.trace.in_combine)
-        before, sides = self.names, []
+        before, sides, flags, left = self.names, [], self.trace.flags, []
         for side, opening in ((then, ("if", condition)), (otherwise, ("else",))):
             if not by_lane:
                 self.trace.build(*opening)
             self.names = dict(before)
+            self.trace.flags = flags.copy()
             result = side()
+            left.append(self.trace.flags)
             sides.append({"": result} if gives_value else self.names)
+        self.trace.flags = left[0] & left[1]
 
         merged = {name: value for name, value in sides[0].items() if name in sides[1]}
         differing = []
@@ -202,7 +206,11 @@ class Scope:
 
         def run(numbers: Sequence[tensor]) -> list[tensor]:
             enter(numbers)
+            flags = self.trace.flags.copy()
             body()
+            if flags - self.trace.flags:
+                raise KernelError("each trip of this loop waits for a flag more often than it sets it", IN_ORDER)
+            self.trace.flags = flags
             for name, old in zip(names, first, strict=True):
                 if _signature(old) != _signature(self.read(name)):
                     cause = f"`{name}` is a {old!r} before this loop, and a {self.names[name]!r} after a trip"

@@ -1,6 +1,7 @@
 """One run of a Triton kernel's function, and the tensors that it computes with."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -17,6 +18,7 @@ class TritonTrace(Trace):
         self.grid: list[Any] = []
         self.sub_block: tensor | None = None  # the Vector core's index, in a kernel that asks for it
         self.trials = 0  # how many of the open loops are only being tried
+        self.flags: Counter[Any] = Counter()  # between Cube and Vector: how often each is sure to be raised here
         self.in_combine = 0  # above 0, scalar code runs on whole tiles
         self.needs_exact_math = False
         self.is_debugging = False

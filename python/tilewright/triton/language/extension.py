@@ -27,6 +27,7 @@ SYNC_IN_VF = enum.Enum(
 ascend_address_space = enum.Enum("ascend_address_space", "UB L1 L0A L0B L0C")
 VECTOR_CORES = 2
 _LAST_EVENT = 15
+IN_ORDER = "Write the Cube's and the Vector cores' work as one program, in order; the compiler overlaps them."
 
 
 def _per_axis(given: Any, rank: int, what: str) -> list[Any]:
@@ -130,17 +131,25 @@ def _check_event(event_id: Any) -> None:
         raise KernelError(f"an event's id is from 0 to {_LAST_EVENT}, not {event_id}")
 
 
-def sync_block_set(
-    sender: str, receiver: str, event_id: Any, sender_pipe: Any = None, receiver_pipe: Any = None
-) -> None:
+def _flag(sender: str, receiver: str, event_id: Any, sender_pipe: Any = None, receiver_pipe: Any = None) -> Any:
     if {sender, receiver} != {"cube", "vector"}:
         raise KernelError('a flag passes between "cube" and "vector"')
     if (sender_pipe is None) != (receiver_pipe is None):
         raise KernelError("a flag takes both pipes, or neither")
     _check_event(event_id)
+    return sender, None if isinstance(known(event_id), tensor) else known(event_id)
 
 
-sync_block_wait = sync_block_set
+def sync_block_set(*args: Any, **kwargs: Any) -> None:
+    current().flags[_flag(*args, **kwargs)] += 1
+
+
+def sync_block_wait(*args: Any, **kwargs: Any) -> None:
+    """If no wait would block in the order of the text, that order is one that the author allows."""
+    flag = _flag(*args, **kwargs)
+    if not current().flags[flag]:
+        raise KernelError("no earlier line is sure to have set this flag", IN_ORDER)
+    current().flags[flag] -= 1
 
 
 def sync_block_all(mode: str, event_id: Any) -> None:
