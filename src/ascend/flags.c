@@ -8,7 +8,7 @@
 #include "base/integer.h"
 #include "schedule/hearsay.h"
 
-enum { MOST_DEPTH = 6, MOST_IDS = 16, MUTEXES_ON_950 = 28 /* the other four are the vendor's */ };
+enum { MOST_DEPTH = 6, MOST_IDS = 16 };
 
 static bool is_event(const tw_stmt *stmt) { return stmt->op == TW_SIGNAL || stmt->op == TW_WAIT; }
 static bool is_mutex(const tw_stmt *stmt) { return stmt->op == TW_LOCK || stmt->op == TW_UNLOCK; }
@@ -204,7 +204,7 @@ bool tw_fit_own_flags(tw_compilation *compilation, tw_stmt *stream) {
             r->first = mutexes;
             mutexes = tw_saturating_add(mutexes, size_of(r));
         }
-    if (mutexes <= (chip->architecture == TW_ARCH_3510 ? MUTEXES_ON_950 : 0)) {
+    if (mutexes <= chip->mutexes) {
         tw_expand(ir, &stream->body, renumber, &f);
         return f.has_flags || f.has_mutexes;
     }

@@ -93,7 +93,7 @@ static bool can_part(tw_halves *h, const int *uses) {
         TW_EACH (access, accesses) {
             const tw_buffer *buffer = access->region.buffer;
             bool is_common = tw_is_off_chip(buffer) || (buffer->space == TW_LOCAL && access->mode == TW_READS);
-            if (access->engine != TW_CONTROL ||
+            if ((access->engine != TW_CONTROL && access->engine != TW_VECTOR_V) ||
                 !(is_common || h->is_paired[buffer->id] || inside[buffer->id] == uses[buffer->id]))
                 return false;
         }

@@ -224,7 +224,7 @@ void tw_select_ascend_calls(tw_compilation *compilation) {
     selector s = {compilation->chip, tw_buffer_modes(ir), TW_NEW_ARRAY(ir->context, bool, ir->buffers.count)};
     tw_walk(ir->body, note_flags, &s);
     s.has_two_cores = tw_find_core(ir);
-    s.is_streamed = tw_find_streamed(ir, s.modes, s.has_two_cores ? TW_VECTOR_CORES : 1);
+    s.is_streamed = tw_find_streamed(ir, s.chip, s.modes, s.has_two_cores ? TW_VECTOR_CORES : 1);
     tw_expand(ir, &ir->body, select_steps, &s);
     tw_expand_all(ir, &ir->body, select_stmt, &s);
 }

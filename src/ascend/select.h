@@ -38,7 +38,7 @@ void tw_close_nest(tw_calls *calls, tw_nest scope);
 
 /* By buffer id: the inputs that are read only once, if the tensors together outgrow L2. Loading those past it leaves it
  * to the rest. Only the 950's calls can say so. */
-const bool *tw_find_streamed(tw_ir *ir, const tw_mode *modes, int vector_cores);
+const bool *tw_find_streamed(tw_ir *ir, const tw_chip *chip, const tw_mode *modes, int vector_cores);
 
 /* A copy between global memory and the chip. */
 void tw_select_transfer(tw_calls *calls, const tw_stmt *copy);

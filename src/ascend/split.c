@@ -108,9 +108,26 @@ static bool unbind(tw_stmt *stmt, void *unused) {
     return true;
 }
 
+/* A function with threads cannot be cut, so each must lie in work that the author has divided. */
+static bool has_whole_function(const tw_stmt *block, const tw_halves *halves) {
+    for (const tw_stmt *stmt = block; stmt; stmt = stmt->next) {
+        bool is_divided = false;
+        TW_EACH (loop, halves->loops)
+            is_divided |= *loop == stmt;
+        if (!is_divided && (stmt->op == TW_FUNCTION || has_whole_function(stmt->body, halves) ||
+                            has_whole_function(stmt->otherwise, halves)))
+            return true;
+    }
+    return false;
+}
+
 static void split(tw_compilation *compilation, tw_stmt *kernel) {
     tw_ir *ir = compilation->ir;
     tw_halves halves = tw_find_halves(ir, kernel);
+    if (has_whole_function(kernel, &halves)) {
+        tw_note_fallback(compilation, ir->position, "with threads, only one of the two Vector cores works");
+        return;
+    }
     tw_stretch s;
     dimensions chosen = choose(ir, kernel, &halves, &s);
     while (unbind_uncut(compilation, &s))
@@ -152,10 +169,7 @@ void tw_split_vector_work(tw_compilation *compilation) {
     bool has_two_cores = tw_contains(kernel, TW_GEMM) && !tw_contains(kernel, TW_STREAM);
     while (kernel && !kernel->body)
         kernel = kernel->next;
-    if (has_two_cores && compilation->program->has_threads)
-        tw_note_fallback(compilation, compilation->ir->position,
-                         "with threads, only one of the two Vector cores works");
-    else if (has_two_cores)
+    if (has_two_cores)
         split(compilation, kernel);
     tw_walk(kernel, unbind, NULL);
 }

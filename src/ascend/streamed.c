@@ -3,8 +3,6 @@
 #include "ascend/select.h"
 #include "base/integer.h"
 
-#define L2_BYTES_ON_950 (INT64_C(128) << 20)
-
 /* TW_INFINITE unless its shape is constant. */
 static int64_t bytes_of(const tw_buffer *tensor) {
     int64_t bytes = tw_bytes(tensor->dtype);
@@ -33,7 +31,7 @@ static void count_reads(tw_ir *ir, const tw_stmt *block, int64_t runs, int cores
     }
 }
 
-const bool *tw_find_streamed(tw_ir *ir, const tw_mode *modes, int vector_cores) {
+const bool *tw_find_streamed(tw_ir *ir, const tw_chip *chip, const tw_mode *modes, int vector_cores) {
     bool *is_streamed = TW_NEW_ARRAY(ir->context, bool, ir->buffers.count);
     int64_t *read = TW_NEW_ARRAY(ir->context, int64_t, ir->buffers.count), all = 0;
     count_reads(ir, ir->body, 1, vector_cores, read);
@@ -42,7 +40,7 @@ const bool *tw_find_streamed(tw_ir *ir, const tw_mode *modes, int vector_cores) 
             all = tw_saturating_add(all, bytes_of(parameter->buffer));
     TW_EACH (parameter, ir->parameters) {
         const tw_buffer *tensor = parameter->buffer;
-        if (tensor && all > L2_BYTES_ON_950 && !tw_is_infinite(bytes_of(tensor)))
+        if (tensor && chip->bypassable_l2 && all > chip->bypassable_l2 && !tw_is_infinite(bytes_of(tensor)))
             is_streamed[tensor->id] = modes[tensor->id] == TW_READS && read[tensor->id] / 3 * 2 < bytes_of(tensor);
     }
     return is_streamed;

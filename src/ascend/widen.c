@@ -184,7 +184,7 @@ static tw_stmt *count_product(tw_ir *ir, tw_stmt *stmt, void *w) {
 void tw_widen_loads(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
     widener w = {compilation->chip, tw_count_accesses(ir, ir->body), tw_buffer_modes(ir),
-                 compilation->chip->architecture == TW_ARCH_3510 ? TW_LINE_BYTES / 2 : TW_LINE_BYTES};
+                 compilation->chip->full_row_bytes};
     if (tw_contains(ir->body, TW_STREAM) || compilation->plan.tile_bytes[TW_L1])
         return;
     tw_expand(ir, &ir->body, count_product, &w);

@@ -41,6 +41,7 @@ const tw_chip tw_chip_a2 = {
             [TW_VECTOR_MTE3] = {true, TW_VECTOR, .work_per_cycle = 109, .latency = 220},
         },
     .multiply_adds_per_cycle = 4096,
+    .full_row_bytes = 512,
     .role_count = 2,
     .roles = {{TW_VECTOR, TW_VECTOR_S}, {TW_CUBE, TW_CUBE_S}},
     .route_count = TW_COUNT(a2_routes),

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tilewright
+import tilewright.ascend.language as T950
 import tilewright.language as T
 
 pytestmark = pytest.mark.targets("reference", "950")
@@ -109,3 +110,22 @@ def test_a_thread_cannot_keep_a_value_across_a_product():
 
     with pytest.raises(tilewright.KernelError, match="across this product"):
         tilewright.compile(main, target="ascend-950")
+
+
+def test_each_vector_core_runs_the_threads_of_its_half(run, random):
+    @T.prim_func
+    def main(A: T.Tensor((32, 32), "float16"), Y: T.Tensor((32, 32))):
+        with T950.Kernel(1):
+            a, c = T950.alloc_l1((32, 32), "float16"), T950.alloc_l0c((32, 32), "float32")
+            half, turned = T950.alloc_shared((16, 32), "float32"), T950.alloc_shared((16, 32), "float32")
+            T950.copy(A, a)
+            T950.gemm(a, a, c, clear_accum=True)
+            T950.dual_copy(c, half)
+            with T950.SimtVF(threads=(32, 16)):
+                column, row, _ = T950.get_thread_bindings()
+                turned[row, column] = half[15 - row, column]
+            T950.dual_copy(turned, Y)
+
+    a = random.integers(-3, 4, (32, 32)).astype(np.float16)
+    assert_array_equal(run(main, a, out_idx=1).reshape(2, 16, 32), (a @ a).reshape(2, 16, 32)[:, ::-1])
+    assert not reasons(run)
