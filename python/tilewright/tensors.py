@@ -108,7 +108,8 @@ def _is_from(kind: type, module: str, name: str) -> bool:
 
 
 def is_torch(tensor: Any) -> bool:
-    return _is_from(type(tensor), "torch", "Tensor")
+    kind: type = type(tensor)
+    return _is_from(kind, "torch", "Tensor")
 
 
 class _Exporters(dict[type, Callable[[Any], Any]]):

@@ -260,7 +260,7 @@ class _Same:
 
 
 @functools.lru_cache(maxsize=1024)
-def _rewrite(key: _Same, free_names: tuple[str, ...], rules: type[_Rewriter]) -> Rewritten:
+def _rewrite(key: _Same, free_names: tuple[str, ...], rules: Callable[[CodeType], _Rewriter]) -> Rewritten:
     function = _parse(key.code, key.namespace)
     rewriter = rules(key.code)
     function.body = rewriter.block(function.body)
@@ -283,7 +283,7 @@ def _rewrite(key: _Same, free_names: tuple[str, ...], rules: type[_Rewriter]) ->
 
 
 def rewrite(
-    function: Callable[..., Any], outer_names: dict[str, Any], rules: type[_Rewriter] = _Rewriter
+    function: Callable[..., Any], outer_names: dict[str, Any], rules: Callable[[CodeType], _Rewriter] = _Rewriter
 ) -> tuple[FunctionType, Rewritten]:
     """The function with a scope as its first argument. `outer_names` are for annotations, which close over nothing."""
     cells = {name: CellType(value) for name, value in outer_names.items()}
