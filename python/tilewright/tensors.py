@@ -3,6 +3,7 @@
 PyTorch is used only if the caller has imported it.
 """
 
+import copy
 import functools
 import math
 import sys
@@ -39,6 +40,8 @@ def gpu_count() -> int:
 class DeviceArray:
     """A NumPy array's contents in GPU memory, for programs that have no framework."""
 
+    base: "DeviceArray | None" = None
+
     def __init__(self, host: Any, device: int = 0) -> None:
         import numpy
 
@@ -46,10 +49,18 @@ class DeviceArray:
         if min(host.strides, default=0) < 0:
             host = host.copy()
         self.shape, self.dtype, self.strides, self.device = host.shape, host.dtype, host.strides, device
+        self.flags = {"C": host.flags["C"]}
         self._size = _span(host.shape, host.strides, host.itemsize)
         self.address = _core.gpu_allocate(device, max(self._size, 1))
         weakref.finalize(self, _core.gpu_free, device, self.address)
         _core.gpu_copy(device, self.address, host.ctypes.data, self._size)
+
+    def reshape(self, shape: Extents) -> "DeviceArray":
+        """A view, of an array that is contiguous."""
+        view = copy.copy(self)
+        view.shape, view.base = shape, self
+        view.strides = tuple(math.prod(shape[axis + 1 :]) * self.dtype.itemsize for axis in range(len(shape)))
+        return view
 
     def numpy(self) -> Any:
         """A copy, once the kernels that have been launched on it are done."""
@@ -171,9 +182,9 @@ def duplicate(argument: Any) -> Any:
         return argument
     if isinstance(argument, DeviceArray):
         return DeviceArray(argument.numpy(), argument.device)
-    copy = allocate_like([argument], tuple(argument.shape), strides_of(argument), DType(argument.dtype))
-    copy[...] = argument.detach() if is_torch(argument) else argument
-    return copy
+    made = allocate_like([argument], tuple(argument.shape), strides_of(argument), DType(argument.dtype))
+    made[...] = argument.detach() if is_torch(argument) else argument
+    return made
 
 
 def as_declared(argument: Any, shape: tuple[Any, ...]) -> Any:

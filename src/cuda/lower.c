@@ -6,7 +6,7 @@
 #include "base/integer.h"
 #include "base/text.h"
 
-enum { PRODUCER_REGISTERS = 40 };
+enum { PRODUCER_REGISTERS = 40, FEWEST_REGISTERS = 24, BESIDE_PRODUCTS = 32 };
 
 /* ---- Helpers ---- */
 
@@ -280,20 +280,45 @@ static tw_stmt *set_up_events(lowerer *l) {
     return out.first;
 }
 
-/* A warp will do for a producer. But in a block that has the multiprocessor to itself, two or more warp groups gain
- * from its registers, and only a whole group can give those up. Returns how many each of the others then has, or 0. */
-static int size_producer(tw_program *program) {
-    if (!tw_has_room_for_two(program->chip, program->shared_bytes))
-        program->resident_blocks = 0;
+/* For each thread; zero if they keep what they start with. */
+typedef struct {
+    int main, producer;
+} register_split;
+
+/* The most registers that the products of one loop hold. */
+static bool weigh_products(tw_stmt *loop, void *most) {
+    int64_t bytes = 0;
+    TW_EACH_STMT (stmt, loop->body)
+        for (int i = 0; stmt->op == TW_GEMM && i < stmt->region_count; i++) {
+            const tw_buffer *tile = stmt->regions[i].buffer;
+            bytes +=
+                tile->space == TW_FRAGMENT ? tw_layout_size(tile->layout, TW_IN_OFFSET) * tw_bytes(tile->dtype) : 0;
+        }
+    *(int64_t *)most = tw_larger(*(int64_t *)most, tw_is_loop(loop) ? bytes / 4 : 0);
+    return true;
+}
+
+/* A warp will do for a producer, but only a whole group can give up its registers. Two or more warp groups that have
+ * the multiprocessor to themselves gain from those, and so does one that would otherwise keep a second block out. */
+static register_split size_producer(tw_ir *ir, tw_program *program) {
+    bool has_room = tw_has_room_for_two(program->chip, program->shared_bytes);
     int groups = program->threads / TW_WARP_GROUP;
-    if (groups == 1 || program->resident_blocks) {
+    int64_t needed = 0;
+    tw_walk(ir->body, weigh_products, &needed);
+    needed += BESIDE_PRODUCTS;
+    program->resident_blocks *= has_room;
+    bool crowds =
+        has_room && needed > tw_register_limit(program->chip, program->threads + TW_WARP, 2) &&
+        needed + FEWEST_REGISTERS <= INT64_C(2) * tw_register_limit(program->chip, INT64_C(2) * TW_WARP_GROUP, 2);
+    if (program->resident_blocks || (groups == 1 && !crowds)) {
         program->threads += TW_WARP;
-        return 0;
+        return (register_split){0};
     }
     program->threads += TW_WARP_GROUP;
-    program->resident_blocks = 1;
-    int even = tw_register_limit(program->chip, program->threads, 1);
-    return (even * (groups + 1) - PRODUCER_REGISTERS) / groups / TW_REGISTER_STEP * TW_REGISTER_STEP;
+    program->resident_blocks = groups == 1 ? 2 : 1;
+    int all = tw_register_limit(program->chip, program->threads, program->resident_blocks) * (groups + 1);
+    int kept = groups == 1 ? FEWEST_REGISTERS : PRODUCER_REGISTERS;
+    return (register_split){(all - kept) / groups / TW_REGISTER_STEP * TW_REGISTER_STEP, kept};
 }
 
 static tw_stmt *bind_thread_indices(lowerer *l) {
@@ -319,14 +344,14 @@ static tw_stmt *bind_thread_indices(lowerer *l) {
     return lets.first;
 }
 
-static void lower_stream(lowerer *l, tw_stmt *stream, int registers) {
+static void lower_stream(lowerer *l, tw_stmt *stream, register_split registers) {
     tw_ir *ir = l->shared.ir;
     bool is_main = stream->stream.role == TW_MAIN;
     tw_block body = {0};
     ir->here = ir->position;
     const char *resize = tw_format(ir->context, is_main ? "tw_grow_registers<%d>" : "tw_shrink_registers<%d>",
-                                   is_main ? registers : PRODUCER_REGISTERS);
-    tw_emit(&body, registers ? tw_call(ir, resize, 0, NULL) : NULL);
+                                   is_main ? registers.main : registers.producer);
+    tw_emit(&body, registers.main ? tw_call(ir, resize, 0, NULL) : NULL);
     tw_emit(&body, is_main ? bind_thread_indices(l) : NULL);
     tw_expr *runs =
         is_main ? tw_bool(ir, true) : tw_equals(ir, tw_symbol(ir, TW_I32, "threadIdx.x"), l->shared.threads);
@@ -352,7 +377,7 @@ void tw_lower_to_threads(tw_compilation *compilation) {
                                     .is_read_only = tensor && !(l.shared.modes[tensor->id] & TW_WRITES)});
     }
     program->threads = (int)threads;
-    int registers = program->uses_role[TW_PRODUCER] ? size_producer(program) : 0;
+    register_split registers = program->uses_role[TW_PRODUCER] ? size_producer(ir, program) : (register_split){0};
     tw_stmt **link = &ir->body;
     while (*link && (*link)->op != TW_STREAM)
         link = &(*link)->next;

@@ -57,6 +57,13 @@ static bool is_harmless(const tw_expr *expr) {
     return !divides && (expr->op != TW_LOAD || (expr->buffer->space == TW_GLOBAL && !expr->buffer->unchecked));
 }
 
+static bool has_harmless_indices(const move *m) {
+    for (int i = 0; i < tw_index_count(m->memory); i++)
+        if (!is_harmless(m->indices[i]))
+            return false;
+    return true;
+}
+
 static unsigned counters_in(const tw_batcher *v, const tw_expr *expr) {
     unsigned counters = 0;
     for (int i = 0; i < v->batch.count; i++)
@@ -79,9 +86,7 @@ static bool is_a_bound(tw_ir *ir, const move *m, const tw_expr *condition) {
  */
 static bool take_path(const tw_batcher *v, move *m, bool may_speculate, unsigned *counters) {
     tw_ir *ir = v->ir;
-    bool has_dropped = false, may_rely_on_bounds = true;
-    for (int i = 0; i < m->memory->rank; i++)
-        may_rely_on_bounds &= is_harmless(m->indices[i]);
+    bool has_dropped = false, may_rely_on_bounds = has_harmless_indices(m);
     TW_EACH (each, v->path) {
         tw_expr *closed = tw_close_over(&v->view, *each), *condition = tw_simplify(ir, tw_placed(v, closed));
         if (tw_is_constant(condition, true))
@@ -177,7 +182,7 @@ static tw_stmt *at_lane(tw_ir *ir, const move *m, tw_stmt *block, tw_expr *value
     return block;
 }
 
-static tw_stmt *vector_or_elements(tw_ir *ir, const move *m, tw_expr *first) {
+static tw_stmt *vector_or_elements(tw_ir *ir, const move *m, tw_expr *once, tw_expr *first) {
     tw_conditions tests = {0};
     tw_add_conjuncts(ir, &tests, tw_all_of(ir, m->each));
     if (m->memory->space == TW_GLOBAL && !m->memory->unchecked)
@@ -192,14 +197,21 @@ static tw_stmt *vector_or_elements(tw_ir *ir, const move *m, tw_expr *first) {
         can_be_cut |= switches;
     }
     is_whole = tw_simplify(ir, is_whole);
+    /* Inside a branch, narrow elements would be unpacked at once, and the next load would wait for this one. */
+    tw_expr *loads = tw_and(ir, once, is_whole);
+    if (!m->is_store && !can_be_cut && !tw_is_constant(loads, true) && has_harmless_indices(m)) {
+        const char *name = tw_format(ir->context, "tw_load_or_clear<%d>", (int)m->width);
+        tw_expr *registers = tw_address(ir, m->registers, m->place), *memory = tw_address(ir, m->memory, m->indices);
+        return at_lane(ir, m, tw_call(ir, name, TW_ARGS(registers, memory, loads)), first);
+    }
     tw_stmt *vector = at_lane(ir, m, move_vector(ir, m), first);
     if (tw_is_constant(is_whole, true) || (m->is_store && !can_be_cut))
-        return tw_when(ir, is_whole, vector);
+        return tw_when(ir, once, tw_when(ir, is_whole, vector));
     tw_nest nest = {0};
     tw_expr *lane = tw_add(ir, first, tw_count_to(ir, &nest, "lane", m->width));
     tw_stmt *element =
         can_be_cut ? move_element(ir, m) : tw_store(ir, m->registers, m->place, tw_constant(ir, m->memory->dtype, 0));
-    return tw_if(ir, is_whole, vector, tw_in_nest(ir, &nest, at_lane(ir, m, element, lane)));
+    return tw_when(ir, once, tw_if(ir, is_whole, vector, tw_in_nest(ir, &nest, at_lane(ir, m, element, lane))));
 }
 
 static void emit_move(tw_batcher *v, move *m) {
@@ -209,13 +221,12 @@ static void emit_move(tw_batcher *v, move *m) {
     if (m->lane) {
         tw_expr *first = tw_times(ir, tw_count_to(ir, &m->nest, "vector", (m->lane->max + 1) / m->width), m->width);
         once = tw_simplify(ir, tw_substitute(ir, once, m->lane, first));
-        body = vector_or_elements(ir, m, first);
+        body = vector_or_elements(ir, m, once, first);
     } else {
-        body = move_element(ir, m);
+        body = tw_when(ir, once, move_element(ir, m));
     }
     /* The copy gets counters of its own. */
-    tw_emit(m->is_store ? &v->stores : &v->loads,
-            tw_clone_block(ir, tw_in_nest(ir, &m->nest, tw_when(ir, once, body))));
+    tw_emit(m->is_store ? &v->stores : &v->loads, tw_clone_block(ir, tw_in_nest(ir, &m->nest, body)));
 }
 
 /* ---- Finding the accesses ---- */

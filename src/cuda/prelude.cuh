@@ -161,6 +161,14 @@ template <int N, class T> TW_DEVICE void tw_store(T *to, const T *from) {
     *(decltype(word) *)to = word;
 }
 
+// tw_load_or_clear: tw_load if it is wanted, and zeros if not.
+template <int N, class T> TW_DEVICE void tw_load_or_clear(T *to, const T *from, bool is_wanted) {
+    typename tw_word<N * sizeof(T)>::type word = {};
+    if (is_wanted)
+        word = *(const decltype(word) *)from;
+    memcpy(to, &word, sizeof word);
+}
+
 // tw_narrow: rounds an even number of floats in registers to a storage type, two at a time.
 template <int N, class T> TW_DEVICE void tw_narrow(T *to, const float *from) {
 #pragma unroll

@@ -147,6 +147,8 @@ tw_expr *tw_layout_is_first_replica(tw_ir *ir, const tw_layout *layout, tw_expr 
 }
 
 static bool offsets_fit_i32(const tw_buffer *buffer) {
+    if (buffer->rank == 1 && tw_is_constant(buffer->strides[0], 1))
+        return true; /* the offset is the index, whatever its type */
     int64_t reach = 0;
     for (int axis = 0; axis < buffer->rank; axis++) {
         tw_interval stride = tw_bounds(buffer->strides[axis]);

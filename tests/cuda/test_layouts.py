@@ -59,7 +59,7 @@ def test_a_gathered_row_is_read_in_vectors(run, random):
 
     table, rows = random.normal(size=(50, 256)).astype(np.float16), np.int32([3, 49, 50, 0, -1, 7, 7, 21])
     assert_array_equal(run(kernel, table, rows, out_idx=-1), table[rows % 50] * ((rows >= 0) & (rows < 50))[:, None])
-    assert "tw_load<8>" in source_of(run)
+    assert "tw_load_or_clear<8>" in source_of(run)
 
 
 def test_a_transpose_in_registers_is_wide_on_both_sides(run, random):

@@ -54,3 +54,10 @@ def test_turns_balance_for_any_trips_of_two_loops(run, random, trips):
     expected = sum((np.maximum(a @ tile, 0) @ tile for count in trips for tile in b[:count]), np.zeros((128, 128)))
     assert_array_equal(run(kernel, a.astype(np.float16), b.astype(np.float16), *trips, out_idx=-1), expected)
     assert takes_turns(run)
+
+
+def test_a_producer_gives_up_registers_to_make_room_for_a_second_block(run, random):
+    inputs, expected, tolerance = attention.case(random, 1, 300, 64)
+    compare(run(attention.causal_attention, *inputs, block_k=64, threads=128), expected, tolerance)
+    source = run.kernel.get_kernel_source()
+    assert "__launch_bounds__(256, 2)" in source and "tw_grow_registers<232>" in source

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 import tilewright.language as T
 
-pytestmark = pytest.mark.targets("sm_90", "gpu")
+pytestmark = pytest.mark.targets("sm_90", "950", "gpu")
 
 
 @T.macro

@@ -96,6 +96,12 @@ TW_INLINE uint32_t tw_shared_address(const void *pointer) {
 template <int N, class T> TW_INLINE void tw_load(T *to, const T *from) {
     tw_sim_copy(to, from, N * sizeof(T), 1, N * sizeof(T));
 }
+template <int N, class T> TW_INLINE void tw_load_or_clear(T *to, const T *from, bool is_wanted) {
+    if (is_wanted)
+        return tw_load<N>(to, from);
+    for (int i = 0; i < N; i++)
+        to[i] = T{};
+}
 template <int N, class T> TW_INLINE void tw_store(T *to, const T *from) {
     tw_sim_copy(to, from, N * sizeof(T), N * sizeof(T), 1);
 }
