@@ -3,6 +3,7 @@
 #include "triton/triton.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 /* Where the address space starts for a pointer made from a number, as no tensor can start at zero. */
@@ -28,9 +29,20 @@ tw_array tw_integers_of(tw_triton *t, tw_operand operand, const char *what) {
     return array;
 }
 
+/* A constant that is out of range goes to the nearest end, so that `other=-inf` suits a tile of integers too. */
+static int64_t as_integer(double value, tw_dtype dtype) {
+    if (dtype == TW_BOOL || isnan(value))
+        return dtype == TW_BOOL && value != 0;
+    if (dtype == TW_U64 && value >= 0x1p63)
+        return value >= 0x1p64 ? -1 : (int64_t)(uint64_t)value;
+    if (value <= (double)tw_integer_min(dtype))
+        return tw_integer_min(dtype);
+    return value >= (double)tw_integer_max(dtype) ? tw_integer_max(dtype) : (int64_t)value;
+}
+
 static tw_expr *converted(tw_ir *ir, tw_expr *value, tw_dtype dtype) {
-    if (value->op == TW_FLOAT && !tw_is_float(dtype) && value->real > INT32_MIN && value->real < INT32_MAX)
-        return tw_integer(ir, dtype, dtype == TW_BOOL ? value->real != 0 : (int64_t)value->real);
+    if (value->op == TW_FLOAT && !tw_is_float(dtype))
+        return tw_integer(ir, dtype, as_integer(value->real, dtype));
     if (dtype == TW_BOOL && value->dtype != TW_BOOL)
         return tw_binary(ir, TW_NE, value, tw_constant(ir, value->dtype, 0));
     return tw_cast(ir, dtype, value);

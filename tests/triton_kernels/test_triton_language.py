@@ -81,6 +81,7 @@ def saturated(x):
 
 
 TILES = {
+    "infinite integer": (lambda x: tl.full(x.shape, -math.inf, tl.int8) + x, lambda x: x - 128),
     "signed shift": (lambda x: (x >> tl.full((), 1, tl.uint32)).to(tl.int32), lambda x: x >> 1),
     "saturating hint": (saturated, lambda x: np.clip(x * 50, -128, 127)),
     "remainder of what wraps": (
