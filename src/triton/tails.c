@@ -12,7 +12,14 @@ bool tw_has_short_tail(const tw_triton *t, const tw_shape *shape, int axes[2]) {
     for (int axis = 0; axis < shape->rank; axis++)
         if (shape->extents[axis] > 1 && count++ < 2)
             axes[count - 1] = axis;
-    return t->turns_tails && count == 2 && shape->extents[axes[0]] >= MANY_ROWS && shape->extents[axes[1]] < SHORT_ROW;
+    if (count != 2 || !t->turns_tails)
+        return false;
+    if (shape->extents[axes[0]] < shape->extents[axes[1]]) {
+        int first = axes[0];
+        axes[0] = axes[1];
+        axes[1] = first;
+    }
+    return shape->extents[axes[0]] >= MANY_ROWS && shape->extents[axes[1]] < SHORT_ROW;
 }
 
 typedef struct {

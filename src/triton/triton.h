@@ -229,7 +229,7 @@ tw_buffer *tw_flat_view(tw_triton *t, tw_allocation *memory);
 
 /* ---- Short last axes (tails.c) ---- */
 
-/* Whether the tile has many rows of a few elements, and the target minds. `axes` gets the two that it has. */
+/* Whether the tile has many rows of a few elements, and the target minds. `axes` gets the long axis and the short. */
 bool tw_has_short_tail(const tw_triton *t, const tw_shape *shape, int axes[2]);
 
 /* An access to such a tile, as one to consecutive elements. */

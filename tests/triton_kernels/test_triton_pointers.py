@@ -82,6 +82,8 @@ def test_random_accesses(regions, seed):
         sizes, steps = pick(
             ((4, 8), (pick(16, 40, 3, 0), 1)), ((8, 4), (1, pick(32, 7))), ((64, 4), (pick(3, 4), 1)), ((1, 8), (5, 1))
         )
+        if seed % 2:
+            sizes, steps = sizes[::-1], steps[::-1]
         steps = pick(steps, steps, steps, (steps[0], 2), (-steps[0], steps[1]))
         forms = tuple(
             words(("<", 0.6), (">", 0.3), ("2", 0.1), ("odd", 0.05), ("wide", 0.2), (pick("%", "min", "where"), 0.2))
@@ -92,6 +94,8 @@ def test_random_accesses(regions, seed):
         highs = int(random.integers(1, 3 * sizes[0] + 9)), int(random.integers(1, sizes[1] + 3))
         if sizes[0] == 64:
             firsts, lows, highs = (firsts[0], 0), (lows[0], pick(0, 1)), (highs[0], pick(3, 4))
+        if sizes[1] == 64:
+            firsts, lows, highs = (0, firsts[1]), (pick(0, 1), lows[1]), (pick(3, 4), highs[1])
         rows, row_mask = model_coordinate(firsts[0], 3 * sizes[0], lows[0], highs[0], forms[0])
         columns, column_mask = model_coordinate(firsts[1], sizes[1], lows[1], highs[1], forms[1])
         offsets, mask = rows[:, None] * steps[0] + columns * steps[1], row_mask[:, None] & column_mask
