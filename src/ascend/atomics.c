@@ -1,5 +1,5 @@
 /* Transfers are the A2's only atomics. They return nothing, and have few types and operations. The 950's threads have
- * the rest, but none that orders the block's transfers. */
+ * most of the rest, but none that orders the block's transfers. */
 #include "analysis/taint.h"
 #include "ascend/passes.h"
 #include "ascend/simt/passes.h"
@@ -22,8 +22,14 @@ static tw_stmt *missing_in(tw_stmt *block) {
     return found;
 }
 
+static bool find_beyond_threads(tw_stmt *stmt, void *found) {
+    if (is_missing(stmt) && (stmt->fold.ordered || !tw_threads_have_atomic(stmt)))
+        *(tw_stmt **)found = stmt;
+    return true;
+}
+
 static tw_expr *bits_of(tw_ir *ir, tw_expr *value) {
-    static const tw_dtype integers[] = {[2] = TW_I16, [4] = TW_I32};
+    static const tw_dtype integers[] = {[1] = TW_I8, [2] = TW_I16, [4] = TW_I32};
     return tw_is_float(value->dtype) ? tw_bitcast(ir, integers[tw_bytes(value->dtype)], value) : value;
 }
 
@@ -88,13 +94,14 @@ static void fold_grid(tw_ir *ir) {
 void tw_serialise_atomics(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
     bool has_threads = compilation->chip->memories[TW_UB].thread_cache;
-    const tw_stmt *atomic = has_threads ? tw_find_ordered_atomic(ir->body) : missing_in(ir->body);
+    tw_stmt *atomic = NULL;
+    tw_walk(ir->body, has_threads ? find_beyond_threads : find_missing, (void *)&atomic);
     if (!atomic)
         return;
     if (tw_contains(ir->body, TW_STREAM) || tw_contains(ir->body, TW_MEET) || tw_uses_thread_index(ir))
         tw_fail(ir->context, atomic->position,
                 "this Ascend has no such atomic, and the kernel cannot run on one core instead\t%s",
-                has_threads ? "Make it relaxed."
+                has_threads ? "Make it relaxed, on a 32-bit type."
                             : "It has add, max and min, on floats and signed integers of up to 32 bits, and does not "
                               "return the old value.");
     tw_expand_all(ir, &ir->body, run_in_turn, NULL);

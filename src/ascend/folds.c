@@ -151,7 +151,7 @@ static tw_stmt *expand_reduce(tw_ir *ir, const tw_stmt *fold, int64_t large_byte
     int64_t across = tw_region_size(&from) / from.extent[axis] * tw_bytes(dtype);
     int64_t chunk = tw_round_up(tw_larger(large_bytes / SCRATCH_SHARE / across, 1),
                                 axis == tw_lane_axis(from.buffer) ? TW_REPEAT_BYTES / tw_bytes(dtype) : 1);
-    if (from.extent[axis] > SCRATCH_SHARE * chunk && from.buffer->space == TW_UB && tw_is_inside(ir, &from)) {
+    if (from.extent[axis] > SCRATCH_SHARE * chunk && tw_is_inside(ir, &from)) {
         from = emit_chunks(ir, &block, fold, dtype, chunk);
         is_scratch = true;
     } else if (is_scratch) {

@@ -98,7 +98,8 @@ void tw_split_vector_work(tw_compilation *compilation);
  *     copy w, p; copy t, w[64 core +: 64]    =>    copy t, p[64 core +: 64] on cube_fix */
 void tw_shorten_routes(tw_compilation *compilation);
 
-/* Turns a run of Vector work whose tiles would crowd UB into a loop over sub-tiles. */
+/* Turns a run of Vector work whose tiles would crowd UB into a loop over sub-tiles. Tiles that still have
+ * plan.tile_bytes[TW_WORKSPACE] or more then move to the workspace. */
 void tw_cut_vector_work(tw_compilation *compilation);
 
 /* Writes the functions that the chip lacks in terms of those that it has.

@@ -44,8 +44,11 @@ bool tw_is_transfer(tw_ir *ir, const tw_region *to, const tw_region *from) {
         !tw_has_aligned_rows(ir, near))
         return false;
     int lanes = tw_lane_axis(near->buffer), axes[TW_MAX_RANK], count = tw_long_axes(far, axes);
+    int64_t per_block = tw_per_block(near->buffer->dtype);
+    if (tw_extent(near->buffer, lanes) > per_block && tw_distance(near->buffer, lanes, per_block) != per_block)
+        return false; /* The tile is in fractals. */
     /* A load writes whole blocks. */
-    bool ends_well = near->extent[lanes] % tw_per_block(near->buffer->dtype) == 0 ||
+    bool ends_well = near->extent[lanes] % per_block == 0 ||
                      tw_is_constant(near->start[lanes], tw_extent(near->buffer, lanes) - near->extent[lanes]);
     return (!loads || ends_well) && (!count || tw_is_contiguous(ir, far, axes[count - 1]));
 }

@@ -107,8 +107,8 @@ tw_expr *tw_instruct(tw_steps *s, tw_dtype dtype, const char *name, int vectors,
     return append(s, tw_new_temporary(s, dtype, axes), name, count, ready, true);
 }
 
-tw_expr *tw_gather(tw_steps *s, tw_expr *element, tw_expr *offsets) {
-    tw_expr *to = tw_new_temporary(s, element->dtype, tw_axes_of(s, offsets));
+tw_expr *tw_gather(tw_steps *s, tw_dtype dtype, tw_expr *element, tw_expr *offsets) {
+    tw_expr *to = tw_new_temporary(s, dtype, tw_axes_of(s, offsets));
     return append(s, to, "asc_gather", TW_ARGS(element, tw_bitcast(s->ir, TW_U32, offsets)), false);
 }
 

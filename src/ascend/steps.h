@@ -39,8 +39,8 @@ tw_expr *tw_new_temporary(tw_steps *steps, tw_dtype dtype, int axes);
  * scalars. */
 tw_expr *tw_instruct(tw_steps *steps, tw_dtype dtype, const char *name, int vectors, int count,
                      tw_expr *const *operands);
-/* The value of an element that lies `offsets` bytes into its buffer. */
-tw_expr *tw_gather(tw_steps *steps, tw_expr *element, tw_expr *offsets);
+/* The value that lies `offsets` bytes into an element's buffer. */
+tw_expr *tw_gather(tw_steps *steps, tw_dtype dtype, tw_expr *element, tw_expr *offsets);
 /* Appends the move of a value into a direct element; without one, into a new tile. Returns where it went. */
 tw_expr *tw_assign(tw_steps *steps, tw_expr *to, tw_expr *value);
 

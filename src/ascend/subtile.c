@@ -1,6 +1,7 @@
 /* A tile that only one run of Vector work uses need never exist whole. The run becomes a pipelined loop over pieces of
  * one dimension, small enough that two versions of its tiles and the vectoriser's temporaries fit beside the tiles that
  * outlast it. */
+#include "analysis/index.h"
 #include "ascend/dimensions.h"
 #include "ascend/passes.h"
 #include "ascend/tiles.h"
@@ -9,7 +10,8 @@
 enum {
     TEMPORARY_BYTES = 4, /* for each element of the largest loop */
     SCAN_TILES = 4,      /* such temporaries, for a scan */
-    LEAST_BYTES = 1024
+    LEAST_BYTES = 1024,
+    LEAST_MOVED_BYTES = 16384
 };
 
 typedef struct {
@@ -189,8 +191,7 @@ static void cut_block(cutter *c, tw_stmt **link, int least_pieces) {
     }
 }
 
-void tw_cut_vector_work(tw_compilation *compilation) {
-    tw_ir *ir = compilation->ir;
+static void cut_all(tw_compilation *compilation, tw_ir *ir) {
     int64_t budget = compilation->plan.tile_bytes[TW_UB], capacity = compilation->chip->memories[TW_UB].capacity;
     cutter c = {ir, budget ? budget : capacity / 2, budget ? budget : capacity, tw_count_accesses(ir, ir->body),
 
@@ -204,4 +205,121 @@ void tw_cut_vector_work(tw_compilation *compilation) {
             tw_lay_out_rows(ir, tile);
         link = tile && c.has_moved[tile->id] ? tw_replace(link, NULL) : &(*link)->next;
     }
+}
+
+/* ---- Tiles that outlast their runs and do not fit ---- */
+
+typedef struct {
+    tw_buffer *tile;
+    tw_expr *first_row;
+    tw_ir *ir;
+} spill;
+
+static tw_expr *shift_load(tw_ir *ir, tw_expr *expr, void *data) {
+    const spill *s = data;
+    tw_expr *indices[TW_MAX_RANK];
+    if (expr->op != TW_LOAD || expr->buffer != s->tile)
+        return expr;
+    for (int axis = 0; axis < expr->count; axis++)
+        indices[axis] = axis ? expr->args[axis] : tw_add(ir, expr->args[0], s->first_row);
+    return tw_with_args(ir, expr, indices);
+}
+
+static bool shift_regions(tw_stmt *stmt, void *data) {
+    const spill *s = data;
+    for (tw_region *region = stmt->regions; region < stmt->regions + stmt->region_count; region++) {
+        if (region->buffer != s->tile)
+            continue;
+        *region = stmt->op == TW_ALLOC ? tw_whole(s->ir, s->tile) : tw_clone_region(s->ir, region);
+        region->start[0] = stmt->op == TW_ALLOC ? region->start[0] : tw_add(s->ir, region->start[0], s->first_row);
+    }
+    return true;
+}
+
+/* The two Vector cores share a workspace, so each gets rows of its own. */
+static void move_to_workspace(tw_compilation *compilation, tw_buffer *tile) {
+    tw_ir *ir = compilation->ir;
+    tw_note_fallback(compilation, tile->position, "a tile does not fit in UB, so it is streamed from the workspace");
+    tw_var *core = tw_find_core(ir);
+    tile->space = TW_WORKSPACE;
+    tile->layout = NULL;
+    tile->wanted_versions = 1;
+    if (!core)
+        return;
+    spill s = {tile, tw_times(ir, tw_use(ir, core), tw_extent(tile, 0)), ir};
+    tile->shape[0] = tw_times(ir, tile->shape[0], TW_VECTOR_CORES);
+    tw_rewrite_block(ir, ir->body, shift_load, &s);
+    tw_walk(ir->body, shift_regions, &s);
+}
+
+static tw_stmt *reduce_part(tw_ir *ir, const tw_stmt *fold, tw_region sums, tw_expr *first, int64_t extent, bool keep) {
+    tw_stmt *part = tw_clone_stmt(ir, fold);
+    part->regions[0] = tw_clone_region(ir, &sums);
+    tw_slice_region(ir, &part->regions[1], fold->fold.axis, first, extent);
+    part->fold.keep = keep;
+    return part;
+}
+
+/* Register code stages all that it reduces, so it takes a long axis of the workspace a chunk at a time. */
+static tw_stmt *reduce_in_chunks(tw_ir *ir, tw_stmt *fold, void *unused) {
+    (void)unused;
+    if (fold->op != TW_REDUCE || fold->regions[1].buffer->space != TW_WORKSPACE)
+        return fold;
+    tw_region to = fold->regions[0], sums = to;
+    int64_t extent = fold->regions[1].extent[fold->fold.axis], across = tw_region_size(&fold->regions[1]) / extent;
+    int64_t chunk = tw_larger(LEAST_MOVED_BYTES / TEMPORARY_BYTES / across, 1), chunks = (extent - 1) / chunk;
+    if (!chunks)
+        return fold;
+    tw_block block = {0};
+    bool is_narrow = tw_is_float(to.buffer->dtype) && to.buffer->dtype != TW_F32;
+    if (is_narrow)
+        sums = tw_whole(ir, tw_emit_tile(ir, &block, to.buffer->name, TW_F32, to.buffer->rank, to.extent));
+    if (is_narrow && fold->fold.keep)
+        tw_emit(&block, tw_copy(ir, sums, to));
+    tw_emit(&block,
+            reduce_part(ir, fold, sums, tw_index(ir, chunks * chunk), extent - chunks * chunk, fold->fold.keep));
+    tw_var *index = tw_new_index(ir, "chunk", chunks);
+    tw_emit(&block, tw_for(ir, index, tw_index(ir, 0), tw_index(ir, chunks),
+                           reduce_part(ir, fold, sums, tw_times(ir, tw_use(ir, index), chunk), chunk, true)));
+    block.last->loop.stages = 2;
+    if (is_narrow)
+        tw_emit(&block, tw_copy(ir, to, sums));
+    return block.first;
+}
+
+/* By buffer id: the bytes of each tile that only plain Vector work uses, and never beyond its edge; else 0. */
+static int64_t *movable_bytes(tw_ir *ir) {
+    int64_t *bytes = TW_NEW_ARRAY(ir->context, int64_t, ir->buffers.count);
+    tw_accesses accesses = tw_block_accesses(ir, ir->body);
+    TW_EACH (access, accesses)
+        if (access->region.buffer->space == TW_UB && access->stmt->op != TW_ALLOC)
+            bytes[access->region.buffer->id] = tw_version_bytes(access->region.buffer);
+    TW_EACH (access, accesses) {
+        const tw_buffer *tile = access->region.buffer;
+        if (bytes[tile->id] && (access->engine != TW_CONTROL || tile->hand_ordered || access->stmt->op == TW_ATOMIC ||
+                                (access->region.extent && !tw_is_inside(ir, &access->region))))
+            bytes[tile->id] = 0;
+    }
+    return bytes;
+}
+
+void tw_cut_vector_work(tw_compilation *compilation) {
+    tw_ir *ir = compilation->ir;
+    int64_t least = compilation->plan.tile_bytes[TW_WORKSPACE], *offer = &compilation->smaller_tiles[TW_WORKSPACE];
+    if (least) {
+        tw_ir *trial = tw_clone_ir(ir->context, ir);
+        tw_derive_facts(trial);
+        cut_all(compilation, trial);
+        const int64_t *bytes = movable_bytes(trial);
+        for (int id = 0; id < ir->buffers.count; id++)
+            if (bytes[id] >= least)
+                move_to_workspace(compilation, ir->buffers.items[id]);
+    }
+    cut_all(compilation, ir);
+    if (least && compilation->chip->has_vector_registers)
+        tw_expand(ir, &ir->body, reduce_in_chunks, NULL);
+    const int64_t *bytes = tw_contains(ir->body, TW_STREAM) ? NULL : movable_bytes(ir);
+    for (int id = 0; bytes && id < ir->buffers.count; id++)
+        if (bytes[id] >= LEAST_MOVED_BYTES && (!least || bytes[id] < least))
+            *offer = tw_larger(*offer, bytes[id]);
 }

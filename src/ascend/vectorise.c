@@ -130,6 +130,25 @@ static tw_expr *quotient(tw_ir *ir, tw_expr *a, const tw_expr *b) {
     return NULL;
 }
 
+/* Takes the multiples of the divisor out of what all lanes share, so that a small dividend is left. NULL if none is. */
+static tw_expr *divided(const vectoriser *v, const tw_expr *expr, bool rounds_down) {
+    tw_ir *ir = v->ir;
+    tw_expr *a = expr->args[0], *b = expr->args[1], *shared = tw_constant(ir, a->dtype, 0), *whole = quotient(ir, a, b);
+    if (!whole && rounds_down && b->op == TW_INT && b->integer > 0 && a->dtype == TW_I32) {
+        tw_affine all = tw_affine_of(ir, a), same = {.constant = all.constant}, own = {0};
+        TW_EACH (term, all.terms)
+            tw_add_term(ir, is_scalar(v, term->atom) ? &same : &own, term->atom, term->factor);
+        shared = tw_affine_expr(ir, &same, TW_I32);
+        a = tw_add(ir, tw_affine_expr(ir, &own, TW_I32), tw_binary(ir, TW_FLOOR_MOD, shared, b));
+        whole = quotient(ir, a, b);
+    }
+    if (!whole)
+        return NULL;
+    return expr->op == TW_FLOOR_DIV || expr->op == TW_TRUNC_DIV
+               ? tw_add(ir, whole, tw_binary(ir, TW_FLOOR_DIV, shared, b))
+               : tw_sub(ir, a, tw_mul(ir, whole, b));
+}
+
 /* An i32 that is in the same order among others as the value is. */
 static tw_expr *in_order(tw_ir *ir, tw_expr *value) {
     return tw_binary(ir, TW_XOR, tw_cast(ir, TW_I32, value), tw_index(ir, INT32_MIN));
@@ -164,13 +183,11 @@ static tw_expr *restated(vectoriser *v, tw_expr *expr) {
     case TW_TRUNC_DIV:
         return by_power_of_two && rounds_down
                    ? tw_binary(ir, TW_SHIFT_RIGHT, a, tw_integer(ir, dtype, tw_log2(b->integer)))
-                   : quotient(ir, a, b);
+                   : divided(v, expr, rounds_down);
     case TW_FLOOR_MOD:
     case TW_TRUNC_MOD:
-        if (by_power_of_two && rounds_down)
-            return tw_and(ir, a, tw_integer(ir, dtype, b->integer - 1));
-        tw_expr *whole = quotient(ir, a, b);
-        return whole ? tw_sub(ir, a, tw_mul(ir, whole, b)) : NULL;
+        return by_power_of_two && rounds_down ? tw_and(ir, a, tw_integer(ir, dtype, b->integer - 1))
+                                              : divided(v, expr, rounds_down);
     default: return NULL;
     }
 }
@@ -208,13 +225,32 @@ static tw_expr *compare_floats(vectoriser *v, const tw_expr *comparison, tw_expr
     return tw_bitcast(v->ir, TW_I32, tw_instruct(&v->steps, TW_F32, instructions[comparison->op].name, 4, 4, operands));
 }
 
+static tw_expr *high_half(tw_ir *ir, tw_expr *value) {
+    tw_dtype dtype = tw_is_signed(value->dtype) ? TW_I32 : TW_U32;
+    if (value->op == TW_CAST && tw_is_integer(value->args[0]->dtype) && tw_bytes(value->args[0]->dtype) <= 4)
+        return tw_is_signed(value->args[0]->dtype)
+                   ? tw_cast(ir, dtype,
+                             tw_binary(ir, TW_SHIFT_RIGHT, tw_cast(ir, TW_I32, value->args[0]), tw_index(ir, 31)))
+                   : tw_integer(ir, dtype, 0);
+    return tw_cast(ir, dtype, tw_binary(ir, TW_SHIFT_RIGHT, value, tw_integer(ir, value->dtype, 32)));
+}
+
+/* A comparison of 64-bit integers. */
+static tw_expr *by_halves(tw_ir *ir, const tw_expr *expr) {
+    tw_expr *a = high_half(ir, expr->args[0]), *b = high_half(ir, expr->args[1]);
+    tw_expr *low = tw_binary(ir, expr->op, tw_cast(ir, TW_U32, expr->args[0]), tw_cast(ir, TW_U32, expr->args[1]));
+    tw_expr *tied = tw_and(ir, tw_binary(ir, TW_EQ, a, b), low);
+    return expr->op == TW_EQ ? tied
+                             : tw_binary(ir, TW_OR, tw_binary(ir, expr->op == TW_NE ? TW_NE : TW_LT, a, b), tied);
+}
+
 static tw_expr *compare(vectoriser *v, tw_expr *expr) {
     tw_ir *ir = v->ir;
     tw_expr *a = expr->args[0], *b = expr->args[1];
     if (tw_is_float(a->dtype))
         return compare_floats(v, expr, tw_index(ir, -1), tw_index(ir, 0));
     if (tw_bytes(a->dtype) > 4)
-        GIVE_UP(v, "no instruction compares %s", tw_dtypes[a->dtype].long_name);
+        return mask_of(v, by_halves(ir, expr));
     bool is_unsigned = a->dtype == TW_U32 && expr->op >= TW_LT;
     a = is_unsigned ? in_order(ir, a) : tw_cast(ir, TW_I32, a);
     b = is_unsigned ? in_order(ir, b) : tw_cast(ir, TW_I32, b);
@@ -262,25 +298,44 @@ static tw_expr *merge(vectoriser *v, tw_expr *expr) {
 
 /* ---- Expressions ---- */
 
-static tw_expr *load(vectoriser *v, tw_expr *expr) {
+/* The value of type `dtype` that starts `skip` bytes into each element. */
+static tw_expr *gather(vectoriser *v, tw_expr *expr, tw_dtype dtype, int skip) {
     tw_ir *ir = v->ir;
     tw_buffer *buffer = expr->buffer;
     if (buffer->space != TW_UB)
         GIVE_UP(v, "it reads elements of '%s' that no transfer can fetch together", buffer->name);
-    if (tw_bytes(expr->dtype) > 4)
-        GIVE_UP(v, "no instruction takes %s", tw_dtypes[expr->dtype].long_name);
-    if (tw_is_direct(&v->steps, expr))
-        return expr;
-    if (tw_bytes(expr->dtype) == 1)
+    if (tw_bytes(dtype) > 4)
+        GIVE_UP(v, "no instruction takes %s", tw_dtypes[dtype].long_name);
+    if (tw_bytes(dtype) == 1)
         GIVE_UP(v, "it gathers single bytes from '%s'", buffer->name);
-    tw_expr *offset = tw_index(ir, 0);
+    tw_expr *offset = tw_index(ir, skip);
     for (int axis = 0; axis < buffer->rank; axis++) {
         tw_expr *index = expr->args[axis]->reads_memory ? expr->args[axis] : tw_simplify(ir, expr->args[axis]);
         offset = tw_add(ir, offset, tw_times(ir, index, tw_distance(buffer, axis, 1) * tw_bytes(expr->dtype)));
     }
     if (is_scalar(v, offset))
         GIVE_UP(v, "it reads one element of '%s' in every lane", buffer->name);
-    return tw_gather(&v->steps, expr, evaluate(v, offset));
+    return tw_gather(&v->steps, dtype, expr, evaluate(v, offset));
+}
+
+static tw_expr *load(vectoriser *v, tw_expr *expr) {
+    bool is_direct = expr->buffer->space == TW_UB && tw_bytes(expr->dtype) <= 4 && tw_is_direct(&v->steps, expr);
+    return is_direct ? expr : gather(v, expr, expr->dtype, 0);
+}
+
+/* The low half of a 64-bit integer, if it can be had without the other. */
+static tw_expr *low_half(vectoriser *v, tw_expr *value) {
+    tw_ir *ir = v->ir;
+    tw_operator op = value->op;
+    bool is_high = op == TW_SHIFT_RIGHT && tw_is_constant(value->args[1], 32);
+    tw_expr *element = is_high ? value->args[0] : value;
+    if (element->op == TW_LOAD && (!v->guesses || tw_is_harmless(ir, element)))
+        return gather(v, element, TW_I32, is_high ? tw_bytes(TW_I32) : 0);
+    if (op == TW_CAST && !tw_is_float(value->args[0]->dtype))
+        return evaluate(v, tw_cast(ir, TW_I32, value->args[0]));
+    if (op != TW_ADD && op != TW_SUB && op != TW_MUL && op != TW_AND && op != TW_OR && op != TW_XOR)
+        GIVE_UP(v, "no instruction takes %s", tw_dtypes[value->dtype].long_name);
+    return evaluate(v, tw_binary(ir, op, tw_cast(ir, TW_I32, value->args[0]), tw_cast(ir, TW_I32, value->args[1])));
 }
 
 static tw_expr *count_up(vectoriser *v, tw_expr *index) {
@@ -315,6 +370,8 @@ static tw_expr *cast(vectoriser *v, tw_dtype dtype, tw_expr *from) {
         return compare(v, tw_binary(ir, TW_NE, from, tw_constant(ir, from->dtype, 0)));
     if (from->dtype == TW_BOOL)
         return merge(v, tw_select(ir, from, tw_constant(ir, dtype, 1), tw_constant(ir, dtype, 0)));
+    if (tw_bytes(from->dtype) > 4 && tw_is_integer(dtype) && tw_bytes(dtype) <= 4 && !is_scalar(v, from))
+        return convert(v, dtype, low_half(v, from));
     return convert(v, dtype, evaluate(v, from));
 }
 

@@ -52,13 +52,37 @@ static bool relax(tw_compilation *compilation) {
     return plan->keeps_order = true;
 }
 
-tw_program *tw_run_job(tw_context *context, const tw_ir *ir, const tw_job *job) {
-    attempt a = {ir, job, context, {.chip = job->chip, .options = job->options}};
-    a.compilation.plan = (tw_plan){.persistent = true, .staged_stores = true};
+static tw_plan boldest_plan(const tw_chip *chip) {
+    tw_plan plan = {.persistent = true, .staged_stores = true};
     for (int space = 0; space < TW_SPACE_COUNT; space++)
-        a.compilation.plan.max_versions[space] = job->chip->memories[space].max_versions;
-    while (!tw_try(context, run_passes, &a))
-        if (!relax(&a.compilation))
+        plan.max_versions[space] = chip->memories[space].max_versions;
+    return plan;
+}
+
+/* When all has been given up, the largest tiles leave UB, and the search starts again. Each round moves smaller ones.
+ */
+static bool start_again(tw_compilation *compilation) {
+    int64_t least = compilation->overflowed == TW_UB ? compilation->smaller_tiles[TW_WORKSPACE] : 0;
+    bool spills = compilation->plan.spills;
+    compilation->plan = boldest_plan(compilation->chip);
+    compilation->plan.spills = spills;
+    compilation->plan.tile_bytes[TW_WORKSPACE] = least;
+    return least > 0;
+}
+
+tw_program *tw_run_job(tw_context *context, const tw_ir *ir, const tw_job *job) {
+    attempt a = {ir, job, context, {.chip = job->chip, .options = job->options, .plan = boldest_plan(job->chip)}};
+    tw_diagnostic *first_refusal = NULL; /* which speaks of the tiles as the author wrote them */
+    while (!tw_try(context, run_passes, &a)) {
+        if (relax(&a.compilation))
+            continue;
+        if (!first_refusal) {
+            first_refusal = TW_NEW(context, tw_diagnostic);
+            *first_refusal = context->error;
+        }
+        context->error = *first_refusal;
+        if (!start_again(&a.compilation))
             tw_fail_again(context);
+    }
     return a.compilation.program;
 }

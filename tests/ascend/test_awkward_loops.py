@@ -31,15 +31,16 @@ def test_integers_of_other_types(run, random, dtype):
     check(run, kernel, [x], [a * b - a, np.maximum(a, b), np.minimum(a, b), (a ^ b) >> 2])
 
 
-def test_indices_divided_by_a_constant(run):
+@pytest.mark.parametrize("first", [0, -1000, 2**30 + 1])
+def test_indices_divided_by_a_constant(run, first):
     @T.prim_func
-    def kernel(Y: T.Tensor((40, 100), "int32")):
+    def kernel(start: T.int32, Y: T.Tensor((40, 100), "int32")):
         with T.Kernel(1):
             for i, j in T.Parallel(40, 100):
-                Y[i, j] = (i * 101 + j) // 7 * 100 + (i * 101 + j) % 13
+                Y[i, j] = (start + i * 101 + j) // 7 + (start + j) % 13 + (i * 101 + j) // 3
 
     i, j = np.indices((40, 100))
-    check(run, kernel, [], (i * 101 + j) // 7 * 100 + (i * 101 + j) % 13)
+    check(run, kernel, [first], (first + i * 101 + j) // 7 + (first + j) % 13 + (i * 101 + j) // 3)
 
 
 def test_reads_that_a_condition_keeps_inside(run, random):
@@ -140,3 +141,71 @@ def test_equal_steps_through_flat_tensors(run, random, first, pitch):
     run(kernel, x, y, first, pitch, 550)
     np.testing.assert_array_equal(y, expected)
     assert run.kernel.report()["kernels"][0]["fallbacks"] == []
+
+
+@pytest.mark.targets("a2")
+def test_wide_integers_are_compared_and_narrowed(run, random):
+    @T.prim_func
+    def kernel(X: T.Tensor((2, 144), "int64"), Y: T.Tensor((144,), "int32")):
+        with T.Kernel(1):
+            for i in T.Parallel(144):
+                order = T.int32(X[0, i] < X[1, i]) + 2 * T.int32(X[0, i] <= i - 72) + 4 * T.int32(X[0, i] != X[1, i])
+                Y[i] = order + 8 * T.int32(X[0, i] == X[1, i]) + 16 * T.int32(X[0, i] * 3)
+
+    edges = np.int64([0, 1, -1, -70, 2**31, -(2**31), 2**32, 2**32 + 1, 2**32 - 1, -(2**32), 2**63 - 1, -(2**63)])
+    a, b = x = np.stack(np.meshgrid(edges, edges)).reshape(2, 144)
+    expected = (a < b) + 2 * (a <= np.arange(-72, 72)) + 4 * (a != b) + 8 * (a == b) + 16 * (a * 3)
+    check(run, kernel, [x], expected.astype(np.int32))
+
+
+def was_streamed(run):
+    return any("streamed" in each["reason"] for each in run.kernel.report()["kernels"][0]["fallbacks"])
+
+
+@pytest.mark.parametrize(("dtype", "length"), [("float32", 70001), ("float16", 140001)])
+def test_a_row_that_outlasts_its_reduction_is_streamed(run, random, dtype, length):
+    @T.prim_func
+    def kernel(X: T.Tensor((2, length), dtype), Y: T.Tensor((2, length), dtype)):
+        with T.Kernel(2) as row:
+            x, total = T.alloc_fragment((length,), dtype), T.alloc_fragment((1,), dtype)
+            T.copy(X[row, :], x)
+            T.reduce_sum(x, total, dim=0)
+            for i in T.Parallel(length):
+                x[i] -= total[0]
+            T.copy(x, Y[row, :])
+
+    x = random.integers(-1, 2, (2, length))
+    np.testing.assert_array_equal(run(kernel, x.astype(dtype), out_idx=-1), x - x.sum(1, keepdims=True))
+    assert was_streamed(run)
+
+
+def test_a_running_sum_larger_than_ub_is_streamed(run, random):
+    @T.prim_func
+    def kernel(A: T.Tensor((3, 128, 16), "float16"), B: T.Tensor((16, 1024), "float16"), Y: T.Tensor((128, 1024))):
+        with T.Kernel(1):
+            a, b = T.alloc_shared((128, 16), "float16"), T.alloc_shared((16, 1024), "float16")
+            total = T.alloc_fragment((128, 1024), "float32")
+            T.copy(B, b)
+            T.clear(total)
+            for k in T.Pipelined(3, num_stages=2):
+                T.copy(A[k, :, :], a)
+                for i, j in T.Parallel(128, 1024):
+                    total[i, j] *= 2
+                T.gemm(a, b, total)
+            T.copy(total, Y)
+
+    a, b = (random.integers(-2, 3, shape).astype(np.float16) for shape in ((3, 128, 16), (16, 1024)))
+    expected = (4 * a[0] + 2 * a[1] + a[2]).astype(np.float32) @ b
+    np.testing.assert_array_equal(run(kernel, a, b, out_idx=-1), expected)
+    assert was_streamed(run)
+
+
+def test_a_bitwise_atomic_on_bytes(run):
+    @T.prim_func
+    def kernel(Bits: T.Tensor((2,), "int8")):
+        with T.Kernel(5) as block:
+            T.atomic_or(Bits[block % 2], T.int8(1 << block))
+
+    bits = np.zeros(2, np.int8)
+    run(kernel, bits)
+    assert bits.tolist() == [0b10101, 0b1010]
