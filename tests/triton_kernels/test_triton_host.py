@@ -2,8 +2,10 @@
 
 import importlib
 import re
+import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -164,6 +166,13 @@ def test_indexed_accesses(launch):
     assert (put[1].tolist(), put.sum()) == ([0, 9, 10, 0], 19)
     assert gathered.tolist() == [[6, 9, -1, 8], [17, 13, 16, 12]]
     assert scattered.tolist() == [[6, 0, 8, 9, 0, 0], [12, 13, 0, 0, 16, 17]]
+
+
+def test_the_manual_s_example_runs(tmp_path, monkeypatch):
+    monkeypatch.delenv("TILEWRIGHT_TARGET", raising=False)
+    manual = (Path(__file__).parents[2] / "docs" / "triton.md").read_text()
+    (tmp_path / "example.py").write_text(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[0])
+    assert runpy.run_path(str(tmp_path / "example.py"))["x"][1] == 2
 
 
 PROBES = """
