@@ -1,4 +1,5 @@
-/* How often the built-in scheduler reaches the interval that Z3 proves optimal, on seeded random loops of 5 to 20 tasks.
+/* How often the built-in scheduler reaches the interval that Z3 proves optimal, on seeded random loops of 5 to 20
+ * tasks.
  *
  *     bench_scheduler PATH_OF_LIBZ3 [LOOPS] */
 #include "../tests/c/random_loops.h"
@@ -34,13 +35,15 @@ static void measure(void *data) {
 }
 
 int main(int count, char **arguments) {
-    tally t = {.library = count > 1 ? arguments[1] : "libz3.so", .loops = count > 2 ? (int)strtol(arguments[2], NULL, 10) : 500};
+    tally t = {.library = count > 1 ? arguments[1] : "libz3.so",
+               .loops = count > 2 ? (int)strtol(arguments[2], NULL, 10) : 500};
     bool succeeded = tw_try(&t.context, measure, &t);
     if (succeeded)
         printf("%d loops: %d proved optimal, %d beaten by Z3, %d undecided within its budget\n"
                "%d met the lower bound, and %d were left as written\n"
                "mean loss %.2f%%, mean time %.2f ms\n",
-               t.loops, t.optimal, t.beaten, t.undecided, t.at_bound, t.as_written, 100 * t.loss / t.loops, 1000 * t.seconds / t.loops);
+               t.loops, t.optimal, t.beaten, t.undecided, t.at_bound, t.as_written, 100 * t.loss / t.loops,
+               1000 * t.seconds / t.loops);
     else
         fprintf(stderr, "%s\n", t.context.error.cause);
     tw_context_free(&t.context);

@@ -35,7 +35,8 @@ int64_t tw_cycles_in_stream(const tw_loop_problem *problem, int task, tw_role ro
     const tw_task_cost *cost = &problem->costs[task];
     int64_t depth = problem->chip->within_stream.queue_depth, cycles = 0;
     /* The stream stays until the rest of the task fits the queue. */
-    int64_t overflow = depth && cost->instructions > depth ? cost->duration - cost->duration / cost->instructions * depth : 0;
+    int64_t overflow =
+        depth && cost->instructions > depth ? cost->duration - cost->duration / cost->instructions * depth : 0;
     for (int e = 0; e < TW_ENGINE_COUNT; e++)
         if (cost->busy[e] && problem->chip->engines[e].role == role)
             cycles = tw_larger(cycles, problem->chip->engines[e].is_synchronous ? cost->busy[e] : overflow);
@@ -123,8 +124,8 @@ tw_timer *tw_new_timer(tw_context *context, const tw_loop_problem *problem) {
                     problem,
                     TW_NEW_ARRAY(context, task_facts, count),
                     .times = TW_NEW_ARRAY(context, int64_t, count * TIMES),
-                    .parents = TW_NEW_ARRAY(context, const constraint *, count * TIMES),
-                    .marks = TW_NEW_ARRAY(context, int, count * TIMES)};
+                    .parents = TW_NEW_ARRAY(context, const constraint *, count *TIMES),
+                    .marks = TW_NEW_ARRAY(context, int, count *TIMES)};
     int64_t busy[TW_ENGINE_COUNT] = {0};
     for (int task = 0; task < count; task++) {
         task_facts *facts = &t->tasks[task];

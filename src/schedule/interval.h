@@ -1,6 +1,6 @@
-/* The interval of a schedule. Each task has a time at which it starts, and one at which each of its streams has got past
- * its waits. A schedule puts constraints "b >= a + cycles, so many steps later" between those times, and its interval
- * is the largest ratio of cycles to steps on any circuit of them, rounded up. */
+/* The interval of a schedule. Each task has a time at which it starts, and one at which each of its streams has got
+ * past its waits. A schedule puts constraints "b >= a + cycles, so many steps later" between those times, and its
+ * interval is the largest ratio of cycles to steps on any circuit of them, rounded up. */
 #ifndef TW_SCHEDULE_INTERVAL_H
 #define TW_SCHEDULE_INTERVAL_H
 
