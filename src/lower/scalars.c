@@ -32,9 +32,7 @@ static void assign(assigner *a, tw_stmt **link) {
         if (stmt->engine == TW_CONTROL && (tw_is_loop(stmt) || stmt->op == TW_IF) && !varies) {
             assign(a, &stmt->body);
             assign(a, &stmt->otherwise);
-        } else if (stmt->engine == TW_CONTROL && (tw_is_loop(stmt) || stmt->op == TW_IF)) {
-            stmt->engine = a->engine;
-        } else if (stmt->engine == TW_CONTROL && needs_engine(a, stmt)) {
+        } else if (stmt->engine == TW_CONTROL && (tw_is_loop(stmt) || stmt->op == TW_IF || needs_engine(a, stmt))) {
             stmt->engine = a->engine;
         }
         link = &stmt->next;

@@ -163,3 +163,18 @@ def test_scaling_groups_in_place_happens_once(run, random):
 
     x, scales = random.integers(-9, 9, 256).astype(np.float16), np.arange(2, 10, dtype=np.float32)
     assert_array_equal(run(main, x, scales, out_idx=2), x * scales.repeat(32) + 1)
+
+
+def test_subnormal_halves_are_kept(run):
+    @T.prim_func
+    def kernel(X: T.Tensor((128,), "float16"), Y: T.Tensor((4, 128), "float16")):
+        with T.Kernel(1):
+            for i in T.Parallel(128):
+                Y[0, i] = T.sqrt(X[i])
+                Y[1, i] = T.log(X[i])
+                Y[2, i] = T.exp(X[i] - 11)
+                Y[3, i] = X[i] / (X[i] + 3)
+
+    x = np.arange(8, 136, dtype=np.uint16).view(np.float16)
+    expected = np.sqrt(x), np.log(x), np.exp(x - 11), x / (x + 3)
+    assert_allclose(run(kernel, x, out_idx=1), expected, rtol=1e-3)

@@ -373,8 +373,7 @@ def test_blocks_that_are_nested_too_deeply():
         T.prim_func(main)
 
 
-@pytest.mark.parametrize("target", ["cuda", "ascend-a2"])
-def test_overflow_lists_each_buffer_with_its_size(target):
+def test_overflow_lists_each_buffer_with_its_size():
     @T.prim_func
     def main(A: T.Tensor((512, 512), "float32"), Order: T.Tensor((512,), "int32"), B: T.Tensor((512, 512), "float32")):
         with T.Kernel(1):
@@ -385,6 +384,22 @@ def test_overflow_lists_each_buffer_with_its_size(target):
                 B[i, j] = wide[narrow[j], narrow[i]]
 
     with pytest.raises(tilewright.KernelError) as caught:
-        tilewright.compile(main, target=target)
+        tilewright.compile(main, target="cuda")
     assert caught.value.file == __file__
     assert all(part in str(caught.value) for part in ("wide", str(512 * 512 * 4), "narrow", str(512 * 4)))
+
+
+def test_overflow_of_l1_lists_its_operands():
+    @T.prim_func
+    def main(A: T.Tensor((64, 4096), "float16"), B: T.Tensor((4096, 64), "float16"), C: T.Tensor((64, 64), "float32")):
+        with T.Kernel(1):
+            left, right = T.alloc_shared((64, 4096), "float16"), T.alloc_shared((4096, 64), "float16")
+            product = T.alloc_fragment((64, 64), "float32")
+            T.copy(A, left)
+            T.copy(B, right)
+            T.gemm(left, right, product, clear_accum=True)
+            T.copy(product, C)
+
+    with pytest.raises(tilewright.KernelError, match=r"(?s)L1.*left.*524288.*right.*524288") as caught:
+        tilewright.compile(main, target="ascend-a2")
+    assert caught.value.file == __file__
