@@ -223,8 +223,10 @@ void tw_learn_block(tw_ir *ir, tw_stmt *block) { tw_walk(block, learn_each, ir);
 void tw_derive_facts(tw_ir *ir) {
     TW_EACH (parameter, ir->parameters)
         if (parameter->var) {
-            parameter->var->min = parameter->is_size || parameter->is_natural ? 0 : -TW_INFINITE;
             parameter->var->multiple = tw_larger(parameter->multiple, 1);
+            parameter->var->min = parameter->is_positive                        ? parameter->var->multiple
+                                  : parameter->is_size || parameter->is_natural ? 0
+                                                                                : -TW_INFINITE;
         }
     for (int axis = 0; axis < 3; axis++) {
         if (ir->grid[axis].var)

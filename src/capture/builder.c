@@ -170,6 +170,13 @@ void tw_builder_destroy(tw_builder *builder) {
     free(builder);
 }
 
+void tw_move_to_line(tw_builder *builder, tw_position position) {
+    tw_position *here = &builder->ir->here;
+    here->line = position.line;
+    if (!here->file || strcmp(here->file, position.file) != 0)
+        here->file = tw_format(&builder->context, "%s", position.file);
+}
+
 typedef struct {
     tw_builder *builder;
     tw_action action;
@@ -182,11 +189,7 @@ typedef struct {
 static void perform(void *data) {
     const request *asked = data;
     tw_builder *builder = asked->builder;
-    tw_position *here = &builder->ir->here;
-    here->line = asked->position.line;
-    if (!here->file || strcmp(here->file, asked->position.file) != 0)
-        here->file = tw_format(&builder->context, "%s", asked->position.file);
-
+    tw_move_to_line(builder, asked->position);
     if (!tw_action_name(asked->action) || asked->count != actions[asked->action].count)
         TW_REFUSE(builder, "no action %d takes %d operands", (int)asked->action, asked->count);
     const char *name = actions[asked->action].name;

@@ -207,6 +207,9 @@ void tw_apply_advice(tw_builder *builder);
 /* Ends a kernel of an Ascend dialect (cores.c). */
 void tw_divide_among_cores(tw_builder *builder);
 
+/* Blames what is built next on this line, and keeps its own copy of the file's name. */
+void tw_move_to_line(tw_builder *builder, tw_position position);
+
 typedef tw_operand tw_performer(tw_builder *builder, const tw_operand *in);
 tw_performer tw_build_name, tw_build_dtype, tw_build_show;
 tw_performer tw_build_unary, tw_build_binary, tw_build_select, tw_build_cast, tw_build_bitcast, tw_build_extreme;

@@ -407,9 +407,10 @@ extern const tw_attribute_info tw_advice_fields[TW_ADVICE_FIELDS], tw_conflict_f
 typedef struct {
     tw_buffer *buffer; /* or else */
     tw_var *var;
-    bool is_size;    /* a scalar that the caller leaves out: it is read from a shape or stride, and is not negative */
-    bool is_natural; /* a scalar that is promised not to be negative */
-    int multiple;    /* above 1, the scalar is promised to be a multiple of this */
+    bool is_size;     /* a scalar that the caller leaves out: it is read from a shape or stride, and is not negative */
+    bool is_natural;  /* a scalar that is promised not to be negative */
+    bool is_positive; /* a natural one that is not zero either */
+    int multiple;     /* above 1, the scalar is promised to be a multiple of this */
 } tw_parameter;
 
 typedef struct {

@@ -352,7 +352,8 @@ static tw_parameter parse_scalar(tw_parser *p) {
     parse_declaration(p);
     if (accept_key(p, "multiple"))
         parameter.multiple = parse_count(p);
-    parameter.is_natural = tw_accept(p, "natural");
+    parameter.is_positive = tw_accept(p, "positive");
+    parameter.is_natural = parameter.is_positive || tw_accept(p, "natural");
     return parameter;
 }
 

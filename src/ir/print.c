@@ -418,7 +418,7 @@ static void print_parameters(printer *p) {
             print_typed_var(p, parameter->var, TW_DTYPE_COUNT);
             if (parameter->multiple > 1)
                 tw_appendf(&p->text, " multiple=%d", parameter->multiple);
-            put(p, parameter->is_natural ? " natural" : "");
+            put(p, parameter->is_positive ? " positive" : parameter->is_natural ? " natural" : "");
         }
         put(p, "\n");
     }

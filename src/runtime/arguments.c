@@ -248,8 +248,9 @@ static void finish_tensor(binder *b, const tw_buffer *buffer, tw_argument *argum
 static void finish_scalar(binder *b, const tw_parameter *parameter, tw_argument *argument) {
     const tw_var *var = parameter->var;
     argument->integer = b->call->scalars[var->id];
-    if (parameter->is_natural && argument->integer < 0)
-        FAIL_ARGUMENT(b, var->name, "is %" PRId64 ", but must not be negative", argument->integer);
+    if (parameter->is_natural && argument->integer < parameter->is_positive)
+        FAIL_ARGUMENT(b, var->name, "is %" PRId64 ", but must %s", argument->integer,
+                      parameter->is_positive ? "be positive" : "not be negative");
     if (parameter->multiple > 1 && argument->integer % parameter->multiple)
         FAIL_ARGUMENT(b, b->sources[var->id], "makes %s %" PRId64 ", but it must be a multiple of %d", var->name,
                       argument->integer, parameter->multiple);

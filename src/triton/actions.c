@@ -23,6 +23,8 @@ static tw_operand scalar(tw_triton *t, const tw_operand *in) {
     tw_parameter parameter = {.var = var,
                               .multiple = (int)tw_number_of(builder, in[3], 1, INT32_MAX, "a divisor"),
                               .is_natural = tw_flag_of(builder, in[4], "a sign")};
+    /* A launch does not count zero as a multiple. */
+    parameter.is_positive = parameter.is_natural && parameter.multiple > 1;
     var->multiple = parameter.multiple;
     var->min = parameter.is_natural ? 0 : var->min;
     tw_add_parameter(t, parameter, (tw_origin){argument_number(t, in[2]), "value"});
@@ -164,10 +166,7 @@ typedef struct {
 static void perform(void *data) {
     const request *asked = data;
     tw_builder *builder = asked->builder;
-    tw_position *here = &builder->ir->here;
-    here->line = asked->position.line;
-    if (!here->file || strcmp(here->file, asked->position.file) != 0)
-        here->file = tw_format(&builder->context, "%s", asked->position.file);
+    tw_move_to_line(builder, asked->position);
     builder->triton = builder->triton ? builder->triton : start(builder);
     for (int i = 0; i < TW_COUNT(actions); i++)
         if (asked->count == actions[i].count && strcmp(asked->action, actions[i].name) == 0) {

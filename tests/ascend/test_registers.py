@@ -169,11 +169,14 @@ def test_subnormal_halves_are_kept(run):
     @T.prim_func
     def kernel(X: T.Tensor((128,), "float16"), Y: T.Tensor((4, 128), "float16")):
         with T.Kernel(1):
+            x, y = T.alloc_shared((128,), "float16"), T.alloc_shared((4, 128), "float16")
+            T.copy(X, x)
             for i in T.Parallel(128):
-                Y[0, i] = T.sqrt(X[i])
-                Y[1, i] = T.log(X[i])
-                Y[2, i] = T.exp(X[i] - 11)
-                Y[3, i] = X[i] / (X[i] + 3)
+                y[0, i] = T.sqrt(x[i])
+                y[1, i] = T.log(x[i])
+                y[2, i] = T.exp(x[i] - 11)
+                y[3, i] = x[i] / (x[i] + 3)
+            T.copy(y, Y)
 
     x = np.arange(8, 136, dtype=np.uint16).view(np.float16)
     expected = np.sqrt(x), np.log(x), np.exp(x - 11), x / (x + 3)

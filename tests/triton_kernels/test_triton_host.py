@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from harness import compare
 from tilewright.triton.language.extra.cann import extension
+from triton_matmul import matmul_kernel
 
 import tilewright.triton as triton
 import tilewright.triton.language as tl
@@ -204,3 +205,12 @@ def test_what_libraries_probe(monkeypatch):
     monkeypatch.delenv("TILEWRIGHT_TARGET", raising=False)
     result = subprocess.run([sys.executable, "-c", PROBES], capture_output=True, text=True, check=False)
     assert "Tilewright has no `ASTSource`" in result.stderr, result.stderr
+
+
+def test_zero_does_not_count_as_a_multiple(call, random):
+    a, b = random.integers(-3, 4, (2, 64, 64)).astype(np.float16)
+    c = np.ones((64, 64), np.float16)
+    for depth in 64, 0:
+        kernel = call(matmul_kernel[1, 1], a, b, c, 64, 64, depth, None, 64, 64, 32)
+        assert (c == a[:, :depth] @ b[:depth]).all()
+        assert ("scalar k: i32 multiple=16 positive" in kernel.get_ir()) == (depth > 0)
