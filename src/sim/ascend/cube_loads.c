@@ -22,7 +22,7 @@ static void load_fractals(tw_pipe *pipe) {
 
 /* A square is one fractal of 16-bit elements; two of 8-bit, or four of 4-bit, one above the other; and two of 32-bit
  * side by side. */
-static int64_t fractals_in_square(int64_t bits) { return bits == 32 ? 2 : 16 / bits; }
+static int64_t fractals_in_square(int64_t bits) { return bits == 16 ? 1 : bits == 4 ? 4 : 2; }
 
 static void transpose_square(uint8_t *to, const uint8_t *from, int64_t bits) {
     int64_t side = bits == 32 ? SIDE : 8 * TW_BLOCK / bits;

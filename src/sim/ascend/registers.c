@@ -261,7 +261,7 @@ int64_t tw_take_step(tw_pipe *pipe, const int64_t *operands) {
     if (traffic == TW_VECTOR_STORES && out.stored)
         out.stored->stored_by = step.number;
     double ready = cost == TW_COST_FREE ? 0 : tw_time_step(pipe, cost, step.slots, traffic, out.ready);
-    for (int i = 0; i < out.count; i++)
+    for (int i = 0; i < tw_smaller(out.count, TW_COUNT(out.results)); i++)
         set_result(&step, &out, i, ready);
     return step.answer;
 }

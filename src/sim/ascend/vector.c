@@ -181,7 +181,9 @@ static void check_overlap(const plan *p, int i) {
     const operand *to = &p->operands[TW_V_TO], *from = &p->operands[i];
     if (!from->place.memory || from->place.offset >= end_of(p, to) || to->place.offset >= end_of(p, from))
         return;
-    if (!memcmp(to, from, sizeof *to) && to->block_stride == TW_BLOCK && to->repeat_stride >= REPEAT_BYTES)
+    bool coincide = to->place.offset == from->place.offset && to->size == from->size &&
+                    to->block_stride == from->block_stride && to->repeat_stride == from->repeat_stride;
+    if (coincide && to->block_stride == TW_BLOCK && to->repeat_stride >= REPEAT_BYTES)
         return;
     int64_t first = to->place.offset / TW_BLOCK,
             count = tw_smaller(end_of(p, to), to->place.memory->size) / TW_BLOCK - first + 1;
