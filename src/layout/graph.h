@@ -88,7 +88,7 @@ void tw_add_following(tw_graph *graph, tw_node *node, const tw_bond *bond, tw_sp
 typedef enum { TW_IN_PLACE, TW_BY_EXCHANGE, TW_BY_STAGING, TW_FROM_SHARED } tw_route_kind;
 
 /* How a bond gets at its fragment, given the graph's homes. */
-tw_route_kind tw_route_of(const tw_graph *graph, const tw_node *node, const tw_option *option, int index);
+tw_route_kind tw_route_of(const tw_graph *graph, const tw_node *node, const tw_option *option, int bond);
 double tw_own_cycles(tw_graph *graph, const tw_node *node, const tw_layout *layout);
 double tw_route_cycles(const tw_graph *graph, const tw_node *node, const tw_option *option, int index);
 /* Of a group of nodes in program order, under their choices, with the price of its registers. */
