@@ -503,12 +503,15 @@ static void run(tw_launch *launch) {
         if (program->arguments.items[i].kind == TW_PASS_TENSOR_MAP)
             tw_check_tensor_map(launch, i);
 
+    /* With room on both sides, so that a stray access is not taken for one to a stack or to the kernel's constants. */
+    enum { MARGIN = 1 << 26 };
+    uint8_t *shared = tw_map_pages(launch, program->shared_bytes + INT64_C(2) * MARGIN);
     tw_gpu *gpu = launch->machine = TW_NEW(&launch->context, tw_gpu);
     *gpu = (tw_gpu){
         launch,
         threads,
         TW_NEW_ARRAY(&launch->context, tw_cuda_thread, threads),
-        .shared = {"shared memory", TW_SHARED, tw_map_pages(launch, program->shared_bytes), program->shared_bytes},
+        .shared = {"shared memory", TW_SHARED, shared + MARGIN, program->shared_bytes},
         .first_agents = {[TW_CUDA_COPIES] = threads, [TW_CUDA_STORES] = 2 * threads, [TW_CUDA_PRODUCTS] = 3 * threads},
         .first_event_agent = 3 * threads + TW_COUNT(gpu->warp_groups)};
     launch->agent_count = gpu->first_event_agent;
