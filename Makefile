@@ -19,7 +19,8 @@ export PATH := $(BIN):$(PATH)
 
 ifeq ($(SANITIZE),ON)
 # Python is not built with ASan, whose library must be loaded first; and Python keeps memory at exit by design.
-TEST_ENV := LD_PRELOAD="$(shell $(CC) -print-file-name=libasan.so)" ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc
+# Z3 throws exceptions, which ASan can follow only if it finds the C++ library at the start.
+TEST_ENV := LD_PRELOAD="$(foreach name,asan stdc++,$(shell $(CC) -print-file-name=lib$(name).so))" ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc
 CMAKE_FLAGS := -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1
 endif
 

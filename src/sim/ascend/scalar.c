@@ -15,6 +15,9 @@ static int64_t bytes_in(const tw_cache_line *line) {
     return tw_smaller(LINE, line->place.memory->size - line->place.offset);
 }
 
+/* Under a pointer that may point anywhere, the rest of a line is the host's, and may change by itself. */
+static bool owns_its_lines(const tw_sim_memory *memory) { return memory->size < INT64_C(1) << 40; }
+
 static tw_cache_line *line_for(tw_core *core, tw_spot place) {
     if (!core->cache)
         core->cache = TW_NEW_ARRAY(&core->npu->launch->context, tw_cache_line, CACHE_LINES);
@@ -41,7 +44,8 @@ static void access_line(tw_pipe *scalar, tw_spot place, int64_t bytes, tw_sim_to
     if (!holds(line, place)) {
         drop(scalar, line);
         *line = (tw_cache_line){{place.memory, place.offset / LINE * LINE}, touch.access.site};
-        memcpy(line->bytes, tw_bytes_at(line->place), (size_t)bytes_in(line));
+        if (owns_its_lines(place.memory))
+            memcpy(line->bytes, tw_bytes_at(line->place), (size_t)bytes_in(line));
         tw_time_scalar(scalar, npu->model->scalar_miss);
     }
     if (!npu->has_data || line->store.site)
@@ -53,7 +57,8 @@ static void access_line(tw_pipe *scalar, tw_spot place, int64_t bytes, tw_sim_to
         bytes = bytes_in(line);
     }
     tw_touch(scalar->launch, place.memory, place.offset, bytes, &touch);
-    if (memcmp(line->bytes + place.offset % LINE, tw_bytes_at(place), (size_t)bytes) != 0)
+    if (owns_its_lines(place.memory) &&
+        memcmp(line->bytes + place.offset % LINE, tw_bytes_at(place), (size_t)bytes) != 0)
         TW_PIPE_FINDING(scalar,
                         "a stale value: %s has changed since the scalar cache took its line at %s\tCall "
                         "asc_dcci_single on it first.",
