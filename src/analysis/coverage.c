@@ -18,8 +18,6 @@ typedef struct {
     TW_LIST(guarded_box) guarded; /* what an earlier branch wrote, for a later one with the same condition */
 } coverage;
 
-static int64_t extent_of(const tw_region *region, int axis) { return region->extent ? region->extent[axis] : 1; }
-
 static bool contains(tw_ir *ir, const tw_region *box, const tw_region *part) {
     const tw_buffer *buffer = box->buffer;
     for (int axis = 0; axis < buffer->rank; axis++) {
@@ -29,7 +27,7 @@ static bool contains(tw_ir *ir, const tw_region *box, const tw_region *part) {
             return false;
         tw_affine offset = tw_affine_of(ir, tw_sub(ir, part->start[axis], box->start[axis]));
         tw_interval bounds = tw_affine_bounds(&offset);
-        if (bounds.min < 0 || bounds.max > box->extent[axis] - extent_of(part, axis))
+        if (bounds.min < 0 || bounds.max > box->extent[axis] - tw_region_extent(part, axis))
             return false;
     }
     return buffer->versions == 1 || tw_same(box->start[buffer->rank], part->start[buffer->rank]);
@@ -47,7 +45,7 @@ static void add_box(coverage *c, const tw_region *region) {
     for (int axis = 0; axis < c->buffer->rank; axis++) {
         if (region->valid || region->start[axis]->reads_memory)
             return;
-        extent[axis] = extent_of(region, axis);
+        extent[axis] = tw_region_extent(region, axis);
     }
     tw_region box = tw_clone_region(c->ir, region);
     box.extent = TW_NEW_ARRAY(c->ir->context, int64_t, TW_MAX_RANK);

@@ -57,7 +57,7 @@ static int64_t slice_length(tw_ir *ir, const tw_stmt *loop, const tw_region *reg
     *(index.constant >= 0 && index.constant < length ? &inner.constant : &outer.constant) = index.constant;
     tw_interval reach = tw_affine_bounds(&inner);
     *start = tw_affine_expr(ir, &outer, region->start[axis]->dtype);
-    return reach.min >= 0 && reach.max <= length - (region->extent ? region->extent[axis] : 1) ? length : 0;
+    return reach.min >= 0 && reach.max <= length - tw_region_extent(region, axis) ? length : 0;
 }
 
 /* Leaves out the tiles that only the loop uses, as each core has its own. */

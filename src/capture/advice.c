@@ -114,7 +114,7 @@ static tw_interval hull_of(const tw_region *region) {
     tw_interval hull = {0, 0};
     for (int axis = 0; axis < buffer->rank; axis++) {
         tw_interval start = tw_bounds(region->start[axis]);
-        int64_t extent = tw_extent(buffer, axis), length = region->extent ? region->extent[axis] : 1;
+        int64_t extent = tw_extent(buffer, axis), length = tw_region_extent(region, axis);
         hull.min = hull.min * extent + tw_smaller(tw_larger(start.min, 0), extent - 1);
         hull.max = hull.max * extent + tw_smaller(tw_smaller(start.max, extent) + length, extent) - 1;
     }
@@ -240,9 +240,9 @@ static bool is_exactly(matcher *m, const tw_tile *tile, const tw_region *region)
     for (int axis = 0; is_same && axis < tile->view->rank; axis++) {
         tw_expr *a = tw_rewrite(ir, tile->start[axis], look_through, m);
         tw_expr *b = tw_rewrite(ir, region->start[axis], look_through, m);
-        is_same = (tw_same(a, b) || tw_prove_equal(ir, a, b)) &&
-                  tw_is_constant(tile->length[axis] ? tile->length[axis] : tw_index(ir, 1),
-                                 region->extent ? region->extent[axis] : 1);
+        is_same =
+            (tw_same(a, b) || tw_prove_equal(ir, a, b)) &&
+            tw_is_constant(tile->length[axis] ? tile->length[axis] : tw_index(ir, 1), tw_region_extent(region, axis));
     }
     return is_same;
 }

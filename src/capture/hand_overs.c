@@ -298,7 +298,7 @@ static bool move_together(finder *f, const edge *of, const int levels[2]) {
             continue;
         tw_interval apart =
             tw_bounds(tw_simplify(ir, tw_sub(ir, tw_rewrite(ir, b->start[axis], look_through, f), start)));
-        if (apart.min <= -(b->extent ? b->extent[axis] : 1) || apart.max >= (a->extent ? a->extent[axis] : 1))
+        if (apart.min <= -tw_region_extent(b, axis) || apart.max >= tw_region_extent(a, axis))
             return false;
     }
     return true;

@@ -47,8 +47,6 @@ tw_printer *tw_new_printer(tw_compilation *compilation, const tw_c_dialect *dial
     return p;
 }
 
-const char *tw_c_fresh_name(tw_printer *p, const char *wanted) { return tw_take_name(&p->names, wanted); }
-
 const char *tw_c_var(tw_printer *p, const tw_var *var) {
     if (!p->var_names[var->id])
         p->var_names[var->id] = tw_take_name(&p->names, var->name);

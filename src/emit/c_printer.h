@@ -40,7 +40,6 @@ tw_printer *tw_new_printer(tw_compilation *compilation, const tw_c_dialect *dial
 /* Identifiers: the user's name wherever it is safe and free. */
 const char *tw_c_var(tw_printer *printer, const tw_var *var);
 const char *tw_c_buffer(tw_printer *printer, const tw_buffer *buffer);
-const char *tw_c_fresh_name(tw_printer *printer, const char *wanted);
 const char *tw_c_entry(tw_printer *printer);
 const char *tw_c_type(tw_printer *printer, tw_dtype dtype);
 const char *tw_c_expr(tw_printer *printer, const tw_expr *expr);

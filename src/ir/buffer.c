@@ -97,7 +97,7 @@ tw_region tw_clone_region(tw_ir *ir, const tw_region *region) {
 bool tw_is_whole(const tw_region *region) {
     for (int axis = 0; axis < region->buffer->rank; axis++)
         if (!tw_is_constant(region->start[axis], 0) || (region->valid && region->valid[axis]) ||
-            !tw_is_constant(region->buffer->shape[axis], region->extent ? region->extent[axis] : 1))
+            !tw_is_constant(region->buffer->shape[axis], tw_region_extent(region, axis)))
             return false;
     return true;
 }

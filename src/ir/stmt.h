@@ -24,6 +24,9 @@ tw_buffer *tw_declare_like(tw_ir *ir, const tw_buffer *model, tw_space space, tw
 static inline int tw_index_count(const tw_buffer *buffer) { return buffer->rank + (buffer->versions > 1); }
 /* Not for global buffers. */
 static inline int64_t tw_extent(const tw_buffer *buffer, int axis) { return buffer->shape[axis]->integer; }
+static inline int64_t tw_region_extent(const tw_region *region, int axis) {
+    return region->extent ? region->extent[axis] : 1;
+}
 int64_t tw_element_count(const tw_buffer *buffer);
 /* One more than the largest thread number, or offset. */
 int64_t tw_layout_size(const tw_layout *layout, tw_place place);

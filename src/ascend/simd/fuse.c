@@ -26,7 +26,7 @@ static bool same_element(tw_ir *ir, const tw_buffer *buffer, tw_expr *const *a, 
 /* ---- Joining ---- */
 
 static bool ends_before(tw_ir *ir, const tw_region *a, const tw_region *b, int axis) {
-    tw_expr *end = tw_plus(ir, a->start[axis], a->extent ? a->extent[axis] : 1);
+    tw_expr *end = tw_plus(ir, a->start[axis], tw_region_extent(a, axis));
     return !end->reads_memory && !b->start[axis]->reads_memory &&
            tw_prove(ir, tw_binary(ir, TW_LE, end, b->start[axis]));
 }

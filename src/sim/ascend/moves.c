@@ -111,25 +111,30 @@ static void copy_blocks(tw_pipe *pipe) {
                                   (copy.blocks + copy.from_gap) * TW_BLOCK});
 }
 
+tw_bursts tw_padded_bursts(tw_pipe *pipe, int64_t count, int64_t bytes, int64_t left, int64_t right) {
+    int64_t size = tw_bytes(pipe->current->dtype);
+    tw_bursts b = {count, bytes, .left = left * size, .right = right * size};
+    if (pipe->current->is_short) {
+        b.count = 1;
+        b.bytes = pipe->current->operands[TW_SHORT_SLOT];
+    }
+    if (b.left > TW_BLOCK || b.right > TW_BLOCK)
+        TW_PIPE_FINDING(pipe, "%s is given %" PRId64 " bytes of padding\tEach side holds at most 32.",
+                        pipe->current->call->name, tw_larger(b.left, b.right));
+    return b;
+}
+
 /* Gaps are in bytes on the side of global memory, and in blocks on that of UB. */
 static void copy_bytes(tw_pipe *pipe) {
     TW_OPERANDS(copy, pipe->current->operands, to, from, count, bytes, left, right, from_gap, to_gap);
-    if (pipe->current->is_short) {
-        copy.count = 1;
-        copy.bytes = pipe->current->operands[TW_SHORT_SLOT];
-    }
-    int64_t size = tw_bytes(pipe->current->dtype), left = copy.left * size, right = copy.right * size;
-    if (left > TW_BLOCK || right > TW_BLOCK)
-        TW_PIPE_FINDING(pipe, "%s is given %" PRId64 " bytes of padding\tEach side holds at most 32.",
-                        pipe->current->call->name, tw_larger(left, right));
-    int64_t padded = tw_round_up(left + copy.bytes + right, TW_BLOCK);
+    tw_bursts b = tw_padded_bursts(pipe, copy.count, copy.bytes, copy.left, copy.right);
+    int64_t padded = tw_round_up(b.left + b.bytes + b.right, TW_BLOCK);
     if (pipe->kind == PIPE_MTE3)
-        move_bursts(pipe,
-                    (tw_bursts){copy.count, copy.bytes, copy.bytes + copy.to_gap, padded + copy.from_gap * TW_BLOCK});
+        move_bursts(pipe, (tw_bursts){b.count, b.bytes, b.bytes + copy.to_gap, padded + copy.from_gap * TW_BLOCK});
     else
-        move_bursts(pipe, (tw_bursts){copy.count, copy.bytes, padded + copy.to_gap * TW_BLOCK,
-                                      copy.bytes + copy.from_gap, left, padded - left - copy.bytes,
-                                      left || right ? TW_PADS_WITH_VALUE : TW_PADS_WITH_ANYTHING});
+        move_bursts(pipe, (tw_bursts){b.count, b.bytes, padded + copy.to_gap * TW_BLOCK, b.bytes + copy.from_gap,
+                                      b.left, padded - b.left - b.bytes,
+                                      b.left || b.right ? TW_PADS_WITH_VALUE : TW_PADS_WITH_ANYTHING});
 }
 
 #define BLOCK_COPY(core, pipe, to, from)                                                                               \

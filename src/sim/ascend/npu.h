@@ -274,6 +274,8 @@ typedef struct {
     int64_t left, right; /* bytes of padding that are written around each */
     enum { TW_PADS_WITH_ANYTHING, TW_PADS_WITH_VALUE, TW_PADS_WITH_FIRST } padding;
 } tw_bursts;
+/* Of the current call, in its long or short form, from padding in elements. The caller adds the pitches. */
+tw_bursts tw_padded_bursts(tw_pipe *pipe, int64_t count, int64_t bytes, int64_t left, int64_t right);
 /* These two check and move, and return the bytes that take time. */
 int64_t tw_move_bursts(tw_pipe *pipe, tw_spot to, tw_spot from, tw_bursts b);
 

@@ -45,21 +45,14 @@ static void move_in_loops(tw_pipe *pipe, tw_bursts b) {
 
 static void copy_bytes(tw_pipe *pipe) {
     STRIDED_OPERANDS(copy, pipe);
-    if (pipe->current->is_short) {
-        copy.count = 1;
-        copy.bytes = pipe->current->operands[TW_SHORT_SLOT];
-    }
-    int64_t size = tw_bytes(pipe->current->dtype), left = copy.left * size, right = copy.right * size;
-    if (left > TW_BLOCK || right > TW_BLOCK)
-        TW_PIPE_FINDING(pipe, "%s is given %" PRId64 " bytes of padding\tEach side holds at most 32.",
-                        pipe->current->call->name, tw_larger(left, right));
-    if (copy.bytes % size)
+    tw_bursts b = tw_padded_bursts(pipe, copy.count, copy.bytes, copy.left, copy.right);
+    if (b.bytes % tw_bytes(pipe->current->dtype))
         TW_PIPE_FINDING(pipe, "misaligned: a burst of %s splits an element\tIts length is in bytes.",
                         pipe->current->call->name);
-    move_in_loops(pipe, (tw_bursts){copy.count, copy.bytes, copy.to_stride, copy.from_stride, left, right,
-                                    copy.has_value  ? TW_PADS_WITH_VALUE
-                                    : left || right ? TW_PADS_WITH_FIRST
-                                                    : TW_PADS_WITH_ANYTHING});
+    b.to_pitch = copy.to_stride;
+    b.from_pitch = copy.from_stride;
+    b.padding = copy.has_value ? TW_PADS_WITH_VALUE : b.left || b.right ? TW_PADS_WITH_FIRST : TW_PADS_WITH_ANYTHING;
+    move_in_loops(pipe, b);
 }
 
 static void copy_blocks_to_l1(tw_pipe *pipe) {
