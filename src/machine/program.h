@@ -58,9 +58,11 @@ typedef struct {
     TW_LIST(tw_position) lines;        /* the user's position for each line of the source; item 0 is line 1 */
     TW_LIST(const char *) definitions; /* of primitives that are made for this kernel, and follow the prelude */
     TW_LIST(tw_entry_argument) arguments;
-    tw_expr *grid[3];   /* over scalar parameters, whose ids are those of the IR that was given */
-    bool is_persistent; /* start the smaller of grid[0] and the number of blocks that can be resident */
-    int threads;        /* CUDA: in one dimension */
+    tw_expr *grid[3];    /* over scalar parameters, whose ids are those of the IR that was given */
+    bool is_persistent;  /* start the smaller of grid[0] and the number of blocks that can be resident */
+    int threads;         /* CUDA: in one dimension */
+    int cluster_blocks;  /* CUDA: above 1, the blocks of a cluster, along x */
+    bool is_cooperative; /* CUDA: every block must be resident at once */
     bool has_wgmma;
     int resident_blocks; /* CUDA: above 0, registers must allow this many on a multiprocessor */
     int64_t shared_bytes, workspace_bytes;
