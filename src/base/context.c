@@ -5,6 +5,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* ASan sees only whole chunks, unless it is told of a gap after each allocation. */
+#ifdef TW_GUARDS_ALLOCATIONS
+#include <sanitizer/asan_interface.h>
+enum { GAP_BYTES = 16 };
+#else
+#define ASAN_POISON_MEMORY_REGION(start, bytes) (void)0
+#define ASAN_UNPOISON_MEMORY_REGION(start, bytes) (void)0
+enum { GAP_BYTES = 0 };
+#endif
+
 enum { CHUNK_BYTES = 64 * 1024 };
 
 struct tw_chunk {
@@ -19,24 +29,40 @@ void tw_context_free(tw_context *context) {
         context->chunks = chunk->previous;
         free(chunk);
     }
+    context->bytes = 0;
+}
+
+static _Noreturn void refuse_memory(tw_context *context) {
+    if (context->is_unbounded)
+        tw_fail(context, (tw_position){0}, "out of memory");
+    tw_fail(context, (tw_position){0},
+            "the kernel is too large: it takes more than %d MB to compile or to evaluate\tUse loops in place of "
+            "unrolled code, and smaller tiles.",
+            TW_MOST_ARENA_BYTES >> 20);
+}
+
+static void add_chunk(tw_context *context, size_t bytes) {
+    if (!context->is_unbounded && bytes > TW_MOST_ARENA_BYTES - context->bytes)
+        refuse_memory(context);
+    tw_chunk *chunk = malloc(sizeof(tw_chunk) + bytes);
+    if (!chunk)
+        tw_fail(context, (tw_position){0}, "out of memory");
+    *chunk = (tw_chunk){.previous = context->chunks, .size = bytes};
+    ASAN_POISON_MEMORY_REGION(chunk->bytes, bytes);
+    context->chunks = chunk;
+    context->bytes += bytes;
 }
 
 void *tw_allocate(tw_context *context, size_t count, size_t size) {
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 2)
-        tw_fail(context, (tw_position){0}, "out of memory");
-    bytes = (bytes + 15) & ~(size_t)15;
-    tw_chunk *chunk = context->chunks;
-    if (!chunk || chunk->size - chunk->used < bytes) {
-        size_t capacity = bytes > CHUNK_BYTES ? bytes : CHUNK_BYTES;
-        chunk = malloc(sizeof(tw_chunk) + capacity);
-        if (!chunk)
-            tw_fail(context, (tw_position){0}, "out of memory");
-        *chunk = (tw_chunk){.previous = context->chunks, .size = capacity};
-        context->chunks = chunk;
-    }
-    void *memory = chunk->bytes + chunk->used;
-    chunk->used += bytes;
+        refuse_memory(context);
+    size_t padded = (bytes + GAP_BYTES + 15) & ~(size_t)15;
+    if (!context->chunks || context->chunks->size - context->chunks->used < padded)
+        add_chunk(context, padded > CHUNK_BYTES ? padded : CHUNK_BYTES);
+    void *memory = context->chunks->bytes + context->chunks->used;
+    context->chunks->used += padded;
+    ASAN_UNPOISON_MEMORY_REGION(memory, bytes);
     return memset(memory, 0, bytes);
 }
 

@@ -18,9 +18,14 @@ typedef struct {
 
 typedef struct tw_chunk tw_chunk;
 
+/* Nearly every step of a compilation allocates, so this bounds its time too. */
+enum { TW_MOST_ARENA_BYTES = 1 << 30 };
+
 /* Starts zeroed. */
 typedef struct {
     tw_chunk *chunks;
+    size_t bytes;
+    bool is_unbounded; /* by TW_MOST_ARENA_BYTES */
     jmp_buf *recover;
     tw_diagnostic error;
 } tw_context;

@@ -169,7 +169,8 @@ bool tw_sim_launch(const tw_sim_kernel *kernel, const int64_t grid[3], const tw_
                            options->cross_core_cycles);
     if (grid[0] <= 0 || grid[1] <= 0 || grid[2] <= 0)
         return true;
-    tw_launch launch = {.kernel = kernel,
+    tw_launch launch = {.context.is_unbounded = true,
+                        .kernel = kernel,
                         .program = kernel->program,
                         .arguments = arguments,
                         .options = *options,

@@ -1,4 +1,4 @@
-"""Random valid kernels. Each step takes tiles that earlier steps filled, and is kept only if NumPy finds the program
+"""Random valid TileLang kernels. Each step takes tiles that earlier steps filled, and is kept only if NumPy finds the program
 still defined. No two iterations of a parallel loop, and no two blocks, write the same element but by atomics."""
 
 import math
@@ -6,6 +6,7 @@ import math
 from numpy_language import Undefined
 from operands import FACTOR_DTYPES, MOST_SHARED_BYTES, Operands, box
 from programs import Line
+from triton_generator import TritonGenerator
 
 
 class Generator(Operands):
@@ -63,6 +64,17 @@ class Generator(Operands):
         self.parallel(extents, *body, target=target, may_skip=not is_new)
         self.tiles += [target] * is_new
         target.is_read = False
+
+    def divide(self):
+        """Integer arithmetic, on values of either sign."""
+        source = self.source()
+        indices = "ijl"[: len(source.shape)]
+        a, index = f"T.cast({source.name}[{', '.join(indices)}], 'int32')", self.pick(indices)
+        a = self.pick([a, f"({a} - {index})", f"({index} - {self.integer()} - 3)"])
+        divisor = self.pick(["2", "3", "8", "-4", "(n + 1)", "(-1 - n)", f"({index} % 3 + 1)"])
+        value = self.pick([f"{a} // {divisor}", f"{a} % {divisor}", f"T.truncdiv({a}, {divisor})", f"{a} >> 1 & 7"])
+        target = self.new_tile(source.shape, self.pick(["int32", "float32"]))
+        self.parallel(source.shape, Line(f"{target.name}[{', '.join(indices)}] = {value}"), may_skip=False)
 
     def transpose(self):
         source = self.matrix()
@@ -202,9 +214,15 @@ class Generator(Operands):
         self.loops.append(
             (f"k{len(self.loops)}", stop if isinstance(stop, int) and stop else max(5, self.program.blocks))
         )
-        self.nest(
-            f"for {self.loops[-1][0]} in T.Pipelined({start}, {stop}, num_stages={self.random.randint(0, 4)}):", steps
-        )
+        index = self.loops[-1][0]
+        if self.chance(0.15):
+            counter = self.new_name("trips")
+            self.program.allocations[counter] = 'T.alloc_var("int32", init=0)'
+            self.emit(f"{counter} = {start}")
+            head = [lambda: self.emit(f"{index} = {counter} + 0"), lambda: self.emit(f"{counter} = {counter} + 1")]
+            self.nest(f"while {counter} < {stop}:", head + steps)
+        else:
+            self.nest(f"for {index} in T.Pipelined({start}, {stop}, num_stages={self.random.randint(0, 5)}):", steps)
         self.loops.pop()
 
     def leave(self):
@@ -235,33 +253,32 @@ class Generator(Operands):
         weights |= {self.fill: 1, self.compute: 7, self.transpose: 1.5, self.update_tensor: 1, self.atomic: 1}
         weights |= {self.reduce: 4, self.reduce_by_hand: 1, self.scan: 1, self.gemm: 7 * self.multiplies}
         weights |= {self.loop: (5, 1.5, 0, 0)[self.depth], self.branch: (1, 2, 1, 0)[self.depth]}
-        weights |= {self.count: 1, self.by_thread: 0.5 * (not self.for_ascend)}
-        self.random.choices(list(weights), list(weights.values()))[0]()
+        self.take(weights | {self.count: 1, self.by_thread: 0.5 * self.has_threads, self.divide: 1})
 
     def store_unread(self, but=()):
         for tile in self.tiles:
             if not tile.is_read and tile not in but:
                 self.store(tile)
 
-    def try_step(self):
-        lines, tiles, shared_bytes = list(self.lines), {tile: tile.is_read for tile in self.tiles}, self.shared_bytes
-        self.step()
-        try:
-            if self.shared_bytes > MOST_SHARED_BYTES:
-                raise Undefined
-            self.program.run_in_numpy()
-        except Undefined:
-            self.lines[:], self.tiles, self.shared_bytes = lines, list(tiles), shared_bytes
-            for tile, is_read in tiles.items():
-                tile.is_read = is_read
-            return False
-        return True
+    def check(self):
+        if self.shared_bytes > MOST_SHARED_BYTES:
+            raise Undefined
+        super().check()
+
+    def remember(self):
+        tiles, unread, shared_bytes = list(self.tiles), self.unread(self.tiles), self.shared_bytes
+
+        def restore():
+            self.tiles, self.shared_bytes = tiles, shared_bytes
+            for tile in tiles:
+                tile.is_read = tile not in unread
+
+        return restore
 
 
-def random_program(seed, target):
-    generator = Generator(seed, target in ("a2", "950"))
-    for _ in range(generator.random.randint(2, 5)):
-        while not generator.try_step():
-            pass
-    generator.store_unread()
-    return generator.program
+LANGUAGES = {"tilelang": Generator, "triton": TritonGenerator}
+
+
+def random_program(seed, target, language=None):
+    """Unless a language is named, even seeds give TileLang and odd ones Triton."""
+    return LANGUAGES[language or list(LANGUAGES)[seed % 2]](seed, target).write()

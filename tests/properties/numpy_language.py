@@ -12,14 +12,16 @@ import numpy as np
 
 # Every integer up to this magnitude has a value in the type.
 EXACT = {
+    "bool": 1,
+    "float8_e5m2": 8,
     "float8_e4m3fn": 16,
     "int8": 127,
+    "uint8": 255,
     "bfloat16": 256,
     "float16": 2048,
     "int16": 32767,
-    "float32": 2**24,
-    "int32": 2**24,
-    "int64": 2**24,
+    "uint16": 65535,
+    **dict.fromkeys(["float32", "float64", "int32", "uint32", "int64", "uint64"], 2**24),
 }
 COMBINES = {"sum": np.add, "max": np.maximum, "min": np.minimum, "abssum": np.add, "absmax": np.maximum}
 
@@ -32,6 +34,11 @@ def within(limit, values):
     if not np.all(np.abs(values) <= limit):
         raise Undefined
     return values
+
+
+def natural(values):
+    if np.any(np.asarray(values) < 0):
+        raise Undefined
 
 
 class Tile:
@@ -60,6 +67,8 @@ class Tile:
         indices, inside = self.locate(key)
         place = tuple(index[inside] for index in indices)
         values = within(self.limit, np.broadcast_to(values, inside.shape)[inside])
+        if self.dtype.startswith("uint"):
+            natural(values)
         if combine is None:
             self.values[place] = values
             return
@@ -74,7 +83,10 @@ class Tile:
             spans = [each if isinstance(each, slice) else slice(each, each + 1) for each in key]
             return Region(self, [np.arange(span.start, span.stop) for span in spans])
         self.language.narrowest = min(self.language.narrowest, self.limit)
-        return self.read(key)
+        self.language.has_unsigned |= self.dtype.startswith("uint")
+        values = self.read(key)
+        self.language.has_negatives |= bool(np.any(values < 0))
+        return values
 
     def __setitem__(self, key, values):
         self.write(key if isinstance(key, tuple) else (key,), self.language.computed(values))
@@ -101,17 +113,20 @@ class Language:
     """Stands for `T`."""
 
     max, min, abs, if_then_else = map(staticmethod, (np.maximum, np.minimum, np.abs, np.where))
-    key = np.s_
+    key, trips = np.s_, 0
 
     def __init__(self, threads):
         self.get_thread_binding = lambda: np.arange(threads)
-        self.mask, self.narrowest = True, np.inf
+        self.mask, self.narrowest, self.has_unsigned, self.has_negatives = True, np.inf, False, False
         for name in COMBINES:
             setattr(self, f"reduce_{name}", functools.partial(self.reduce, name))
         self.cumsum, self.cummax = functools.partial(self.scan, np.add), functools.partial(self.scan, np.maximum)
 
     def computed(self, values):
-        """Arithmetic may happen in the narrowest type that the statement read."""
+        """Arithmetic may happen in the narrowest type that the statement read, or in an unsigned one."""
+        if self.has_unsigned:
+            natural(-1 if self.has_negatives else values)
+        self.has_unsigned = self.has_negatives = False
         limit, self.narrowest = self.narrowest, np.inf
         return within(limit, values)
 
@@ -122,6 +137,18 @@ class Language:
 
     def alloc_var(self, dtype, init):
         return init
+
+    def trip(self):
+        """Stands in each trip of a `while`, which shrinking may have left without an end."""
+        self.trips = within(1000, self.trips + 1)
+        return True
+
+    def cast(self, values, dtype):
+        self.has_unsigned = False
+        return values.astype(np.int64)
+
+    def truncdiv(self, a, b):
+        return np.trunc(a / b)
 
     def reshape(self, tile, shape):
         return Tile(self, tile.values.reshape(shape), tile.dtype)
@@ -156,6 +183,8 @@ class Language:
     def reduce(self, name, source, destination, dim, clear):
         source, destination = region(source), region(destination)
         values = within(destination.tile.limit, source.read())
+        if destination.tile.dtype.startswith("uint"):
+            natural(values)
         values = np.abs(values) if name.startswith("abs") else values
         if not clear:
             old = destination.read().reshape(np.delete(source.shape, dim))
@@ -166,6 +195,8 @@ class Language:
     def scan(self, combine, source, destination, dim, reverse):
         order = functools.partial(np.flip, axis=dim if reverse else ())
         values = order(region(source).read())
+        if region(destination).tile.dtype.startswith("uint"):
+            natural(values)
         within(region(destination).tile.limit, combine.reduce(np.abs(values), dim))
         region(destination).write(order(combine.accumulate(values, dim)))
 

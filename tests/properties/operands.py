@@ -1,15 +1,21 @@
-"""Random tiles, tensors and scalars for the steps of generator.py."""
+"""What writes a random program, and random tiles, tensors and scalars for the steps of generator.py."""
 
 import math
 import random
 from dataclasses import dataclass
 
 import numpy as np
-from numpy_language import EXACT
-from programs import Line, Program, Tensor
+from numpy_language import EXACT, Undefined
+from programs import Line, Tensor, TileLangProgram
 
 THREADS = (32, 64, 96, 128, 128, 160, 192, 256, 256, 384, 512) * 3 + (16, 48, 100)
-DTYPES = ("float32",) * 8 + ("float16",) * 5 + ("bfloat16", "int32") * 2 + ("int8", "int16", "int64", "float8_e4m3fn")
+DTYPES = (
+    *("float32",) * 14,
+    *("float16",) * 9,
+    *("bfloat16", "int32") * 4,
+    *("int8", "int16", "int64", "float8_e4m3fn") * 2,
+    *("uint8", "uint16", "uint32", "uint64", "float8_e5m2", "float64"),
+)
 FACTOR_DTYPES = ("float16",) * 6 + ("bfloat16", "bfloat16", "float32", "int8")
 WIDE = (1, 2, 3, 4, 4, 8), (160, 229, 576, 2560, 192, 1024, 1000)
 SQUARE = ((1, 5, 8, 16, 24, 31, 32, 33, 48, 64, 96),) * 2
@@ -59,13 +65,88 @@ class Window:
         return f"{self.name}[{', '.join(places)}]"
 
 
-class Operands:
-    def __init__(self, seed, for_ascend):
-        """The A2 has no 8-bit floats, and keeps fragments in the same small memory as shared tiles."""
-        self.for_ascend = for_ascend
+def dtypes_for(target):
+    """Ascend has no float64, and the A2 no 8-bit floats."""
+    lacks = {"a2": ("float64", "float8"), "950": ("float64",)}.get(target, ())
+    return [dtype for dtype in DTYPES if not dtype.startswith(lacks)]
+
+
+class Writer:
+    """What the generators of both languages share. One has a `program`, a `step`, `store_unread` and `remember`."""
+
+    def __init__(self, seed):
         self.random, self.numbers = random.Random(seed), np.random.default_rng(seed)
-        self.dtypes = [dtype for dtype in DTYPES if not (for_ascend and "float8" in dtype)]
         self.pick = self.random.choice
+        self.loops = []  # the index and the most iterations of each enclosing loop
+        self.depth = self.names = 0
+
+    def chance(self, probability):
+        return self.random.random() < probability
+
+    def take(self, weighted_steps):
+        self.random.choices(list(weighted_steps), list(weighted_steps.values()))[0]()
+
+    def old(self, items, accepts=lambda item: True):
+        """The newest are the likeliest, so that steps form chains."""
+        candidates = [item for item in items if accepts(item)]
+        return self.random.choices(candidates, [2**i for i in range(len(candidates))])[0] if candidates else None
+
+    def unread(self, items):
+        return [item for item in items if not item.is_read]
+
+    def extents_within(self, *shapes):
+        return [
+            self.pick([size, size, max(size // 2, 1), self.random.randint(1, size)])
+            for size in map(min, zip(*shapes, strict=True))
+        ]
+
+    def new_name(self, letter):
+        self.names += 1
+        return f"{letter}{self.names}"
+
+    def emit(self, text, *body, in_numpy=None):
+        self.lines.append(Line(text, list(body), in_numpy))
+
+    def add_tensor(self, shape, dtype, is_dynamic, offset):
+        """Values have long tails, so that a maximum depends on every element."""
+        limit = min(EXACT[dtype] // 4, 60) or 1
+        values = np.clip(self.numbers.laplace(0, 2, shape).round(), -limit, limit)
+        values = np.abs(values) if dtype.startswith(("uint", "bool")) else values
+        self.program.tensors.append(Tensor(f"G{len(self.program.tensors)}", values, dtype, is_dynamic, offset))
+        return self.program.tensors[-1].name
+
+    def check(self):
+        self.program.run_in_numpy()
+
+    def attempt(self, step):
+        """Keeps the step only if the program is still defined."""
+        lines, restore = list(self.lines), self.remember()
+        step()
+        try:
+            self.check()
+        except Undefined:
+            self.lines[:] = lines
+            restore()
+            return False
+        return True
+
+    def finish(self):
+        any(self.attempt(self.store_unread) for _ in range(20))
+
+    def write(self):
+        for _ in range(self.random.randint(2, 5)):
+            while not self.attempt(self.step):
+                pass
+        self.finish()
+        return self.program
+
+
+class Operands(Writer):
+    def __init__(self, seed, target):
+        """Ascend keeps fragments in the same small memory as shared tiles."""
+        super().__init__(seed)
+        self.for_ascend, self.dtypes = target in ("a2", "950"), dtypes_for(target)
+        self.has_threads = target != "a2"
         self.family = self.pick([WIDE, SQUARE, MATRIX, WARP_GROUPS])
         self.multiplies = self.family in (MATRIX, WARP_GROUPS)
         self.oddness = 0.2 if self.family is WARP_GROUPS else 1
@@ -75,21 +156,14 @@ class Operands:
         threads = self.pick([count for count in THREADS if count * MOST_PER_THREAD >= math.prod(self.shape)])
         if self.multiplies and not self.chance(self.oddness / 2):
             threads = self.pick([128, 256])
-        self.program = Program(self.pick([1, 2, 3]), threads, self.pick([0, 1, 2, 3, 5]))
+        self.program = TileLangProgram(self.pick([1, 2, 3]), threads, self.pick([0, 1, 2, 3, 5]))
         if self.chance(0.3):
             self.program.is_grid_dynamic = True
             self.program.blocks = self.pick([1, 4, 7] if self.multiplies else [1, 2])
         self.program.allocations["count"] = 'T.alloc_var("int32", init=0)'
         self.lines = self.program.lines
         self.tiles = []  # those that are sure to hold values here
-        self.loops = []  # the index and the most iterations of each enclosing loop
-        self.shared_bytes = self.depth = 0
-
-    def chance(self, probability):
-        return self.random.random() < probability
-
-    def emit(self, text, *body, in_numpy=None):
-        self.lines.append(Line(text, list(body), in_numpy))
+        self.shared_bytes = 0
 
     def new_tile(self, shape, dtype=None, space=None):
         name = f"t{len(self.program.allocations)}"
@@ -98,7 +172,7 @@ class Operands:
         )
         self.program.allocations[name] = f'T.alloc_{tile.space}({shape}, "{tile.dtype}")'
         if tile.space == "shared" or self.for_ascend:
-            self.shared_bytes += math.prod(shape) * (8 if tile.dtype == "int64" else 2 if "16" in tile.dtype else 4)
+            self.shared_bytes += math.prod(shape) * (8 if "64" in tile.dtype else 2 if "16" in tile.dtype else 4)
         if tile.space != "reducer" and len(shape) == 2 and self.chance(0.06 * self.oddness):
             self.emit(f"T.annotate_layout({{{name}: {self.layout(tile)}}})", in_numpy="pass")
         self.tiles.append(tile)
@@ -113,9 +187,7 @@ class Operands:
         return f"T.Fragment({tile.shape}, lambda i, j: ({flat} // {width} % {threads}, {slot}))"
 
     def old_tile(self, accepts=lambda tile: True):
-        """The newest are the likeliest, so that steps form chains."""
-        candidates = [tile for tile in self.tiles if accepts(tile)]
-        return self.random.choices(candidates, [2**i for i in range(len(candidates))])[0] if candidates else None
+        return self.old(self.tiles, accepts)
 
     def source(self, shape=None, unlike=None):
         tile = self.old_tile(lambda tile: tile is not unlike and shape in (None, tile.shape))
@@ -134,13 +206,8 @@ class Operands:
         return tile
 
     def new_tensor(self, shape, dtype):
-        """Values have long tails, so that a maximum depends on every element."""
-        limit = min(EXACT[dtype] // 4, 60)
-        values = np.clip(self.numbers.laplace(0, 2, shape).round(), -limit, limit)
         is_dynamic = tuple(self.chance(0.12) for _ in shape)
-        offset = int(self.chance(0.05 * self.oddness))
-        self.program.tensors.append(Tensor(f"G{len(self.program.tensors)}", values, dtype, is_dynamic, offset))
-        return self.program.tensors[-1].name
+        return self.add_tensor(shape, dtype, is_dynamic, int(self.chance(0.05 * self.oddness)))
 
     def window(self, shape, dtype, is_input=False):
         """Of a new tensor. It moves with the block and the loops, and may hang over the edge."""
@@ -171,12 +238,6 @@ class Operands:
         return [
             self.pick([0, room, self.random.randint(0, room), f"{self.integer()} % 2 * {room}"]) if room else 0
             for room in np.subtract(shape, extents).tolist()
-        ]
-
-    def extents_within(self, *shapes):
-        return [
-            self.pick([size, size, max(size // 2, 1), self.random.randint(1, size)])
-            for size in map(min, zip(*shapes, strict=True))
         ]
 
     def integer(self):

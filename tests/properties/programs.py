@@ -1,15 +1,23 @@
 """A program is the text of a kernel, as a tree of lines, and its tensors. It runs on a target, or in NumPy."""
 
 import copy
+import dataclasses
 import linecache
+import math
+import os
 import re
 from dataclasses import dataclass, field
+from unittest import mock
 
 import ml_dtypes
 import numpy as np
+import numpy_triton
 from numpy_language import Language, Tile
 
 import tilewright.language
+import tilewright.triton.language
+from tilewright.targets import OVERRIDE
+from tilewright.triton import options
 
 
 @dataclass
@@ -42,25 +50,63 @@ class Tensor:
 
 def render(lines, depth, for_numpy):
     for line in lines:
-        yield "    " * depth + ((for_numpy and line.in_numpy) or line.text)
+        text = (for_numpy and line.in_numpy) or line.text
+        yield "    " * depth + (text.replace("while ", "while T.trip() and ") if for_numpy else text)
         yield from render(line.body, depth + 1, for_numpy)
 
 
-@dataclass
+def defined(source, **names):
+    """The function `kernel` of a text, with its lines where a traceback would find them."""
+    file = f"<program {hash(source):x}>"
+    linecache.cache[file] = (len(source), None, source.splitlines(True), file)
+    exec(compile(source, file, "exec"), names)
+    return names["kernel"]
+
+
+def comparable(array):
+    return array if array.dtype.kind in "iub" else array.astype(np.float64)
+
+
+@dataclass(kw_only=True)
 class Program:
+    tensors: list[Tensor] = field(default_factory=list)
+    lines: list[Line] = field(default_factory=list)
+
+    def words(self):
+        return set(re.findall(r"\w+", "\n".join(render(self.lines, 0, False))))
+
+    def used_tensors(self):
+        words = self.words()
+        return [tensor for tensor in self.tensors if tensor.name in words]
+
+    def run(self, runner):
+        """The tensors afterwards, by name."""
+        arrays = {each.name: each.array() for each in self.used_tensors()}
+        self.launch(runner, list(arrays.values()))
+        return {name: comparable(array) for name, array in arrays.items()}
+
+    def smaller(self):
+        """Programs with one block, or with one line fewer."""
+        if (alone := self.with_one_block()) is not None:
+            yield alone
+        for lines in _without_a_line(self.lines):
+            yield dataclasses.replace(self, lines=lines)
+
+
+@dataclass
+class TileLangProgram(Program):
     blocks: int
     threads: int
     n: int  # a scalar argument
     is_grid_dynamic: bool = False
-    tensors: list[Tensor] = field(default_factory=list)
     allocations: dict[str, str] = field(default_factory=dict)
-    lines: list[Line] = field(default_factory=list)
 
     def used(self):
         """The tensors and the allocations that the lines name."""
-        words = set(re.findall(r"\w+", "\n".join(render(self.lines, 0, False))))
-        allocations = [Line(f"{name} = {call}") for name, call in self.allocations.items() if name in words]
-        return [tensor for tensor in self.tensors if tensor.name in words], allocations
+        words = self.words()
+        return self.used_tensors(), [
+            Line(f"{name} = {call}") for name, call in self.allocations.items() if name in words
+        ]
 
     def source(self):
         tensors, allocations = self.used()
@@ -72,16 +118,13 @@ class Program:
         return "\n".join([*head, *render([launch], 1, False), ""])
 
     def function(self):
-        source, file, names = self.source(), f"<program {id(self)}>", {"T": tilewright.language}
-        linecache.cache[file] = (len(source), None, source.splitlines(True), file)
-        exec(compile(source, file, "exec"), names)
-        return names["kernel"]
+        return defined(self.source(), T=tilewright.language)
 
-    def run(self, runner):
-        """The tensors afterwards, by name."""
-        arrays = {each.name: each.array() for each in self.used()[0]}
-        runner(self.function(), *arrays.values(), self.n, self.blocks)
-        return {name: array.astype(np.float64) for name, array in arrays.items()}
+    def compile(self, target):
+        return tilewright.compile(self.function(), target=target)
+
+    def launch(self, runner, arrays):
+        runner(self.function(), *arrays, self.n, self.blocks)
 
     def run_in_numpy(self):
         language = Language(self.threads)
@@ -92,12 +135,69 @@ class Program:
             exec(code, {"T": language, "b": block, "n": self.n, **tiles})
         return {name: tile.values for name, tile in tiles.items()}
 
-    def smaller(self):
-        """Programs with one line, or one block, fewer."""
-        if self.blocks > 1:
-            yield Program(**{**vars(self), "blocks": 1})
-        for lines in _without_a_line(self.lines):
-            yield Program(**{**vars(self), "lines": lines})
+    def with_one_block(self):
+        return dataclasses.replace(self, blocks=1) if self.blocks > 1 else None
+
+
+@dataclass
+class TritonProgram(Program):
+    grid: tuple[int, ...]
+    warps: int
+    stages: int
+    scalars: dict[str, int] = field(default_factory=dict)
+
+    def used_scalars(self):
+        words = self.words()
+        return {name: value for name, value in self.scalars.items() if name in words}
+
+    def source(self, for_numpy=False):
+        tensors = [
+            f"    {each.name},  # {each.dtype}[{each.values.size}] + {each.offset}" for each in self.used_tensors()
+        ]
+        scalars = f"    {''.join(f'{name}, ' for name in self.used_scalars())} # {[*self.used_scalars().values()]}"
+        launch = f"):  # on {self.grid}, num_warps={self.warps}, num_stages={self.stages}"
+        return "\n".join(["def kernel(", *tensors, scalars, launch, *render(self.lines, 1, for_numpy), ""])
+
+    def start(self, target, arguments, warmup):
+        kernel = tilewright.triton.jit(defined(self.source(), tl=tilewright.triton.language))
+        settings = {"grid": self.grid, "num_warps": self.warps, "num_stages": self.stages, "warmup": warmup}
+        with mock.patch.dict(os.environ, {OVERRIDE: target}):
+            return kernel.run(*arguments, *self.used_scalars().values(), **settings).kernel
+
+    def compile(self, target):
+        return self.start(target, [each.array() for each in self.used_tensors()], True)
+
+    def launch(self, runner, arrays):
+        """On the evaluator, half the programs get the pointer analysis that is otherwise for chips."""
+        moved = [tilewright.DeviceArray(array) for array in arrays] if runner.name == "gpu" else arrays
+        chosen = options.preferences_for
+        for_chips = runner.name == "reference" and self.stages > 2
+        target = {3: "cuda", 4: "ascend-a2"}[self.stages] if for_chips else None
+        with mock.patch.object(options, "preferences_for", lambda given, own: chosen(given, target or own)):
+            runner.kernel = self.start(runner.target, moved, False)
+        for array, copied in zip(arrays, moved, strict=True):
+            array[...] = copied.numpy() if runner.name == "gpu" else copied
+
+    def memories(self):
+        memories = {each.name: numpy_triton.Memory(each.values, each.dtype) for each in self.used_tensors()}
+        code = compile(self.source(for_numpy=True), "<numpy>", "exec")
+        for number in range(math.prod(self.grid)):
+            language = numpy_triton.Language(divmod(number, self.grid[0])[::-1], number)
+            exec(code, names := {"tl": language, "T": language})
+            names["kernel"](*map(numpy_triton.Pointer, memories.values()), *self.used_scalars().values())
+        return memories
+
+    def run_in_numpy(self):
+        return {name: memory.data for name, memory in self.memories().items()}
+
+    def trim_tensors(self):
+        """Every other tensor ends at the last element that is touched, so that a simulator sees a lane stray."""
+        memories = self.memories()
+        for tensor in self.used_tensors()[::2]:
+            tensor.values = tensor.values[: memories[tensor.name].reach]
+
+    def with_one_block(self):
+        return dataclasses.replace(self, grid=(1,)) if self.grid != (1,) else None
 
 
 def _without_a_line(lines):
@@ -105,7 +205,7 @@ def _without_a_line(lines):
         before, after = lines[:i], lines[i + 1 :]
         if before or after:
             yield before + after
-        if line.text.startswith(("if", "else")):
+        if line.text.startswith(("if", "else", "for", "while")):
             yield before + line.body + after
         for body in _without_a_line(line.body):
             changed = copy.copy(line)

@@ -40,16 +40,16 @@ def test_target_agrees_with_evaluator(run, seed):
 
 @seeds(100, first=100)
 def test_none_is_refused(seed):
-    function = program_for(seed, "sm_90").function()
+    program = program_for(seed, "sm_90")
     for arch in ("sm_90", "sm_80"):
-        first, second = (tilewright.compile(function, target=f"cuda -arch={arch}") for _ in range(2))
+        first, second = (program.compile(f"cuda -arch={arch}") for _ in range(2))
         assert first.get_kernel_source() == second.get_kernel_source()
 
 
 @seeds(3)
 @pytest.mark.parametrize("arch", ["sm_90", "sm_80"])
 def test_nvrtc_accepts_the_source(seed, arch):
-    kernel = tilewright.compile(program_for(seed, arch).function(), target=f"cuda -arch={arch}")
+    kernel = program_for(seed, arch).compile(f"cuda -arch={arch}")
     try:
         (cubin,) = kernel.get_cubins()
     except tilewright.TilewrightError as error:
