@@ -152,8 +152,10 @@ tw_operand tw_build_gemm(tw_builder *builder, const tw_operand *in) {
             scales->extent[axis] = tw_smaller(scales->extent[axis], needed[axis]);
     }
     tw_append_stmts(builder, gemm);
-    if (all[0].tile.view->dtype == TW_F32 && all[1].tile.view->dtype == TW_F32)
+    if (all[0].tile.view->dtype == TW_F32 && all[1].tile.view->dtype == TW_F32) {
+        gemm->gemm.hf32 = builder->dialect == TW_DIALECT_GPU ? TW_TF32 : TW_NO_HF32;
         TW_PUSH(&builder->context, builder->npu.hf32_mode.subjects, gemm);
+    }
     return write_back(builder, &all[2]);
 }
 

@@ -159,7 +159,7 @@ static void compute_gemm(tw_evaluator *e, const tw_thread *thread, const tw_stmt
     pack(e, thread, &stmt->regions[2], stmt->gemm.transpose_b, shape.n, dtype, b);
     for (int side = 1; side < stmt->region_count - 2; side++)
         apply_scales(e, thread, stmt, side, (void *)(side == 1 ? a : b));
-    if (stmt->gemm.hf32 && dtype == TW_F32)
+    if (stmt->gemm.hf32 && stmt->gemm.hf32 != TW_TF32 && dtype == TW_F32)
         round_to_hf32(a, (shape.m + shape.n) * shape.k, (tw_hf32)stmt->gemm.hf32);
     if (tw_value_of(e, thread, stmt->args[0]))
         memset(c, 0, (size_t)(shape.m * shape.n * bytes));

@@ -256,8 +256,9 @@ typedef enum { TW_ANY_SPLIT, TW_SPLIT_ROWS, TW_SPLIT_COLUMNS } tw_warp_policy;
 /* The streams of every block; those of every block that have one role; or the two Vector cores of one block. */
 typedef enum { TW_AMONG_ALL, TW_AMONG_KIND, TW_AMONG_PAIR } tw_company;
 
-/* Whether a product first rounds float32 operands to 11 bits of fraction, and which way a tie then goes. */
-typedef enum { TW_NO_HF32, TW_HF32_TIES_DOWN, TW_HF32_TIES_EVEN } tw_hf32;
+/* Whether a product first rounds float32 operands to 11 bits of fraction, and which way a tie then goes. TW_TF32 only
+ * allows a GPU's tensor cores to ignore all but 10. */
+typedef enum { TW_NO_HF32, TW_HF32_TIES_DOWN, TW_HF32_TIES_EVEN, TW_TF32 } tw_hf32;
 
 /* A gemm may have two more regions, the scales of a and of b. Each is u16[ceil(K / 64), M or N], and holds two bytes
  * that multiply 32 elements along K by 2^(byte - 127), or by NaN if 255. Its operands are then 8-bit floats, or both
@@ -294,7 +295,8 @@ struct tw_stmt {
             int is_implied; /* it stands for a tile operation, and is not the author's own loop */
         } parallel;
         struct {
-            int vector; /* as for a parallel loop */
+            int vector;    /* as for a parallel loop */
+            int multicast; /* both blocks of a cluster make this very copy, so each fetches half for the two */
         } copy;
         struct {
             int assumed; /* a promise: the evaluator and the simulators check it, and a chip need not */

@@ -59,7 +59,7 @@ const char *const tw_role_names[] = {"main", "producer", "cube", "vector", NULL}
 static const char *const combines[] = {"sum", "max", "min", "and", "or", "xor", NULL};
 static const char *const atomic_combines[] = {"sum", "max", "min", "and", "or", "xor", "exchange", "compare", NULL};
 static const char *const companies[] = {"all", "kind", "pair", NULL};
-static const char *const roundings[] = {"none", "down", "even", NULL};
+static const char *const roundings[] = {"none", "down", "even", "tf32", NULL};
 static const char *const functions[] = {"none", "simd", "simt", NULL};
 static const char *const policies[] = {"any", "rows", "columns", NULL};
 
@@ -80,7 +80,7 @@ const tw_op_info tw_ops[TW_OP_COUNT] = {
     [TW_STREAM] = {"stream", .vars = {0, 1}, .bodies = 1, .attributes = {{"role", tw_role_names}}},
     [TW_FUNCTION] = {"function", .bodies = 1, .attributes = {{"threads"}, {"cycles"}}},
     [TW_COPY] = {"copy", .regions = {2, 3}, .modes = {TW_WRITES, TW_READS, TW_READS}, .is_tile_op = true,
-                 .attributes = {{"vector"}}},
+                 .attributes = {{"vector"}, {"multicast"}}},
     [TW_FILL] = {"fill", .regions = {1, 1}, .args = {1, 1}, .modes = {TW_WRITES}, .is_tile_op = true},
     [TW_GEMM] =
         {"gemm", .regions = {3, 5}, .args = {1, 2}, .modes = {TW_UPDATES, TW_READS, TW_READS, TW_READS, TW_READS},
