@@ -6,12 +6,14 @@ import tilewright
 
 
 def check(function, case, target=None):
-    """`case` makes the inputs, the expected outputs and the tolerance. A CUDA kernel runs on a GPU if there is one."""
+    """`case` makes the inputs, the expected outputs and the tolerance. A kernel that returns nothing leaves its output
+    in its last argument. A CUDA kernel runs on a GPU if there is one."""
     inputs, expected, tolerance = case(np.random.default_rng(0))
-    kernel = tilewright.compile(function.get_tir(*inputs), target=target)
+    kernel = tilewright.compile(function.get_tir(*inputs), target=target, pass_configs=function.options["pass_configs"])
     on_gpu = kernel.target.name == "cuda" and tilewright.gpu_count() > 0
-    outputs = kernel(*map(tilewright.DeviceArray, inputs)) if on_gpu else kernel(*inputs)
-    compare(outputs, expected, tolerance)
+    inputs = [tilewright.DeviceArray(each) for each in inputs] if on_gpu else inputs
+    outputs = kernel(*inputs)
+    compare(inputs[-1] if outputs is None else outputs, expected, tolerance)
     place = "on the GPU" if on_gpu else "on the host" if kernel.target.name == "reference" else "simulated"
     compile_ms = sum(entry["compile_ms"] for entry in kernel.report()["kernels"])
     print(f"ok: {function.__name__} for {kernel.target}, {place}; compiled in {compile_ms:.1f} ms")

@@ -35,7 +35,8 @@ def attention_kernel(Q, K, V, Out, length, scale, DIM: tl.constexpr, QUERIES: tl
 def attention(q, k, v, out, tile=(128, 128), **options):
     heads, length, dim = q.shape
     grid = triton.cdiv(length, tile[0]), heads
-    return attention_kernel[grid](q, k, v, out, length, dim**-0.5, dim, *tile, num_warps=8, num_stages=2, **options)
+    options = {"num_warps": 8, "num_stages": 2} | options
+    return attention_kernel[grid](q, k, v, out, length, dim**-0.5, dim, *tile, **options)
 
 
 def case(random, heads=2, length=200, dim=64):
