@@ -30,7 +30,7 @@ class Gemm(Problem):
     @property
     def sources(self):
         wide, tall, square = (128, 256, self.depth), (256, 128, self.depth), (128, 128, self.depth)
-        tiles = (*wide, 3, 256, True), (*wide, 4, 256, False), (*tall, 3, 256, True), (*square, 4, 256, True)
+        tiles = (*wide, 3, 256, True), (*wide, 4, 256, True), (*wide, 4, 256, False), (*tall, 4, 256, True)
         in_triton = (*wide, 3, 256), (*wide, 4, 256), (*tall, 4, 256), (*square, 3, 128)
         return {
             "tilelang": ("gemm", configurations(f"{TILE} staged", *tiles)),

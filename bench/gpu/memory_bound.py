@@ -13,7 +13,7 @@ BY_ROWS = {
     4096: [(1, 128), (1, 256), (1, 512), (4, 256)],
     2560: [(1, 64), (1, 128), (1, 256), (2, 128)],
     576: [(1, 64), (2, 64), (4, 64), (4, 128)],
-    229: [(2, 64), (4, 64), (8, 64), (16, 128)],
+    229: [(1, 32), (2, 64), (4, 64), (8, 64), (16, 128)],
 }
 
 
@@ -61,7 +61,7 @@ class MemoryBound(Problem):
 
     def __post_init__(self):
         self.name = f"{self.kernel} {self.width}"
-        self.dtype, self.vectors, configs, self.reference, self.tolerance = KERNELS[self.kernel]
+        self.dtype, self.vectors, configs, _, self.tolerance = KERNELS[self.kernel]
         self.height = self.input_bytes // self.dtype.itemsize // self.width // 128 * 128
         self.sources = {
             "tilelang": (self.kernel, configs(self.width)),
@@ -76,7 +76,7 @@ class MemoryBound(Problem):
         return normal(self.height, self.width, dtype=self.dtype), *vectors
 
     def expected(self, *inputs):
-        return self.reference(*[each.float() for each in inputs])
+        return KERNELS[self.kernel][3](*[each.float() for each in inputs])
 
     def half_of_the_bytes(self, matrix):
         return matrix.flatten()[: self.bytes_moved // 512 * 256 // matrix.itemsize]
