@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.20)
-project(tilewright C)
+project(tilewright VERSION 0.1.0 LANGUAGES C)
+include(GNUInstallDirs)
 
 set(CMAKE_C_STANDARD 17)
 set(CMAKE_C_STANDARD_REQUIRED ON)
@@ -28,10 +29,15 @@ endforeach()
 find_package(Threads REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 add_library(tilewright STATIC ${sources})
-target_include_directories(tilewright PUBLIC include PRIVATE src ${PROJECT_BINARY_DIR}/embedded)
+add_library(tilewright::tilewright ALIAS tilewright)
+target_include_directories(
+  tilewright
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
+  PRIVATE src ${PROJECT_BINARY_DIR}/embedded)
 target_link_libraries(tilewright PUBLIC m Threads::Threads ${CMAKE_DL_LIBS})
 
 if(NOT SKBUILD)
+  include(cmake/install.cmake)
   add_executable(twc tools/twc.c)
   target_include_directories(twc PRIVATE src)
   target_link_libraries(twc PRIVATE tilewright)
@@ -50,5 +56,6 @@ if(TILEWRIGHT_PYTHON)
   target_compile_definitions(_core PRIVATE Py_LIMITED_API=0x030B0000)
   target_link_libraries(_core PRIVATE tilewright Python::Module)
   set_target_properties(_core PROPERTIES PREFIX "" SUFFIX .abi3.so)
-  install(TARGETS _core DESTINATION tilewright COMPONENT python)
+  # Kernels that are exported as libraries are linked with the static one.
+  install(TARGETS _core tilewright DESTINATION tilewright COMPONENT python)
 endif()

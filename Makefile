@@ -14,13 +14,14 @@ EXTRAS ?= dev$(if $(shell command -v nvidia-smi),$(comma)nvrtc)
 comma := ,
 BIN := $(CURDIR)/.venv/bin
 BUILD := build/$(if $(filter ON,$(SANITIZE)),sanitize,release)
-C_FILES := $(shell find include src tools python tests bench -type f 2>/dev/null | grep -E '\.(c|h|hpp|cuh)$$')
+C_FILES := $(shell find include src tools python tests bench examples -type f 2>/dev/null | grep -E '\.(c|h|hpp|cuh)$$')
 export PATH := $(BIN):$(PATH)
 
 ifeq ($(SANITIZE),ON)
 # Python is not built with ASan, whose library must be loaded first; and Python keeps memory at exit by design.
 # Z3 throws exceptions, which ASan can follow only if it finds the C++ library at the start.
 TEST_ENV := LD_PRELOAD="$(foreach name,asan stdc++,$(shell $(CC) -print-file-name=lib$(name).so))" ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc
+TEST_ENV += CC="$(CC) -fsanitize=address,undefined"
 CMAKE_FLAGS := -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1
 endif
 
@@ -28,7 +29,7 @@ endif
 
 build: $(BUILD)/build.ninja
 	"$(BIN)/cmake" --build $(BUILD)
-	"$(BIN)/cmake" -E rm -f python/tilewright/_core.abi3.so
+	"$(BIN)/cmake" -E rm -f python/tilewright/_core.abi3.so python/tilewright/libtilewright.a
 	"$(BIN)/cmake" --install $(BUILD) --prefix python --component python
 
 demo: build
@@ -53,7 +54,7 @@ wheel: .venv/installed
 	"$(BIN)/pip" wheel --no-deps --wheel-dir dist .
 
 clean:
-	rm -rf .venv build dist python/tilewright/_core.abi3.so
+	rm -rf .venv build dist python/tilewright/_core.abi3.so python/tilewright/libtilewright.a
 
 # The package is installed in place and without its extension, which `build` makes beside the C tests.
 .venv/installed: pyproject.toml

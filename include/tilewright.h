@@ -71,14 +71,19 @@ typedef struct {
     tw_target target;
     const char *arch; /* CUDA: "sm_80", "sm_86" or "sm_90" (the default). On a GPU, that GPU's is used instead */
     bool fast_math, no_warp_specialization, no_tma;
-    bool approximate_math;    /* CUDA: less than fast_math, which implies it. Only exp, sqrt and division, of float32 */
-    const char *library_path; /* folders, parted by ':', in which to look for NVRTC first */
-    const char *z3_library;   /* the path of libz3, to schedule loops exactly */
-    int z3_budget;            /* 0, or how many of Z3's own units a query may use */
+    bool approximate_math; /* CUDA: less than fast_math, which implies it. Only exp, sqrt and division, of float32 */
+    const char *compile_flags; /* CUDA: more of NVRTC's, one to a line */
+    const char *library_path;  /* folders, parted by ':', in which to look for NVRTC first */
+    const char *z3_library;    /* the path of libz3, to schedule loops exactly */
+    int z3_budget;             /* 0, or how many of Z3's own units a query may use */
     tw_reuse reuse;
     int buffer_alignment; /* 0, or a power of two: each on-chip buffer starts at a multiple of it */
     tw_steering steering;
 } tw_options;
+
+/* Sets a field other than the target, by its name ("no_tma", "steering.cube_pieces"), from text or a number in decimal.
+ * Text is not copied until a kernel is created. */
+bool tw_set_option(tw_options *options, const char *name, const char *value, tw_diagnostic *error);
 
 /* Parses, verifies and compiles, assuming aligned tensors that do not overlap. Touches no device. */
 tw_kernel *tw_kernel_create(const char *text, size_t length, const tw_options *options, tw_diagnostic *error);
@@ -171,14 +176,60 @@ typedef struct {
 bool tw_kernel_launch(tw_kernel *kernel, const tw_argument *arguments, int count, const tw_launch_options *options,
                       tw_diagnostic *error);
 
-/* ---- GPU memory, for programs that have no framework to manage it ---- */
+/* ---- GPUs, for programs that have no framework to manage them ---- */
+
+typedef struct {
+    int capability;     /* 90 is compute capability 9.0 */
+    int driver_version; /* 12040 is CUDA 12.4. Zero: any recent one */
+    char name[96];
+} tw_gpu_model;
 
 /* Zero if there is no driver. */
 int tw_gpu_count(void);
+/* Creates no context on it. */
+bool tw_gpu_describe(int device, tw_gpu_model *model, tw_diagnostic *error);
 void *tw_gpu_allocate(int device, size_t bytes, tw_diagnostic *error);
 /* In either direction, after all work on the default stream. */
 bool tw_gpu_copy(int device, void *to, const void *from, size_t bytes, tw_diagnostic *error);
 void tw_gpu_free(int device, void *memory);
+/* Times `count` runs on the default stream. For each it calls step(data, false), flushes L2, and times the work that
+ * step(data, true) queues. A step that returns false ends it, and then `error` is left alone. */
+bool tw_gpu_time(int device, bool (*step)(void *data, bool is_timed), void *data, int count, float *milliseconds,
+                 tw_diagnostic *error);
+
+/* ---- Ahead of time. What one release saves or exports, every later one opens and runs. ---- */
+
+/* Which devices to build for now. With none, only the IR and the options are kept. */
+typedef struct {
+    const tw_gpu_model *gpus;
+    int gpu_count;
+    bool for_npu;    /* needs bisheng */
+    bool covers_all; /* beside the variants so far, a slower one for any alignment and overlap */
+} tw_save_options;
+
+/* For free(). */
+void *tw_kernel_save(tw_kernel *kernel, const tw_save_options *options, size_t *size, tw_diagnostic *error);
+/* A launch takes a saved variant if one fits, and needs no compiler then. `local` may be NULL; only its paths count. */
+tw_kernel *tw_kernel_open(const void *bytes, size_t size, const tw_options *local, tw_diagnostic *error);
+
+/* A C header and source, for free(), of a function that launches the kernels in turn. They share their parameters. */
+bool tw_kernel_export(tw_kernel *const *kernels, int count, const char *name, const tw_save_options *options,
+                      char **header, char **source, tw_diagnostic *error);
+/* What exported source calls. Opens the saved kernel into *kernel if that is NULL. There is one value for each
+ * parameter and size: a tensor's address, or a pointer to a scalar, which is a float for the narrower floats. A
+ * negative device is the host. Returns NULL, or a message that lasts until this thread's next call. */
+const char *tw_run_saved(void **kernel, const void *saved, size_t size, const void *const *values, int device,
+                         void *stream);
+
+/* ---- The cache on disk: under $TILEWRIGHT_CACHE_DIR, or else the user's cache folder, and of at most
+ * $TILEWRIGHT_CACHE_MB. Any number of threads and processes may use it, and none of these can fail. ---- */
+
+/* For free(). NULL if there is no sound entry. */
+void *tw_cache_read(const char *key, size_t *size);
+void tw_cache_write(const char *key, const void *value, size_t size);
+void tw_cache_clear(void);
+/* How many binaries this process has found there, and how many it has had to build. */
+void tw_cache_statistics(int64_t *found, int64_t *built);
 
 #ifdef __cplusplus
 }

@@ -10,6 +10,7 @@ and `-k sm_80` does so from the command line.
 """
 
 import importlib.util
+import os
 
 import numpy as np
 import pytest
@@ -58,6 +59,11 @@ def to_host(result):
     if isinstance(result, tilewright.DeviceArray):
         return result.numpy()
     return result.cpu().numpy() if hasattr(result, "cpu") else result
+
+
+def pytest_configure(config):
+    """Binaries outlast a run, but stay out of the user's own cache."""
+    os.environ.setdefault("TILEWRIGHT_CACHE_DIR", str(config.rootpath / "build" / "cache"))
 
 
 def pytest_generate_tests(metafunc):

@@ -1,5 +1,5 @@
-/* Launch arguments. A tensor arrives as a DLPack capsule, which is borrowed and not consumed, or where DLPack cannot
- * describe it as (address, dtype, GPU or -1, read-only, shape, strides). */
+/* Launch arguments. A tensor arrives through DLPack's table of C functions; or as a DLPack capsule, which is borrowed
+ * and not consumed; or where DLPack cannot describe it, as (address, dtype, GPU or -1, read-only, shape, strides). */
 #include "extension.h"
 
 #include <stdio.h>
@@ -14,6 +14,14 @@ typedef struct {
     int64_t *shape, *strides;
     uint64_t byte_offset;
 } dl_tensor;
+
+/* DLPackExchangeAPI, of major version 1. */
+typedef struct {
+    uint32_t major, minor;
+    void *older, *allocate, *managed_from_object, *managed_to_object;
+    int (*describe)(void *object, dl_tensor *tensor);
+    int (*current_stream)(int32_t device_type, int32_t device_id, void **stream);
+} dl_exchange;
 
 enum { DL_CPU = 1, DL_CUDA = 2, DL_CUDA_HOST = 3, DL_EXTENSION = 12, DL_CUDA_MANAGED = 13 };
 enum { DL_INT, DL_UINT, DL_FLOAT, DL_BFLOAT = 4, DL_BOOL = 6, DL_FLOAT8_E4M3FN = 10, DL_FLOAT8_E5M2 = 12 };
@@ -44,10 +52,9 @@ static bool refuse(const char *problem) {
     return false;
 }
 
-static bool read_capsule(PyObject *capsule, tw_tensor *tensor) {
-    const dl_tensor *given = PyCapsule_GetPointer(capsule, "dltensor");
-    if (!given)
-        return false;
+int tw_element_bytes(tw_dtype dtype) { return dtypes[dtype].bits / 8; }
+
+static bool read_dl_tensor(const dl_tensor *given, tw_tensor *tensor) {
     if (given->rank > TW_MAX_RANK)
         return refuse("it has more than 8 axes");
     int dtype = 0;
@@ -72,6 +79,47 @@ static bool read_capsule(PyObject *capsule, tw_tensor *tensor) {
         tensor->strides[axis] = given->strides ? given->strides[axis] : (int64_t)size;
     }
     return true;
+}
+
+static bool read_capsule(PyObject *capsule, tw_tensor *tensor) {
+    const dl_tensor *given = PyCapsule_GetPointer(capsule, "dltensor");
+    return given && read_dl_tensor(given, tensor);
+}
+
+static const dl_exchange *exchange_of(PyObject *exporter) {
+    const dl_exchange *api = PyCapsule_GetPointer(PyTuple_GetItem(exporter, TW_EXCHANGE_API), "dlpack_exchange_api");
+    while (api && api->major != 1)
+        api = api->older;
+    if (!api || !api->describe)
+        refuse("its framework has no version 1 of DLPack's exchange API");
+    return api && api->describe ? api : NULL;
+}
+
+bool tw_check_exchanged(PyObject *exporter, PyObject *object) {
+    PyObject *answer = PyObject_CallFunctionObjArgs(PyTuple_GetItem(exporter, TW_IS_NEGATED), object, NULL);
+    bool is_negated = answer == Py_True;
+    Py_XDECREF(answer);
+    return is_negated ? refuse("its memory holds the negatives of its values; call `resolve_neg` first")
+                      : answer != NULL;
+}
+
+bool tw_read_exchanged(PyObject *exporter, PyObject *object, tw_tensor *tensor) {
+    const dl_exchange *api = exchange_of(exporter);
+    dl_tensor given;
+    return api && api->describe(object, &given) == 0 && read_dl_tensor(&given, tensor);
+}
+
+bool tw_find_stream(PyObject *exporter, PyObject *stream_of, PyObject *tensor, tw_device device, void **stream) {
+    if (device.kind == TW_DEVICE_HOST)
+        return true;
+    if (exporter && PyTuple_Check(exporter) && device.kind == TW_DEVICE_CUDA) {
+        const dl_exchange *api = exchange_of(exporter);
+        return api && api->current_stream(DL_CUDA, device.index, stream) == 0;
+    }
+    PyObject *number = PyObject_CallFunction(stream_of, "Oi", tensor, device.index);
+    *stream = number ? PyLong_AsVoidPtr(number) : NULL;
+    Py_XDECREF(number);
+    return !PyErr_Occurred();
 }
 
 static bool read_description(PyObject *description, tw_tensor *tensor) {
@@ -99,7 +147,7 @@ static bool read_description(PyObject *description, tw_tensor *tensor) {
     return !PyErr_Occurred();
 }
 
-static bool read_number(PyObject *object, tw_argument *argument) {
+bool tw_read_number(PyObject *object, tw_argument *argument) {
     int overflow = 0;
     argument->given = PyFloat_Check(object) ? TW_GIVEN_REAL : TW_GIVEN_INTEGER;
     if (argument->given == TW_GIVEN_REAL)
@@ -113,14 +161,19 @@ static bool read_number(PyObject *object, tw_argument *argument) {
 
 static bool read_any(PyObject *exporters, PyObject *object, tw_argument *argument, PyObject **keep) {
     if (PyLong_Check(object) || PyFloat_Check(object))
-        return read_number(object, argument);
+        return tw_read_number(object, argument);
     PyObject *exporter = PyObject_GetItem(exporters, (PyObject *)Py_TYPE(object));
+    if (exporter && PyTuple_Check(exporter)) {
+        *keep = exporter;
+        argument->given = TW_GIVEN_TENSOR;
+        return tw_check_exchanged(exporter, object) && tw_read_exchanged(exporter, object, &argument->tensor);
+    }
     *keep = exporter ? PyObject_CallFunctionObjArgs(exporter, object, NULL) : NULL;
     Py_XDECREF(exporter);
     if (!*keep)
         return false;
     if (PyLong_Check(*keep) || PyFloat_Check(*keep))
-        return read_number(*keep, argument);
+        return tw_read_number(*keep, argument);
     argument->given = TW_GIVEN_TENSOR;
     return PyTuple_Check(*keep) ? read_description(*keep, &argument->tensor) : read_capsule(*keep, &argument->tensor);
 }
@@ -137,7 +190,8 @@ bool tw_read_argument(PyObject *exporters, PyObject *object, const char *name, t
     const char *text = problem ? PyUnicode_AsUTF8AndSize(problem, NULL) : NULL;
     if (text) {
         tw_diagnostic error = {.kind = TW_ERROR_ARGUMENT};
-        snprintf(error.cause, sizeof error.cause, "argument `%s` cannot be used: %s", name, text);
+        snprintf(error.cause, sizeof error.cause, "argument `%s` cannot be used: %.*s", name, (int)strcspn(text, "\n"),
+                 text);
         tw_raise(&error);
     }
     Py_XDECREF(problem);

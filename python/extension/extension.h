@@ -16,8 +16,26 @@ void tw_free_object(PyObject *self);
 /* The names of the builder's actions, in order. */
 PyObject *tw_action_names(void);
 
-/* Reads one launch argument. `exporters` maps a type to the function that describes its objects; what that returns
- * is left in *keep, and must outlive the launch. */
+/* ---- Each of these is false if it has raised an error. ---- */
+
+/* Reads one launch argument. `exporters` maps a type to its exporter, which is either a function that describes its
+ * objects, or a tuple of the following. What a function returns is left in *keep, and must outlive the launch. */
+enum { TW_EXCHANGE_API, TW_IS_NEGATED, TW_STORAGE_OF, TW_BYTES_OF, TW_OFFSET_OF };
 bool tw_read_argument(PyObject *exporters, PyObject *object, const char *name, tw_argument *argument, PyObject **keep);
+bool tw_read_number(PyObject *object, tw_argument *argument);
+/* For an exporter that is a tuple: whether the tensor's memory holds its values, and where. */
+bool tw_check_exchanged(PyObject *exporter, PyObject *object);
+bool tw_read_exchanged(PyObject *exporter, PyObject *object, tw_tensor *tensor);
+/* `exporter` may be NULL. `stream_of` is asked where that has no answer. */
+bool tw_find_stream(PyObject *exporter, PyObject *stream_of, PyObject *tensor, tw_device device, void **stream);
+/* Without the GIL, and so that Ctrl-C stops a simulator. */
+bool tw_launch(PyObject *kernel, const tw_argument *arguments, int count, tw_launch_options *options);
+
+int tw_element_bytes(tw_dtype dtype);
+
+/* Functions of the module. */
+PyObject *tw_call_signature(PyObject *module, PyObject *const *given, Py_ssize_t count);
+PyObject *tw_take_shortcut(PyObject *module, PyObject *const *given, Py_ssize_t count);
+PyObject *tw_export(PyObject *module, PyObject *args);
 
 #endif

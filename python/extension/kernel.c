@@ -11,45 +11,47 @@ typedef struct {
 
 static tw_kernel *kernel_of(PyObject *self) { return ((kernel_object *)self)->kernel; }
 
+/* `texts` keeps alive what the options point to. */
+static bool read_options(PyObject *keywords, PyObject *texts, tw_options *options) {
+    PyObject *name, *value;
+    tw_diagnostic error;
+    for (Py_ssize_t at = 0; keywords && PyDict_Next(keywords, &at, &name, &value);) {
+        if (Py_IsNone(value))
+            continue;
+        PyObject *text = PyBool_Check(value) ? PyUnicode_FromString(Py_IsTrue(value) ? "1" : "0") : PyObject_Str(value);
+        PyObject *bytes = text ? PyUnicode_EncodeFSDefault(text) : NULL;
+        const char *key = bytes && !PyList_Append(texts, bytes) ? PyUnicode_AsUTF8AndSize(name, NULL) : NULL;
+        Py_XDECREF(text);
+        Py_XDECREF(bytes);
+        if (!key)
+            return false;
+        if (!tw_set_option(options, key, PyBytes_AsString(bytes), &error))
+            return tw_raise(&error);
+    }
+    return true;
+}
+
+/* From text IR and a target, or from saved bytes alone. Options are keywords. */
 static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) {
-    static char *names[] = {"text",
-                            "target",
-                            "arch",
-                            "fast_math",
-                            "no_warp_specialization",
-                            "no_tma",
-                            "library_path",
-                            "z3_library",
-                            "z3_budget",
-                            "reuse",
-                            "buffer_alignment",
-                            "steering",
-                            "approximate_math",
-                            0};
-    PyObject *text;
-    int target, reuse = 0, flags[6] = {0};
+    PyObject *given, *texts = PyList_New(0);
+    int target = -1;
     tw_options options = {0};
-    tw_steering *steering = &options.steering;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O&i|zpppzziii(iiipp)p", names, PyUnicode_FSConverter, &text,
-                                     &target, &options.arch, &flags[0], &flags[1], &flags[2], &options.library_path,
-                                     &options.z3_library, &options.z3_budget, &reuse, &options.buffer_alignment,
-                                     &steering->workspace_versions, &steering->vector_pieces, &steering->cube_pieces,
-                                     &flags[3], &flags[4], &flags[5]))
+    if (!texts || !PyArg_ParseTuple(args, "O|iz", &given, &target, &options.arch) ||
+        !read_options(keywords, texts, &options) ||
+        !(given = target < 0 ? PyBytes_FromObject(given) : PyUnicode_EncodeFSDefault(given))) {
+        Py_XDECREF(texts);
         return NULL;
+    }
     options.target = (tw_target)target;
-    options.reuse = (tw_reuse)reuse;
-    options.fast_math = flags[0];
-    options.no_warp_specialization = flags[1];
-    options.no_tma = flags[2];
-    options.approximate_math = flags[5];
-    steering->no_multibuffer = flags[3];
-    steering->no_cv_balance = flags[4];
-    const char *bytes = PyBytes_AsString(text);
+    const char *bytes = PyBytes_AsString(given);
+    size_t size = (size_t)PyBytes_Size(given);
     tw_diagnostic error;
     PyThreadState *thread = PyEval_SaveThread();
-    tw_kernel *kernel = tw_kernel_create(bytes, strlen(bytes), &options, &error);
+    tw_kernel *kernel =
+        (target < 0 ? tw_kernel_open(bytes, size, &options, &error) : tw_kernel_create(bytes, size, &options, &error));
     PyEval_RestoreThread(thread);
-    Py_DECREF(text);
+    Py_DECREF(given);
+    Py_DECREF(texts);
     if (!kernel)
         return tw_raise(&error);
     PyObject *self = PyType_GenericAlloc(type, 0);
@@ -88,6 +90,12 @@ static PyObject *report(PyObject *self, PyObject *unused) {
     return take_text(tw_kernel_report(kernel_of(self), &error), &error);
 }
 
+static PyObject *take_bytes(void *bytes, size_t size, const tw_diagnostic *error) {
+    PyObject *made = bytes ? PyBytes_FromStringAndSize(bytes, (Py_ssize_t)size) : tw_raise(error);
+    free(bytes);
+    return made;
+}
+
 static PyObject *cubin(PyObject *self, PyObject *unused) {
     (void)unused;
     size_t size;
@@ -95,9 +103,62 @@ static PyObject *cubin(PyObject *self, PyObject *unused) {
     PyThreadState *thread = PyEval_SaveThread();
     void *bytes = tw_kernel_cubin(kernel_of(self), &size, &error);
     PyEval_RestoreThread(thread);
-    PyObject *made = bytes ? PyBytes_FromStringAndSize(bytes, (Py_ssize_t)size) : tw_raise(&error);
-    free(bytes);
-    return made;
+    return take_bytes(bytes, size, &error);
+}
+
+enum { MOST_GPUS = 32, MOST_KERNELS = 256 };
+
+/* `gpus` is a list of (capability, driver version). */
+static bool read_gpus(PyObject *gpus, tw_gpu_model *models, tw_save_options *options) {
+    options->gpus = models;
+    if (PyList_Size(gpus) > MOST_GPUS)
+        return PyErr_Format(PyExc_ValueError, "more than %d kinds of GPU", MOST_GPUS);
+    for (options->gpu_count = 0; options->gpu_count < PyList_Size(gpus); options->gpu_count++, models++)
+        if (!PyArg_ParseTuple(PyList_GetItem(gpus, options->gpu_count), "ii", &models->capability,
+                              &models->driver_version))
+            return false;
+    return true;
+}
+
+static PyObject *save(PyObject *self, PyObject *args) {
+    PyObject *gpus;
+    int for_npu;
+    tw_gpu_model models[MOST_GPUS];
+    tw_save_options options = {0};
+    if (!PyArg_ParseTuple(args, "O!p", &PyList_Type, &gpus, &for_npu) || !read_gpus(gpus, models, &options))
+        return NULL;
+    options.for_npu = for_npu;
+    size_t size;
+    tw_diagnostic error;
+    PyThreadState *thread = PyEval_SaveThread();
+    void *bytes = tw_kernel_save(kernel_of(self), &options, &size, &error);
+    PyEval_RestoreThread(thread);
+    return take_bytes(bytes, size, &error);
+}
+
+PyObject *tw_export(PyObject *module, PyObject *args) {
+    (void)module;
+    PyObject *objects, *gpus;
+    const char *name;
+    int for_npu;
+    tw_gpu_model models[MOST_GPUS];
+    tw_save_options options = {.covers_all = true};
+    if (!PyArg_ParseTuple(args, "O!sO!p", &PyTuple_Type, &objects, &name, &PyList_Type, &gpus, &for_npu) ||
+        !read_gpus(gpus, models, &options))
+        return NULL;
+    options.for_npu = for_npu;
+    tw_kernel *kernels[MOST_KERNELS];
+    if (PyTuple_Size(objects) > MOST_KERNELS)
+        return PyErr_Format(PyExc_ValueError, "more than %d kernels", MOST_KERNELS);
+    int count = (int)PyTuple_Size(objects);
+    for (int i = 0; i < count; i++)
+        kernels[i] = kernel_of(PyTuple_GetItem(objects, i));
+    char *header, *text;
+    tw_diagnostic error;
+    PyThreadState *thread = PyEval_SaveThread();
+    bool exported = tw_kernel_export(kernels, count, name, &options, &header, &text, &error);
+    PyEval_RestoreThread(thread);
+    return exported ? Py_BuildValue("NN", take_text(header, &error), take_text(text, &error)) : tw_raise(&error);
 }
 
 static PyObject *written(PyObject *self, PyObject *unused) {
@@ -210,33 +271,35 @@ static bool interrupted(void *data) {
     return stops;
 }
 
+bool tw_launch(PyObject *kernel, const tw_argument *arguments, int count, tw_launch_options *options) {
+    tw_diagnostic error;
+    PyThreadState *thread = PyEval_SaveThread();
+    options->interrupted = interrupted;
+    options->interrupted_data = (void *)&thread;
+    bool launched = tw_kernel_launch(kernel_of(kernel), arguments, count, options, &error);
+    options->interrupted_data = NULL;
+    PyEval_RestoreThread(thread);
+    if (!launched && !PyErr_Occurred())
+        tw_raise(&error);
+    return !PyErr_Occurred();
+}
+
 static PyObject *launch(PyObject *self, PyObject *const *args, Py_ssize_t count) {
     if (count < 3 || count > 4 || !PyList_Check(args[0]))
         return PyErr_Format(PyExc_TypeError, "expected a list of arguments, the exporters and a function");
-    PyThreadState *thread;
     double time_us = -1;
     int timing_only = 0;
-    tw_launch_options options = {.interrupted = interrupted, .interrupted_data = (void *)&thread, .time_us = &time_us};
+    tw_launch_options options = {.time_us = &time_us};
     if (count == 4 && !PyArg_ParseTuple(args[3], "pzi", &timing_only, &options.trace_path, &options.cross_core_cycles))
         return NULL;
     options.timing_only = timing_only;
     call made;
-    if (!begin_call(&made, self, args[0], args[1]))
+    bool going = begin_call(&made, self, args[0], args[1]);
+    if (going && made.on_device >= 0)
+        going = tw_find_stream(NULL, args[2], PyList_GetItem(args[0], made.on_device),
+                               made.arguments[made.on_device].tensor.device, &options.stream);
+    if (!going || !tw_launch(self, made.arguments, made.count, &options))
         return end_call(&made, NULL);
-    if (made.on_device >= 0) {
-        PyObject *stream = PyObject_CallFunction(args[2], "Oi", PyList_GetItem(args[0], made.on_device),
-                                                 made.arguments[made.on_device].tensor.device.index);
-        options.stream = stream ? PyLong_AsVoidPtr(stream) : NULL;
-        Py_XDECREF(stream);
-        if (PyErr_Occurred())
-            return end_call(&made, NULL);
-    }
-    tw_diagnostic error;
-    thread = PyEval_SaveThread();
-    bool launched = tw_kernel_launch(made.kernel, made.arguments, made.count, &options, &error);
-    PyEval_RestoreThread(thread);
-    if (PyErr_Occurred() || !launched)
-        return end_call(&made, PyErr_Occurred() ? NULL : tw_raise(&error));
     return end_call(&made, time_us < 0 ? Py_NewRef(Py_None) : PyFloat_FromDouble(time_us));
 }
 
@@ -244,6 +307,7 @@ static PyMethodDef methods[] = {{"source", source, METH_NOARGS},
                                 {"ir", ir, METH_VARARGS},
                                 {"report", report, METH_NOARGS},
                                 {"cubin", cubin, METH_NOARGS},
+                                {"save", save, METH_VARARGS},
                                 {"written", written, METH_NOARGS},
                                 {"describe_outputs", describe_outputs, METH_VARARGS},
                                 {"launch", (PyCFunction)(void (*)(void))launch, METH_FASTCALL},

@@ -1,6 +1,7 @@
-/* The module, its errors, and GPU memory. */
+/* The module, its errors, GPUs and the cache. */
 #include "extension.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static PyObject *lenient_text(const char *text) {
@@ -71,6 +72,82 @@ static PyObject *gpu_free(PyObject *module, PyObject *args) {
     Py_RETURN_NONE;
 }
 
+static PyObject *gpu_describe(PyObject *module, PyObject *args) {
+    (void)module;
+    int device;
+    tw_gpu_model model;
+    tw_diagnostic error;
+    if (!PyArg_ParseTuple(args, "i", &device))
+        return NULL;
+    if (!tw_gpu_describe(device, &model, &error))
+        return tw_raise(&error);
+    return Py_BuildValue("iiN", model.capability, model.driver_version, lenient_text(model.name));
+}
+
+static bool call_step(void *step, bool is_timed) {
+    PyObject *result = PyObject_CallFunctionObjArgs(step, is_timed ? Py_True : Py_False, NULL);
+    Py_XDECREF(result);
+    return result;
+}
+
+static PyObject *gpu_time(PyObject *module, PyObject *args) {
+    (void)module;
+    int device, count;
+    PyObject *step, *list = NULL;
+    tw_diagnostic error;
+    if (!PyArg_ParseTuple(args, "iOi", &device, &step, &count))
+        return NULL;
+    float *times = PyMem_Calloc((size_t)count, sizeof *times);
+    if (!times)
+        return PyErr_NoMemory();
+    if (tw_gpu_time(device, call_step, step, count, times, &error))
+        list = PyList_New(count);
+    else if (!PyErr_Occurred())
+        tw_raise(&error);
+    for (int i = 0; list && i < count; i++) {
+        PyObject *time = PyFloat_FromDouble(times[i]);
+        if (!time || PyList_SetItem(list, i, time) < 0)
+            Py_CLEAR(list);
+    }
+    PyMem_Free(times);
+    return list;
+}
+
+static PyObject *cache_read(PyObject *module, PyObject *args) {
+    (void)module;
+    const char *key;
+    size_t size;
+    if (!PyArg_ParseTuple(args, "s", &key))
+        return NULL;
+    void *value = tw_cache_read(key, &size);
+    PyObject *made = value ? PyBytes_FromStringAndSize(value, (Py_ssize_t)size) : Py_NewRef(Py_None);
+    free(value);
+    return made;
+}
+
+static PyObject *cache_write(PyObject *module, PyObject *args) {
+    (void)module;
+    const char *key, *value;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(args, "sy#", &key, &value, &size))
+        return NULL;
+    tw_cache_write(key, value, (size_t)size);
+    Py_RETURN_NONE;
+}
+
+static PyObject *cache_clear(PyObject *module, PyObject *unused) {
+    (void)module, (void)unused;
+    tw_cache_clear();
+    Py_RETURN_NONE;
+}
+
+static PyObject *cache_statistics(PyObject *module, PyObject *unused) {
+    (void)module, (void)unused;
+    int64_t found, built;
+    tw_cache_statistics(&found, &built);
+    return Py_BuildValue("LL", (long long)found, (long long)built);
+}
+
 /* Takes over the reference. */
 static bool add(PyObject *module, const char *name, PyObject *object) {
     bool added = PyModule_AddObjectRef(module, name, object) == 0;
@@ -89,6 +166,15 @@ static PyMethodDef functions[] = {{"gpu_count", gpu_count, METH_NOARGS},
                                   {"gpu_allocate", gpu_allocate, METH_VARARGS},
                                   {"gpu_copy", gpu_copy, METH_VARARGS},
                                   {"gpu_free", gpu_free, METH_VARARGS},
+                                  {"gpu_describe", gpu_describe, METH_VARARGS},
+                                  {"gpu_time", gpu_time, METH_VARARGS},
+                                  {"cache_read", cache_read, METH_VARARGS},
+                                  {"cache_write", cache_write, METH_VARARGS},
+                                  {"cache_clear", cache_clear, METH_NOARGS},
+                                  {"cache_statistics", cache_statistics, METH_NOARGS},
+                                  {"export", tw_export, METH_VARARGS},
+                                  {"call_signature", (PyCFunction)(void (*)(void))tw_call_signature, METH_FASTCALL},
+                                  {"take_shortcut", (PyCFunction)(void (*)(void))tw_take_shortcut, METH_FASTCALL},
                                   {0}};
 static PyModuleDef_Slot slots[] = {{Py_mod_exec, populate}, {0}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tilewright._core", .m_methods = functions, .m_slots = slots};

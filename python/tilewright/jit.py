@@ -2,6 +2,7 @@
 the kernel: calling it compiles if need be, and launches. Kernels are kept by their compile-time arguments."""
 
 import functools
+import os
 import sys
 import time
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -12,8 +13,11 @@ from typing import Any
 from .capture.function import Capture, PrimFunc, Source, is_run_time
 from .capture.trace import Value
 from .capture.values import DType, TensorType
+from .dependencies import guards_for
 from .errors import ArgumentError, KernelError
 from .kernel import JITKernel, in_threads
+from .shortcuts import Guard, Plan, Shortcuts, hold, placeholders
+from .targets import OVERRIDE, PassContext, active_context
 from .tensors import MISSING, strides_of
 
 _PLAIN = {int, str, DType, type(None)}
@@ -44,6 +48,11 @@ def freeze(value: Any) -> Any:
             "Annotate a tensor parameter as `name: T.Tensor(shape, dtype)`; pass other values as tuples or numbers.",
         )
     return kind, value
+
+
+def settings() -> Hashable:
+    """What decides a compilation besides the function, its arguments and its decorator."""
+    return os.environ.get(OVERRIDE), freeze(PassContext.current().config)
 
 
 class _Identity:
@@ -85,6 +94,8 @@ class JITImpl:
         self._positions = {name: i for i, name in enumerate(self.names)}
         self._positional_count = len(positional)
         self._kept: dict[Hashable, Any] = {}
+        self._guards: tuple[Guard, ...] = ()  # of all that is kept
+        self._compiled: dict[Hashable, JITKernel] = {}  # by IR and settings
         self._unbilled = 0.0  # seconds spent on the source, which the next compilation reports
 
     @property
@@ -135,11 +146,29 @@ class JITImpl:
                 values[position] = value
         return values, extra
 
+    def make_shortcuts(self) -> Shortcuts:
+        return Shortcuts(self.names, [self.names[i] for i in self.run_time or ()])
+
+    _shortcuts = functools.cached_property(make_shortcuts)
+
+    def guards(self) -> tuple[Guard, ...]:
+        return *self._guards, (active_context, active_context())
+
+    def _find(self, arguments: Any) -> tuple[Hashable, Any]:
+        """The key for these compile-time arguments, and what is kept under it."""
+        if not hold(self._guards):
+            self._kept = {}
+        key = freeze(arguments), settings()
+        return key, self._kept.get(key)
+
+    def _kernel_for(self, function: PrimFunc) -> JITKernel:
+        self._guards = guards_for(self)
+        key = freeze((function.texts, function.manual_texts, function.outputs, function.pass_configs)), settings()
+        return self._compiled.get(key) or self._compiled.setdefault(key, JITKernel(function, **self.options))
+
     def _lazy(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> JITKernel:
-        key = freeze((args, kwargs) if kwargs else args)
-        if key not in self._kept:
-            self._kept[key] = JITKernel(self.get_tir(*args, **kwargs), **self.options)
-        kernel: JITKernel = self._kept[key]
+        key, kept = self._find((args, kwargs))
+        kernel: JITKernel = kept or self._kept.setdefault(key, self._kernel_for(self.get_tir(*args, **kwargs)))
         return kernel
 
     def _given(self, values: list[Any]) -> dict[str, Any]:
@@ -149,8 +178,8 @@ class JITImpl:
         return {self.names[i]: values[i] for i in self._compile_time}
 
     def _family(self, values: list[Any], extra: dict[str, Any]) -> _Family:
-        key = freeze(self._compile_time_of(values)), freeze(extra) if extra else None
-        family: _Family | None = self._kept.get(key)
+        family: _Family | None
+        key, family = self._find((self._compile_time_of(values), extra))
         if family is None:
             started = time.perf_counter()
             capture = Capture(self.source, None)
@@ -159,6 +188,7 @@ class JITImpl:
                 raise ArgumentError(f"`{self.func.__name__}` has no parameter or T.const called `{name}`")
             sources = [(name, self._positions[tensor], *at) for name, tensor, *at in found if name not in extra]
             family = self._kept[key] = _Family(sources)  # type: ignore[arg-type]
+            self._guards = guards_for(self)
             self._unbilled += time.perf_counter() - started
         return family
 
@@ -188,16 +218,32 @@ class JITImpl:
         sizes = self._sizes(values, family)
         found = family.kernels.get(sizes)
         if found is None:
-            kernel = JITKernel(self._capture(values, extra), **self.options)
+            kernel = self._kernel_for(self._capture(values, extra))
             found = family.kernels[sizes] = kernel, _picker([self._positions[name] for name, _ in kernel.inputs])
         return found
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        result = self._shortcuts.take(args, kwargs, ())
+        return self.call_and_learn(self._shortcuts, args, kwargs, {}) if result is NotImplemented else result
+
+    def call_and_learn(
+        self, shortcuts: Shortcuts, args: tuple[Any, ...], kwargs: dict[str, Any], added: dict[str, Any]
+    ) -> Any:
+        """The general path. `added` holds keywords that the caller's own arguments settle."""
         if self.run_time is None:
-            return self._lazy(args, kwargs)
-        values, extra = self.bind(args, kwargs)
+            made = self._lazy(args, kwargs | added)
+            shortcuts.learn(args, kwargs, lambda: Plan(value=made), self.guards())
+            return made
+        values, extra = self.bind(args, kwargs | added)
         kernel, pick = self._eager(values, extra)
-        return kernel(*pick(values))
+        result, plan_from = kernel.launch(tuple(pick(values)), {})
+
+        def plan() -> Plan | None:
+            origins, named = placeholders(args, kwargs)
+            return plan_from(tuple(pick(self.bind(origins, named | added)[0])), {})
+
+        shortcuts.learn(args, kwargs, plan, self.guards())
+        return result
 
     def compile(self, *args: Any, **kwargs: Any) -> JITKernel:
         return self._lazy(args, kwargs) if self.run_time is None else self._eager(*self.bind(args, kwargs))[0]
@@ -243,6 +289,7 @@ def jit(
     compile_flags: Any = None,
 ) -> Any:
     options = {"out_idx": out_idx, "workspace_idx": workspace_idx, "target": target, "pass_configs": pass_configs}
+    options["compile_flags"] = compile_flags
     definer = sys._getframe(1)
 
     def decorate(function: Any) -> Any:

@@ -1,24 +1,31 @@
 """Compiled kernels."""
 
 import json
+import operator
+import os
+import shlex
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from . import _core
 from .capture.function import Parameter, PrimFunc
-from .capture.values import TensorType
+from .capture.values import Expr, Formula, Size, TensorType
 from .errors import ArgumentError, TilewrightError
-from .targets import NAMES, PassContext, Target, choose_target, kernel_options
+from .shortcuts import Given, Guard, Plan, Shortcuts, placeholders
+from .targets import NAMES, PassConfigKey, PassContext, Target, choose_target, flag_words, kernel_options
 from .tensors import (
     EXPORTERS,
     allocate_like,
+    allocator_of,
     as_declared,
     bytes_as_pairs,
     default_model,
     is_on_npu,
+    is_torch,
     pairs_as_bytes,
     spoil,
     stream_of,
@@ -48,6 +55,12 @@ def _tensor_indices(function: PrimFunc, given: int | Iterable[int] | None, optio
 
 def _is_packed(parameter: Parameter) -> bool:
     return isinstance(parameter.type, TensorType) and parameter.type.is_packed
+
+
+def _needs_scalars(extent: Any) -> bool:
+    if isinstance(extent, Formula):
+        return any(map(_needs_scalars, extent.operands))
+    return isinstance(extent, Expr) and not isinstance(extent, Size)
 
 
 class JITKernel:
@@ -82,15 +95,19 @@ class JITKernel:
             )
         self.out_idx = func.outputs or _tensor_indices(func, out_idx, "out_idx")
         self.pass_configs = {**PassContext.current().config, **func.pass_configs, **(pass_configs or {})}
+        if compile_flags:
+            key = PassConfigKey.TL_DEVICE_COMPILE_FLAGS
+            self.pass_configs[key] = shlex.join(flag_words(self.pass_configs.get(key)) + flag_words(compile_flags))
         self._allocated = sorted({*self.out_idx, *func.scratch, *_tensor_indices(func, workspace_idx, "workspace_idx")})
         self.inputs = [parameter for i, parameter in enumerate(func.params) if i not in self._allocated]
         self._tensors = [i for i, parameter in enumerate(self.inputs) if isinstance(parameter.type, TensorType)]
-        self._is_static = all(
-            isinstance(size, int)
-            for i in self._allocated
-            for part in ("shape", "strides")
-            for size in getattr(func.params[i].type, part) or ()
-        )
+        types = [func.params[i].type for i in self._allocated]
+        extents = [each for type in types for part in ("shape", "strides") for each in getattr(type, part) or ()]
+        self._is_static = all(isinstance(extent, int) for extent in extents)
+        # Whether the layouts of the inputs settle those of the outputs.
+        self._is_predictable = not any(map(_needs_scalars, extents))
+        names = [parameter.name for parameter in self.inputs]
+        self._shortcuts = Shortcuts(names, names)
         self._packed = [i for i, parameter in enumerate(func.params) if _is_packed(parameter)]
         self._described: list[Any] = []
         self._has_run = False
@@ -114,10 +131,19 @@ class JITKernel:
             observer(self)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        result = self._shortcuts.take(args, kwargs, ())
+        if result is NotImplemented:
+            result, plan_from = self.launch(args, kwargs)
+            self._shortcuts.learn(args, kwargs, lambda: plan_from(*placeholders(args, kwargs)))
+        return result
+
+    def launch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Callable[..., Plan | None]]:
+        """The general path. Gives the result, and what makes a plan from the origins of these arguments."""
         if self.prim_func.dialect == "a2" and self._allocated == list(range(len(self.inputs), len(args))):
             args = args[: len(self.inputs)]  # that dialect lets a caller pass the last outputs, and ignores them
         if kwargs or len(args) != len(self.inputs):
             args = self._by_position(args, kwargs)
+        given, count = args, len(args)
         if (
             not self._has_run
             and self._asked.name == "auto"
@@ -132,17 +158,33 @@ class JITKernel:
                 pairs_as_bytes(arg) if _is_packed(of) else arg for arg, of in zip(args, self.inputs, strict=True)
             )
         arguments = self._with_outputs(args) if self._allocated else list(args)
-        for kernel in self._kernels:
-            if simulated := kernel.launch(arguments, EXPORTERS, stream_of):
-                simulated_clock.microseconds += simulated
+        simulated = [kernel.launch(arguments, EXPORTERS, stream_of) for kernel in self._kernels]
+        simulated_clock.microseconds += sum(filter(None, simulated))
         if not self._has_run:
             self._has_run = True
             self._notify()
         for i in self._packed:
             arguments[i] = bytes_as_pairs(arguments[i])
-        if len(self.out_idx) == 1:
-            return arguments[self.out_idx[0]]
-        return [arguments[i] for i in self.out_idx] or None
+
+        def plan_from(origins: tuple[Any, ...], named: dict[str, Any]) -> Plan | None:
+            is_plain = not self._packed and not any(simulated) and all(map(operator.is_, args, given))
+            return self._plan(self._by_position(origins[:count], named), arguments) if is_plain else None
+
+        outputs = [arguments[i] for i in self.out_idx]
+        return outputs[0] if len(outputs) == 1 else outputs or None, plan_from
+
+    def _plan(self, origins: Sequence[Any], arguments: list[Any]) -> Plan | None:
+        if not self._is_predictable or not all(isinstance(origin, (Given, int, float)) for origin in origins):
+            return None
+        steps: list[Any] = [origin.number if isinstance(origin, Given) else (origin,) for origin in origins]
+        guards: list[Guard] = []
+        for i in self._allocated:
+            made = arguments[i]
+            if not self._tensors or not is_torch(made) or (made.is_cpu and i not in self.out_idx):
+                return None
+            step, guards = allocator_of(made)
+            steps.insert(i, step)
+        return Plan(tuple(self._kernels), tuple(steps), tuple(self.out_idx), guards=tuple(guards))
 
     def simulate(
         self, *args: Any, timing_only: bool = False, trace_path: str | None = None, cross_core_cycles: int = 0
@@ -195,6 +237,15 @@ class JITKernel:
     def get_cubins(self) -> list[bytes]:
         """Compiles each CUDA kernel with NVRTC. Needs no GPU."""
         return [kernel.cubin() for kernel in self._kernels]
+
+    def export(self, path: str | os.PathLike[str], name: str | None = None, archs: Sequence[str] | None = None) -> None:
+        """Writes a C header, and C source or a shared library as `path` ends in .c or .so. The function is named after
+        the file. A CUDA kernel is built for `archs`, or else for its target's or this machine's GPUs."""
+        from .export import export
+
+        export(self._kernels, self.target, Path(path), name, archs)
+
+    export_library = export
 
     def get_tuner_result(self) -> dict[str, Any]:
         return {"latency": self.latency, "config": self.config, "ref_latency": self.ref_latency}

@@ -3,6 +3,7 @@
 import enum
 import functools
 import os
+import shlex
 import sys
 from contextvars import ContextVar
 from importlib.util import find_spec
@@ -53,6 +54,7 @@ class PassConfigKey(enum.StrEnum):
     TL_DISABLE_TMA_LOWER = "tl.disable_tma_lower"
     TL_ENABLE_AUTO_SCHEDULE = "tl.enable_auto_schedule"
     TL_DISABLE_SHARED_MEMORY_REUSE = "tl.disable_shared_memory_reuse"
+    TL_DEVICE_COMPILE_FLAGS = "tl.device_compile_flags"
     # Our own.
     TL_APPROXIMATE_MATH = "tl.approximate_math"
     TL_EXACT_SCHEDULE = "tl.exact_schedule"
@@ -83,7 +85,6 @@ class PassConfigKey(enum.StrEnum):
     TL_AST_PRINT_ENABLE = "tl.ast_print_enable"
     TL_CONFIG_INDEX_BITWIDTH = "tl.config_index_bitwidth"
     TL_DEBUG_MERGE_SHARED_MEMORY_ALLOCATIONS = "tl.debug_merge_shared_memory_allocations"
-    TL_DEVICE_COMPILE_FLAGS = "tl.device_compile_flags"
     TL_DISABLE_BUFFER_INIT_CHECK = "tl.disable_buffer_init_check"
     TL_DISABLE_DATA_RACE_CHECK = "tl.disable_data_race_check"
     TL_DISABLE_FAST_MATH = "tl.disable_fast_math"
@@ -131,7 +132,7 @@ class PassContext:
 
     @staticmethod
     def current() -> "PassContext":
-        return _context.get() or PassContext()
+        return active_context() or PassContext()
 
     def __enter__(self) -> "PassContext":
         self._token = _context.set(self)
@@ -142,6 +143,7 @@ class PassContext:
 
 
 _context: ContextVar[PassContext | None] = ContextVar("pass context", default=None)
+active_context = _context.get
 
 
 @functools.cache
@@ -158,21 +160,33 @@ def _z3_library() -> str:
     raise SetupError("exact scheduling needs Z3", "Install it: pip install 'tilewright[z3]'.")
 
 
+def flag_words(flags: Any) -> list[str]:
+    return [word for flag in ([flags] if isinstance(flags, str) else flags or ()) for word in shlex.split(flag)]
+
+
+def _preprocessor_flags(words: list[str]) -> str | None:
+    """Scripts give nvcc's flags. NVRTC has few of the others, and none that the emitted code needs."""
+    spellings = {"-I": "-I", "-isystem": "-I", "-D": "-D", "-U": "-U", "-include": "--pre-include="}
+    rest = iter(words)
+    joined = [spellings[word] + next(rest, "") if word in spellings else word for word in rest]
+    return "\n".join(word for word in joined if word.startswith(tuple(spellings.values()))) or None
+
+
 def kernel_options(pass_configs: dict[str, Any]) -> dict[str, Any]:
     for key in pass_configs.keys() - _KEYS:
         raise ArgumentError(f'there is no pass config "{key}"', "Use the members of PassConfigKey.")
+    flags = flag_words(pass_configs.get(PassConfigKey.TL_DEVICE_COMPILE_FLAGS))
     never_reuses = pass_configs.get(PassConfigKey.TL_DISABLE_SHARED_MEMORY_REUSE)
     return {
         "reuse": 1 if never_reuses else 2 if pass_configs.get(PassConfigKey.TL_ALWAYS_REUSE_MEMORY) else 0,  # tw_reuse
         "buffer_alignment": pass_configs.get(PassConfigKey.TL_BUFFER_ALIGNMENT, 0),
-        "steering": (  # tw_steering
-            pass_configs.get(PassConfigKey.TL_WORKSPACE_VERSIONS, 0),
-            pass_configs.get(PassConfigKey.TL_VECTOR_PIECES, 0),
-            pass_configs.get(PassConfigKey.TL_CUBE_PIECES, 0),
-            bool(pass_configs.get(PassConfigKey.TL_DISABLE_MULTIBUFFER)),
-            bool(pass_configs.get(PassConfigKey.TL_DISABLE_CV_BALANCE)),
-        ),
-        "fast_math": bool(pass_configs.get(PassConfigKey.TL_ENABLE_FAST_MATH)),
+        "steering.workspace_versions": pass_configs.get(PassConfigKey.TL_WORKSPACE_VERSIONS, 0),
+        "steering.vector_pieces": pass_configs.get(PassConfigKey.TL_VECTOR_PIECES, 0),
+        "steering.cube_pieces": pass_configs.get(PassConfigKey.TL_CUBE_PIECES, 0),
+        "steering.no_multibuffer": bool(pass_configs.get(PassConfigKey.TL_DISABLE_MULTIBUFFER)),
+        "steering.no_cv_balance": bool(pass_configs.get(PassConfigKey.TL_DISABLE_CV_BALANCE)),
+        "compile_flags": _preprocessor_flags(flags),
+        "fast_math": bool(pass_configs.get(PassConfigKey.TL_ENABLE_FAST_MATH)) or "--use_fast_math" in flags,
         "approximate_math": bool(pass_configs.get(PassConfigKey.TL_APPROXIMATE_MATH)),
         "no_warp_specialization": bool(pass_configs.get(PassConfigKey.TL_DISABLE_WARP_SPECIALIZED)),
         "no_tma": bool(pass_configs.get(PassConfigKey.TL_DISABLE_TMA_LOWER)),

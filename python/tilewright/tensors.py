@@ -8,7 +8,7 @@ import functools
 import math
 import sys
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from . import _core
@@ -102,8 +102,12 @@ def _describe_device_array(array: DeviceArray) -> Any:
     return array.address, array.dtype.name, array.device, False, array.shape, strides_of(array)
 
 
-def _torch_exporter(to_dlpack: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """Unlike __dlpack__, that function takes tensors that require gradients, and does not touch the stream."""
+def _torch_exporter(torch: Any) -> Any:
+    """The table of C functions, which PyTorch has from 2.10 on, and what that leaves out. Failing that `to_dlpack`,
+    which unlike __dlpack__ takes tensors that require gradients, and does not touch the stream."""
+    kind, to_dlpack = torch.Tensor, torch.utils.dlpack.to_dlpack
+    if exchange := getattr(kind, "__dlpack_c_exchange_api__", None):
+        return exchange, kind.is_neg, kind.untyped_storage, torch.UntypedStorage.nbytes, kind.storage_offset
 
     def export(tensor: Any) -> Any:
         if tensor.is_neg():
@@ -123,10 +127,10 @@ def is_torch(tensor: Any) -> bool:
     return _is_from(kind, "torch", "Tensor")
 
 
-class _Exporters(dict[type, Callable[[Any], Any]]):
-    def __missing__(self, kind: type) -> Callable[[Any], Any]:
+class _Exporters(dict[type, Any]):
+    def __missing__(self, kind: type) -> Any:
         if _is_from(kind, "torch", "Tensor"):
-            self[kind] = _torch_exporter(sys.modules["torch"].utils.dlpack.to_dlpack)
+            self[kind] = _torch_exporter(sys.modules["torch"])
         elif _is_from(kind, "numpy", "ndarray"):
             self[kind] = _describe_array
         elif _is_from(kind, "numpy", "generic"):
@@ -223,6 +227,27 @@ def allocate_like(models: Sequence[Any], shape: Extents, strides: Extents, dtype
     element = numpy_dtype(dtype)
     host = _host_array(shape, tuple(stride * element.itemsize for stride in strides), element)
     return DeviceArray(host, model.device) if isinstance(model, DeviceArray) else host
+
+
+def allocator_of(tensor: Any) -> tuple[tuple[Any, ...], list[Any]]:
+    """A call that makes another like this tensor of PyTorch's, and what must stay so for it to: see shortcuts.py."""
+    torch, layout = sys.modules["torch"], (tuple(tensor.shape), tensor.stride())
+    # What PyTorch's own compiler calls takes a third of the time, and knows only the current device.
+    direct = getattr(getattr(getattr(torch._C, "_dynamo", None), "guards", None), "_empty_strided_cuda", None)
+    if direct and tensor.device.type == "cuda" and torch.cuda.current_device() == tensor.device.index:
+        guards = [(torch._C._cuda_getDevice, tensor.device.index)] if torch.cuda.device_count() > 1 else []
+        return (direct, (*layout, tensor.dtype), None), guards
+    return (torch.empty_strided, layout, {"dtype": tensor.dtype, "device": tensor.device}), []
+
+
+def is_capturing() -> bool:
+    """Whether PyTorch's current stream is being captured in a graph, so that nothing may wait for it."""
+    torch = sys.modules.get("torch")
+    if torch is None:
+        return False
+    asks = getattr(getattr(torch, "npu", None), "is_current_stream_capturing", None)
+    is_on_gpu = torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+    return bool(is_on_gpu or (asks and torch.npu.is_initialized() and asks()))
 
 
 def spoil(scratch: Any) -> None:

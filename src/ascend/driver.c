@@ -24,6 +24,7 @@ struct tw_ascend_module {
     tw_context context;
     const tw_program *program;
     int32_t device;
+    tw_blob library; /* these two only while it is being loaded */
     const char *folder;
     struct {
         const char *(*count_cores)(int32_t device, int64_t *cubes, int64_t *vectors);
@@ -50,30 +51,64 @@ static void check(tw_ascend_module *m, const char *failure) {
 
 /* ---- Building ---- */
 
-static const char *whole_source(tw_ascend_module *m) {
-    tw_text text = {.context = &m->context};
-    tw_appendf(&text, "%s\n#define TW_LAUNCH ::%s<<<blocks, %lld, stream>>>(", m->program->source, m->program->entry,
-               (long long)m->program->shared_bytes);
-    for (int i = 0; i < m->program->arguments.count; i++)
+typedef struct {
+    tw_context *context;
+    const char *source, *arch, *home, *folder;
+    tw_blob library;
+} build;
+
+static const char *whole_source(tw_context *context, const tw_program *program) {
+    tw_text text = {.context = context};
+    tw_appendf(&text, "%s\n#define TW_LAUNCH ::%s<<<blocks, %lld, stream>>>(", program->source, program->entry,
+               (long long)program->shared_bytes);
+    for (int i = 0; i < program->arguments.count; i++)
         tw_appendf(&text, "%swords[%d]", i ? ", " : "", i);
     tw_appendf(&text, ")\n%s", host_text);
     return tw_string(&text);
 }
 
-static void run_bisheng(tw_ascend_module *m, const char *source, const char *library) {
-    const char *home = getenv("ASCEND_HOME_PATH");
-    const char *include = tw_format(&m->context, "-I%s/include", home ? home : "/usr/local/Ascend/cann");
-    const char *arch = m->program->chip == &tw_chip_a2 ? "--npu-arch=dav-2201" : "--npu-arch=dav-3510";
-    const char *words[] = {"bisheng", "-shared", source, "-o", library, "-fPIC", arch, "-O2", include, NULL};
-    tw_text output = {.context = &m->context};
+static tw_blob run_bisheng(void *data) {
+    build *b = data;
+    tw_context *context = b->context;
+    b->folder = tw_make_folder(context);
+    const char *source = tw_format(context, "%s/kernel.asc", b->folder);
+    const char *library = tw_format(context, "%s/kernel.so", b->folder);
+    const char *include = tw_format(context, "-I%s/include", b->home);
+    const char *words[] = {"bisheng", "-shared", source, "-o", library, "-fPIC", b->arch, "-O2", include, NULL};
+    tw_write_file(context, source, b->source);
+    tw_text output = {.context = context};
     int result = tw_run_command(words, -1, &output);
     if (result > 0)
-        FAIL(m, "cannot run bisheng, the Ascend compiler: %s\tinstall CANN 9.1 or later, and source its set_env.sh",
-             strerror(result));
+        tw_fail_as(context, TW_ERROR_ENVIRONMENT, (tw_position){0},
+                   "cannot run bisheng, the Ascend compiler: %s\tinstall CANN 9.1 or later, and source its set_env.sh",
+                   strerror(result));
     if (result)
-        FAIL(m, "bisheng failed on %s:\n%.3000s\tcheck that CANN is 9.1 or later", m->program->entry,
-             tw_string(&output));
+        tw_fail_as(context, TW_ERROR_ENVIRONMENT, (tw_position){0},
+                   "bisheng failed:\n%.3000s\tcheck that CANN is 9.1 or later", tw_string(&output));
+    return tw_read_blob(context, library);
 }
+
+static void find_or_build(void *data) {
+    build *b = data;
+    const char *key = tw_format(b->context, "bisheng %s %s %s\n%s", tw_identify_command(b->context, "bisheng"), b->arch,
+                                b->home, b->source);
+    b->library = tw_cached(b->context, key, run_bisheng, b);
+}
+
+tw_blob tw_ascend_build(tw_context *context, const tw_program *program) {
+    const char *home = getenv("ASCEND_HOME_PATH");
+    build b = {context, whole_source(context, program),
+               program->chip == &tw_chip_a2 ? "--npu-arch=dav-2201" : "--npu-arch=dav-3510",
+               home ? home : "/usr/local/Ascend/cann"};
+    bool succeeded = tw_try(context, find_or_build, &b);
+    if (b.folder)
+        tw_remove_folder(b.folder);
+    if (!succeeded)
+        tw_fail_again(context);
+    return b.library;
+}
+
+/* ---- Loading ---- */
 
 static void *find_function(tw_ascend_module *m, void *library, const char *name) {
     void *function = library ? dlsym(library, name) : NULL;
@@ -82,13 +117,11 @@ static void *find_function(tw_ascend_module *m, void *library, const char *name)
     return function;
 }
 
-static void build(void *data) {
+static void load(void *data) {
     tw_ascend_module *m = data;
     m->folder = tw_make_folder(&m->context);
-    const char *source = tw_format(&m->context, "%s/kernel.asc", m->folder);
     const char *path = tw_format(&m->context, "%s/kernel.so", m->folder);
-    tw_write_file(&m->context, source, whole_source(m));
-    run_bisheng(m, source, path);
+    tw_write_blob(&m->context, path, m->library);
 
     /* Never closed: a queued launch may still need its code. */
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
@@ -105,16 +138,17 @@ static void build(void *data) {
     m->words = TW_NEW_ARRAY(&m->context, uint64_t, m->program->arguments.count);
 }
 
-tw_ascend_module *tw_ascend_load(const tw_program *program, int device, tw_diagnostic *error) {
+tw_ascend_module *tw_ascend_load(const tw_program *program, tw_blob library, int device, tw_diagnostic *error) {
     tw_ascend_module *m = calloc(1, sizeof *m);
     if (!m) {
         tw_diagnose(error, TW_ERROR_ENVIRONMENT, (tw_position){0}, "out of memory");
         return NULL;
     }
     m->program = program;
+    m->library = library;
     m->device = device;
     pthread_mutex_init(&m->lock, NULL);
-    bool succeeded = tw_try(&m->context, build, m);
+    bool succeeded = tw_try(&m->context, load, m);
     if (m->folder)
         tw_remove_folder(m->folder);
     if (succeeded)

@@ -25,37 +25,50 @@ struct tw_cuda_module {
     slot slots[];
 };
 
-const tw_chip *tw_cuda_chip(int device, tw_diagnostic *error) {
+const tw_gpu_model *tw_cuda_model(int device, tw_diagnostic *error) {
     const tw_gpu *gpu = tw_find_gpu(device, error);
-    if (!gpu)
-        return NULL;
-    int capability = 10 * gpu->model.major + gpu->model.minor;
+    return gpu ? &gpu->model : NULL;
+}
+
+const tw_chip *tw_cuda_chip(const tw_gpu_model *model, tw_diagnostic *error) {
+    int capability = model->capability;
     /* Later GPUs have no wgmma, and some have no more shared memory than sm_86. */
     if (capability >= 80)
         return capability == 90 ? &tw_chip_sm90 : capability == 80 ? &tw_chip_sm80 : &tw_chip_sm86;
     tw_diagnose(error, TW_ERROR_ENVIRONMENT, (tw_position){0},
-                "cuda:%d has compute capability %d.%d, and 8.0 is the least that is supported\t"
+                "the GPU has compute capability %d.%d, and 8.0 is the least that is supported\t"
                 "pass host tensors to use the simulator",
-                device, gpu->model.major, gpu->model.minor);
+                capability / 10, capability % 10);
     return NULL;
 }
 
 /* ---- Loading ---- */
 
+/* A cluster lies within one group of multiprocessors, so some of those may stay idle. */
+static bool count_resident_blocks(tw_cuda_module *module, tw_diagnostic *error) {
+    const tw_cuda_api *api = module->gpu->api;
+    const tw_program *program = module->program;
+    int count = 0, cluster = program->cluster_blocks;
+    tw_cuda_launch_config config = {
+        {(unsigned)cluster, 1, 1}, {(unsigned)program->threads, 1, 1}, (unsigned)program->shared_bytes};
+    bool succeeded = cluster > 1 ? TW_CUDA(api, error, cuOccupancyMaxActiveClusters, &count, module->function, &config)
+                                 : TW_CUDA(api, error, cuOccupancyMaxActiveBlocksPerMultiprocessor, &count,
+                                           module->function, program->threads, (size_t)program->shared_bytes);
+    module->resident_blocks = (int64_t)count * (cluster > 1 ? cluster : module->gpu->multiprocessors);
+    return succeeded;
+}
+
 static bool load_function(tw_cuda_module *module, const void *cubin, tw_diagnostic *error) {
     const tw_cuda_api *api = module->gpu->api;
     const tw_program *program = module->program;
     void *loaded = NULL;
-    int blocks = 0;
     if (!TW_CUDA(api, error, cuModuleLoadData, &loaded, cubin) ||
         !TW_CUDA(api, error, cuModuleGetFunction, &module->function, loaded, program->entry) ||
         !TW_CUDA(api, error, cuFuncSetAttribute, module->function, TW_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                  (int)program->shared_bytes) ||
-        !TW_CUDA(api, error, cuOccupancyMaxActiveBlocksPerMultiprocessor, &blocks, module->function, program->threads,
-                 (size_t)program->shared_bytes))
+        !count_resident_blocks(module, error))
         return false;
-    module->resident_blocks = (int64_t)blocks * module->gpu->multiprocessors;
-    return blocks > 0 ||
+    return module->resident_blocks > 0 ||
            tw_diagnose(error, TW_ERROR_KERNEL, (tw_position){0},
                        "a block of %s, with %d threads and %" PRId64
                        " bytes of shared memory, does not fit this GPU\tuse fewer threads or smaller tiles",
@@ -95,16 +108,13 @@ static tw_cuda_module *new_module(const tw_program *program, const tw_gpu *gpu, 
     return module;
 }
 
-tw_cuda_module *tw_cuda_load(const tw_program *program, int device, const tw_options *options, tw_diagnostic *error) {
+tw_cuda_module *tw_cuda_load(const tw_program *program, tw_blob cubin, int device, tw_diagnostic *error) {
     const tw_gpu *gpu = tw_find_gpu(device, error);
-    size_t size = 0;
-    void *cubin = gpu ? tw_compile_cubin(program, &gpu->model, options, &size, error) : NULL;
-    tw_cuda_module *module = cubin ? new_module(program, gpu, error) : NULL;
-    if (module && !load_cubin(module, cubin, error)) {
+    tw_cuda_module *module = gpu ? new_module(program, gpu, error) : NULL;
+    if (module && !load_cubin(module, cubin.bytes, error)) {
         tw_cuda_free(module);
         module = NULL;
     }
-    free(cubin);
     return module;
 }
 
@@ -169,6 +179,18 @@ static bool fill_slots(tw_cuda_module *module, const tw_argument *arguments, uin
     return true;
 }
 
+static bool start(const tw_cuda_module *module, unsigned x, unsigned y, unsigned z, void *stream,
+                  tw_diagnostic *error) {
+    const tw_cuda_api *api = module->gpu->api;
+    const tw_program *program = module->program;
+    unsigned threads = (unsigned)program->threads, shared = (unsigned)program->shared_bytes;
+    void **values = program->arguments.count ? module->pointers : NULL;
+    return program->is_cooperative ? TW_CUDA(api, error, cuLaunchCooperativeKernel, module->function, x, y, z, threads,
+                                             1, 1, shared, stream, values)
+                                   : TW_CUDA(api, error, cuLaunchKernel, module->function, x, y, z, threads, 1, 1,
+                                             shared, stream, values, NULL);
+}
+
 bool tw_cuda_launch(tw_cuda_module *module, const int64_t grid[3], const tw_argument *arguments, void *stream,
                     tw_diagnostic *error) {
     const tw_program *program = module->program;
@@ -178,6 +200,11 @@ bool tw_cuda_launch(tw_cuda_module *module, const int64_t grid[3], const tw_argu
         return tw_diagnose(error, TW_ERROR_ARGUMENT, (tw_position){0},
                            "the grid of %s, %" PRId64 " x %" PRId64 " x %" PRId64 ", is more than a GPU can start",
                            program->entry, blocks, grid[1], grid[2]);
+    if (program->is_cooperative && blocks * grid[1] * grid[2] > module->resident_blocks)
+        return tw_diagnose(error, TW_ERROR_LAUNCH, (tw_position){0},
+                           "%s has a barrier across its grid of %" PRId64 " blocks, and only %" PRId64
+                           " can be on this GPU at once\tstart fewer blocks, and loop over the work",
+                           program->entry, blocks * grid[1] * grid[2], module->resident_blocks);
     bool was_pushed = false;
     if (!tw_enter_gpu(gpu, &was_pushed, error))
         return false;
@@ -186,9 +213,7 @@ bool tw_cuda_launch(tw_cuda_module *module, const int64_t grid[3], const tw_argu
     pthread_mutex_lock(&module->lock);
     bool succeeded = (!bytes || TW_CUDA(gpu->api, error, cuMemAllocAsync, &workspace, bytes, stream)) &&
                      fill_slots(module, arguments, workspace, error) &&
-                     TW_CUDA(gpu->api, error, cuLaunchKernel, module->function, (unsigned)blocks, (unsigned)grid[1],
-                             (unsigned)grid[2], (unsigned)program->threads, 1, 1, (unsigned)program->shared_bytes,
-                             stream, program->arguments.count ? module->pointers : NULL, NULL);
+                     start(module, (unsigned)blocks, (unsigned)grid[1], (unsigned)grid[2], stream, error);
     pthread_mutex_unlock(&module->lock);
     if (workspace)
         gpu->api->cuMemFreeAsync(workspace, stream);

@@ -3,24 +3,22 @@
 #ifndef TW_CUDA_DRIVER_H
 #define TW_CUDA_DRIVER_H
 
+#include "base/cache.h"
 #include "machine/program.h"
 
-typedef struct {
-    int major, minor;   /* its compute capability */
-    int driver_version; /* 12040 is CUDA 12.4 */
-} tw_gpu_model;
+/* With no `model`, for the program's own chip. */
+tw_blob tw_compile_cubin(tw_context *context, const tw_program *program, const tw_gpu_model *model,
+                         const tw_options *options);
 
-/* For free(). With no `model`, for the program's own chip. */
-void *tw_compile_cubin(const tw_program *program, const tw_gpu_model *model, const tw_options *options, size_t *size,
-                       tw_diagnostic *error);
-
+/* Lives as long as the process. */
+const tw_gpu_model *tw_cuda_model(int device, tw_diagnostic *error);
 /* The chip to compile for. */
-const tw_chip *tw_cuda_chip(int device, tw_diagnostic *error);
+const tw_chip *tw_cuda_chip(const tw_gpu_model *model, tw_diagnostic *error);
 
 typedef struct tw_cuda_module tw_cuda_module;
 
 /* The program must outlive the module. */
-tw_cuda_module *tw_cuda_load(const tw_program *program, int device, const tw_options *options, tw_diagnostic *error);
+tw_cuda_module *tw_cuda_load(const tw_program *program, tw_blob cubin, int device, tw_diagnostic *error);
 void tw_cuda_free(tw_cuda_module *module);
 /* `arguments` is by index in tw_ir.parameters, with each scalar's bytes in `integer`. The caller's current context is
  * left as it was, and a stream that is being captured stays so. */

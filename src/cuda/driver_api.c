@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 
 enum { MAX_GPUS = 64 };
 
@@ -63,30 +64,44 @@ int tw_gpu_count(void) {
     return driver.gpu_count;
 }
 
-static bool open_gpu(int ordinal, tw_gpu *gpu, tw_diagnostic *error) {
-    const tw_cuda_api *api = gpu->api = &driver.api;
-    tw_gpu_model *model = &gpu->model;
-    int device = 0;
+static bool exists(int device, tw_diagnostic *error) {
+    if (device >= 0 && device < tw_gpu_count())
+        return true;
+    if (*driver.failure.cause)
+        *error = driver.failure;
+    else
+        tw_diagnose(error, TW_ERROR_ARGUMENT, (tw_position){0}, "there is no device cuda:%d; the driver sees %d",
+                    device, tw_gpu_count());
+    return false;
+}
+
+static bool ask(int *value, int attribute, int device, tw_diagnostic *error) {
+    return TW_CUDA(&driver.api, error, cuDeviceGetAttribute, value, attribute, device);
+}
+
+bool tw_gpu_describe(int device, tw_gpu_model *model, tw_diagnostic *error) {
+    int handle = 0, major = 0, minor = 0;
+    bool succeeded = exists(device, error) && TW_CUDA(&driver.api, error, cuDeviceGet, &handle, device) &&
+                     ask(&major, TW_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, handle, error) &&
+                     ask(&minor, TW_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, handle, error) &&
+                     TW_CUDA(&driver.api, error, cuDeviceGetName, model->name, sizeof model->name, handle);
+    model->capability = 10 * major + minor;
     model->driver_version = driver.version;
-    return TW_CUDA(api, error, cuDeviceGet, &device, ordinal) &&
-           TW_CUDA(api, error, cuDeviceGetAttribute, &model->major, TW_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
-                   device) &&
-           TW_CUDA(api, error, cuDeviceGetAttribute, &model->minor, TW_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
-                   device) &&
-           TW_CUDA(api, error, cuDeviceGetAttribute, &gpu->multiprocessors, TW_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
-                   device) &&
-           TW_CUDA(api, error, cuDevicePrimaryCtxRetain, &gpu->context, device);
+    return succeeded;
+}
+
+static bool open_gpu(int device, tw_gpu *gpu, tw_diagnostic *error) {
+    const tw_cuda_api *api = gpu->api = &driver.api;
+    int handle = 0;
+    return tw_gpu_describe(device, &gpu->model, error) && TW_CUDA(api, error, cuDeviceGet, &handle, device) &&
+           ask(&gpu->multiprocessors, TW_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, handle, error) &&
+           ask(&gpu->l2_bytes, TW_CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, handle, error) &&
+           TW_CUDA(api, error, cuDevicePrimaryCtxRetain, &gpu->context, handle);
 }
 
 const tw_gpu *tw_find_gpu(int device, tw_diagnostic *error) {
-    if (device < 0 || device >= tw_gpu_count()) {
-        if (*driver.failure.cause)
-            *error = driver.failure;
-        else
-            tw_diagnose(error, TW_ERROR_ARGUMENT, (tw_position){0}, "there is no device cuda:%d; the driver sees %d",
-                        device, tw_gpu_count());
+    if (!exists(device, error))
         return NULL;
-    }
     if (!driver.is_ready[device]) {
         pthread_mutex_lock(&driver.lock);
         if (!driver.is_ready[device])
@@ -147,4 +162,37 @@ void tw_gpu_free(int device, void *memory) {
         return;
     gpu->api->cuMemFree_v2((uintptr_t)memory);
     tw_leave_gpu(gpu, was_pushed);
+}
+
+/* ---- Time ---- */
+
+/* The flush also keeps the GPU busy while the host queues the step, so none of the host's time is counted. */
+bool tw_gpu_time(int device, bool (*step)(void *data, bool is_timed), void *data, int count, float *milliseconds,
+                 tw_diagnostic *error) {
+    const tw_gpu *gpu = tw_find_gpu(device, error);
+    bool was_pushed = false;
+    if (!gpu || !tw_enter_gpu(gpu, &was_pushed, error))
+        return false;
+    const tw_cuda_api *api = gpu->api;
+    size_t words = (size_t)gpu->l2_bytes;
+    uint64_t flush = 0;
+    void *(*events)[2] = calloc((size_t)count + 1, sizeof *events);
+    bool going = events ? TW_CUDA(api, error, cuMemAlloc_v2, &flush, 4 * words)
+                        : tw_diagnose(error, TW_ERROR_ENVIRONMENT, (tw_position){0}, "out of memory");
+    for (int i = 0; going && i < count; i++)
+        going = TW_CUDA(api, error, cuEventCreate, &events[i][0], 0) &&
+                TW_CUDA(api, error, cuEventCreate, &events[i][1], 0) && step(data, false) &&
+                TW_CUDA(api, error, cuMemsetD32Async, flush, 0, words, NULL) &&
+                TW_CUDA(api, error, cuEventRecord, events[i][0], NULL) && step(data, true) &&
+                TW_CUDA(api, error, cuEventRecord, events[i][1], NULL);
+    for (int i = 0; going && i < count; i++)
+        going = TW_CUDA(api, error, cuEventSynchronize, events[i][1]) &&
+                TW_CUDA(api, error, cuEventElapsedTime, &milliseconds[i], events[i][0], events[i][1]);
+    for (int i = 0; events && i < 2 * count && events[i / 2][i % 2]; i++)
+        api->cuEventDestroy_v2(events[i / 2][i % 2]);
+    free((void *)events);
+    if (flush)
+        api->cuMemFree_v2(flush);
+    tw_leave_gpu(gpu, was_pushed);
+    return going;
 }

@@ -25,6 +25,22 @@ void tw_assume_best_facts(tw_kernel *kernel) {
     }
 }
 
+void tw_assume_worst_facts(const tw_kernel *kernel, tw_fact *facts) {
+    for (int i = 0; i < kernel->ir->parameters.count; i++) {
+        const tw_parameter_info *info = &kernel->infos[i];
+        facts[i] = info->is_tensor ? (tw_fact){(uint8_t)tw_bytes(info->dtype), true}
+                                   : (tw_fact){kernel->best[i].multiple != 0};
+    }
+}
+
+bool tw_facts_suffice(const tw_kernel *kernel, const tw_fact *facts, const tw_fact *assumed) {
+    for (int i = 0; i < kernel->ir->parameters.count; i++)
+        if ((assumed[i].multiple > 1 && facts[i].multiple < assumed[i].multiple) ||
+            facts[i].may_overlap > assumed[i].may_overlap)
+            return false;
+    return true;
+}
+
 static bool share_bytes(const tw_bound_call *call, int a, int b) {
     uintptr_t first = (uintptr_t)call->arguments[a].tensor.data, second = (uintptr_t)call->arguments[b].tensor.data;
     return first <= second ? second - first < (uint64_t)call->bytes[a] && call->bytes[b]

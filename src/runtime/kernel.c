@@ -123,49 +123,64 @@ static void describe_parameters(tw_kernel *kernel) {
     }
 }
 
-typedef struct {
-    tw_kernel *kernel;
-    const char *text;
-    size_t length;
-} kernel_request;
-
-static void build_kernel(void *data) {
-    const kernel_request *request = data;
-    tw_kernel *kernel = request->kernel;
+void tw_start_kernel(tw_kernel *kernel, tw_blob text, const tw_options *options) {
     tw_context *context = &kernel->context;
+    if (options)
+        kernel->options = *options;
+    tw_copy_option_texts(context, &kernel->options);
     kernel->chip = choose_chip(context, &kernel->options);
-    kernel->options.arch = NULL;
     int alignment = kernel->options.buffer_alignment;
     if (alignment < 0 || alignment & (alignment - 1))
         tw_fail_as(context, TW_ERROR_ARGUMENT, (tw_position){0}, "the alignment %d is not a power of two", alignment);
     if (kernel->options.z3_budget < 0)
         tw_fail_as(context, TW_ERROR_ARGUMENT, (tw_position){0}, "the solver's budget cannot be negative");
-    const char **paths[] = {&kernel->options.library_path, &kernel->options.z3_library};
-    for (int i = 0; i < TW_COUNT(paths); i++)
-        *paths[i] = *paths[i] ? tw_format(context, "%s", *paths[i]) : NULL;
 
-    kernel->ir = tw_parse_ir(context, "<text IR>", request->text, request->length);
+    kernel->ir = tw_parse_ir(context, "<text IR>", text.bytes, text.size);
     tw_verify(kernel->ir);
     describe_parameters(kernel);
     tw_assume_best_facts(kernel);
     if (!kernel->chip)
         kernel->text = tw_print_ir(kernel->ir, false);
-    else if (!tw_variant_for(kernel, kernel->chip, kernel->best, &context->error))
-        tw_fail_again(context);
 }
 
-tw_kernel *tw_kernel_create(const char *text, size_t length, const tw_options *options, tw_diagnostic *error) {
+typedef struct {
+    tw_kernel *kernel;
+    void (*fill)(tw_kernel *kernel, void *data);
+    void *data;
+} kernel_request;
+
+static void build_kernel(void *data) {
+    const kernel_request *request = data;
+    tw_kernel *kernel = request->kernel;
+    request->fill(kernel, request->data);
+    if (kernel->chip && !kernel->stored && !tw_variant_for(kernel, kernel->chip, kernel->best, &kernel->context.error))
+        tw_fail_again(&kernel->context);
+}
+
+tw_kernel *tw_make_kernel(void (*fill)(tw_kernel *kernel, void *data), void *data, tw_diagnostic *error) {
     tw_kernel *kernel = calloc(1, sizeof *kernel);
     if (!kernel)
         return out_of_memory(error);
     pthread_mutex_init(&kernel->lock, NULL);
-    if (options)
-        kernel->options = *options;
-    if (tw_try(&kernel->context, build_kernel, &(kernel_request){kernel, text, length}))
+    if (tw_try(&kernel->context, build_kernel, &(kernel_request){kernel, fill, data}))
         return kernel;
     *error = kernel->context.error;
     tw_kernel_destroy(kernel);
     return NULL;
+}
+
+typedef struct {
+    tw_blob text;
+    const tw_options *options;
+} text_request;
+
+static void fill_from_text(tw_kernel *kernel, void *data) {
+    const text_request *request = data;
+    tw_start_kernel(kernel, request->text, request->options);
+}
+
+tw_kernel *tw_kernel_create(const char *text, size_t length, const tw_options *options, tw_diagnostic *error) {
+    return tw_make_kernel(fill_from_text, &(text_request){{text, length}, options}, error);
 }
 
 void tw_kernel_destroy(tw_kernel *kernel) {
@@ -176,6 +191,8 @@ void tw_kernel_destroy(tw_kernel *kernel) {
         kernel->variants = variant->next;
         free_variant(variant);
     }
+    for (tw_variant *variant = kernel->stored; variant; variant = variant->next)
+        tw_free_modules(variant);
     pthread_mutex_destroy(&kernel->lock);
     tw_context_free(&kernel->context);
     free(kernel->launches);
@@ -195,37 +212,58 @@ const tw_parameter_info *tw_kernel_parameter(const tw_kernel *kernel, int index)
     return index >= 0 && index < kernel->given.count ? &kernel->infos[kernel->given.items[index]] : NULL;
 }
 
-void *tw_kernel_cubin(tw_kernel *kernel, size_t *size, tw_diagnostic *error) {
-    const tw_variant *variant = kernel->latest;
-    if (kernel->options.target == TW_TARGET_CUDA)
-        return tw_compile_cubin(variant->program, NULL, &kernel->options, size, error);
-    tw_diagnose(error, TW_ERROR_ARGUMENT, (tw_position){0}, "only a kernel for the cuda target has a cubin");
-    return NULL;
-}
-
-/* ---- Text for the caller ---- */
+/* ---- Bytes and text for the caller ---- */
 
 typedef struct {
     tw_context context;
-    const char *(*make)(tw_context *context, void *data);
+    tw_blob (*make)(tw_context *context, void *data);
     void *data;
-    const char *text;
+    tw_blob made;
 } export;
 
-static void make_text(void *data) {
+static void make_blob(void *data) {
     export *job = data;
-    job->text = job->make(&job->context, job->data);
+    job->made = job->make(&job->context, job->data);
+}
+
+void *tw_export_blob(tw_blob (*make)(tw_context *context, void *data), void *data, size_t *size, tw_diagnostic *error) {
+    export job = {.make = make, .data = data};
+    char *copy = NULL;
+    if (!tw_try(&job.context, make_blob, &job))
+        *error = job.context.error;
+    else if (!(copy = calloc(job.made.size + 1, 1)))
+        out_of_memory(error);
+    else
+        memcpy(copy, job.made.bytes, job.made.size);
+    *size = job.made.size;
+    tw_context_free(&job.context);
+    return copy;
+}
+
+typedef struct {
+    const char *(*make)(tw_context *context, void *data);
+    void *data;
+} text_maker;
+
+static tw_blob make_text(tw_context *context, void *data) {
+    const text_maker *maker = data;
+    const char *text = maker->make(context, maker->data);
+    return (tw_blob){text, strlen(text)};
 }
 
 char *tw_export_text(const char *(*make)(tw_context *context, void *data), void *data, tw_diagnostic *error) {
-    export job = {.make = make, .data = data};
-    char *copy = NULL;
-    if (!tw_try(&job.context, make_text, &job))
-        *error = job.context.error;
-    else if (!(copy = strdup(job.text)))
-        out_of_memory(error);
-    tw_context_free(&job.context);
-    return copy;
+    return tw_export_blob(make_text, &(text_maker){make, data}, &(size_t){0}, error);
+}
+
+static tw_blob make_cubin(tw_context *context, void *data) {
+    const tw_kernel *kernel = data;
+    if (kernel->options.target != TW_TARGET_CUDA)
+        tw_fail_as(context, TW_ERROR_ARGUMENT, (tw_position){0}, "only a kernel for the cuda target has a cubin");
+    return tw_build_image(context, kernel, kernel->latest->program, NULL);
+}
+
+void *tw_kernel_cubin(tw_kernel *kernel, size_t *size, tw_diagnostic *error) {
+    return tw_export_blob(make_cubin, kernel, size, error);
 }
 
 typedef struct {

@@ -37,6 +37,8 @@ typedef struct tw_variant {
     tw_fact facts[TW_MAX_PARAMETERS];
     tw_program *program;
     tw_module *modules;
+    tw_blob image;  /* of a stored one: what the vendor's compiler built, */
+    int capability; /* and for which GPU */
 } tw_variant;
 
 struct tw_kernel {
@@ -48,6 +50,7 @@ struct tw_kernel {
     tw_parameter_info *infos;        /* by index in ir->parameters */
     TW_LIST(int) given;              /* the indices of those that the caller passes */
     tw_fact best[TW_MAX_PARAMETERS]; /* what the first variant assumes */
+    tw_variant *stored;              /* those that were saved with it; they live in its context */
     tw_variant *_Atomic latest;      /* NULL on the reference target */
 
     pthread_mutex_t lock; /* guards the rest, and each variant's modules */
@@ -70,10 +73,28 @@ bool tw_bind_arguments(const tw_kernel *kernel, const tw_argument *arguments, in
                        tw_diagnostic *error);
 
 void tw_assume_best_facts(tw_kernel *kernel);
+void tw_assume_worst_facts(const tw_kernel *kernel, tw_fact *facts);
+/* Whether a variant that relies on `assumed` is right for arguments that have `facts`. */
+bool tw_facts_suffice(const tw_kernel *kernel, const tw_fact *facts, const tw_fact *assumed);
 void tw_find_facts(const tw_kernel *kernel, const tw_bound_call *call, tw_fact *facts);
 /* A copy of the kernel's IR that states the facts. */
 tw_ir *tw_specialise(tw_context *context, const tw_kernel *kernel, const tw_fact *facts);
 
+/* `fill` calls tw_start_kernel, and may fail in the kernel's context. */
+tw_kernel *tw_make_kernel(void (*fill)(tw_kernel *kernel, void *data), void *data, tw_diagnostic *error);
+void tw_start_kernel(tw_kernel *kernel, tw_blob text, const tw_options *options);
+/* As tw_kernel_save. */
+tw_blob tw_save(tw_context *context, tw_kernel *kernel, const tw_save_options *options);
+
+/* Copies each text into the context. */
+void tw_copy_option_texts(tw_context *context, tw_options *options);
+/* Those that are set, and that would mean the same on another machine. */
+void tw_list_options(tw_context *context, const tw_options *options,
+                     void (*visit)(const char *name, const char *value, void *data), void *data);
+
+/* With the vendor's compiler. `model` is NULL for an NPU, or for the GPU that the program's chip is named after. */
+tw_blob tw_build_image(tw_context *context, const tw_kernel *kernel, const tw_program *program,
+                       const tw_gpu_model *model);
 /* Compiles it if it is new. The caller holds the lock. */
 tw_variant *tw_variant_for(tw_kernel *kernel, const tw_chip *chip, const tw_fact *facts, tw_diagnostic *error);
 void tw_free_modules(tw_variant *variant);
@@ -81,7 +102,8 @@ void tw_free_modules(tw_variant *variant);
 extern const char *const tw_target_names[];
 const tw_pass *tw_passes_for(const tw_chip *chip);
 
-/* Runs `make` in a context of its own, and returns a copy of its text for free(). */
+/* These run `make` in a context of its own, and return a copy of its result for free(). */
+void *tw_export_blob(tw_blob (*make)(tw_context *context, void *data), void *data, size_t *size, tw_diagnostic *error);
 char *tw_export_text(const char *(*make)(tw_context *context, void *data), void *data, tw_diagnostic *error);
 
 #endif

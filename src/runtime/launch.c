@@ -8,12 +8,40 @@
 
 /* ---- Modules ---- */
 
-static bool load(const tw_kernel *kernel, const tw_program *program, tw_module *module, tw_diagnostic *error) {
-    switch (module->device.kind) {
-    case TW_DEVICE_CUDA: return (module->cuda = tw_cuda_load(program, module->device.index, &kernel->options, error));
-    case TW_DEVICE_NPU: return (module->ascend = tw_ascend_load(program, module->device.index, error));
-    default: return (module->simulated = tw_sim_build(program, error));
-    }
+tw_blob tw_build_image(tw_context *context, const tw_kernel *kernel, const tw_program *program,
+                       const tw_gpu_model *model) {
+    return program->chip->family == TW_FAMILY_CUDA ? tw_compile_cubin(context, program, model, &kernel->options)
+                                                   : tw_ascend_build(context, program);
+}
+
+typedef struct {
+    tw_context context;
+    const tw_kernel *kernel;
+    const tw_variant *variant;
+    const tw_gpu_model *model;
+    tw_blob image;
+} building;
+
+static void build_image(void *data) {
+    building *b = data;
+    b->image = tw_build_image(&b->context, b->kernel, b->variant->program, b->model);
+}
+
+static bool load(const tw_kernel *kernel, const tw_variant *variant, const tw_gpu_model *model, tw_module *module,
+                 tw_diagnostic *error) {
+    const tw_program *program = variant->program;
+    if (module->device.kind == TW_DEVICE_HOST)
+        return (module->simulated = tw_sim_build(program, error));
+    building b = {.kernel = kernel, .variant = variant, .model = model, .image = variant->image};
+    bool succeeded = b.image.bytes || tw_try(&b.context, build_image, &b);
+    if (!succeeded)
+        *error = b.context.error;
+    else if (model)
+        succeeded = (module->cuda = tw_cuda_load(program, b.image, module->device.index, error));
+    else
+        succeeded = (module->ascend = tw_ascend_load(program, b.image, module->device.index, error));
+    tw_context_free(&b.context);
+    return succeeded;
 }
 
 void tw_free_modules(tw_variant *variant) {
@@ -31,7 +59,7 @@ void tw_free_modules(tw_variant *variant) {
 
 /* The caller holds the lock. */
 static const tw_module *module_for(const tw_kernel *kernel, tw_variant *variant, tw_device device,
-                                   tw_diagnostic *error) {
+                                   const tw_gpu_model *model, tw_diagnostic *error) {
     for (const tw_module *known = variant->modules; known; known = known->next)
         if (known->device.kind == device.kind && known->device.index == device.index)
             return known;
@@ -41,7 +69,7 @@ static const tw_module *module_for(const tw_kernel *kernel, tw_variant *variant,
         return NULL;
     }
     *module = (tw_module){variant->modules, device};
-    if (load(kernel, variant->program, module, error))
+    if (load(kernel, variant, model, module, error))
         return variant->modules = module;
     free(module);
     return NULL;
@@ -120,16 +148,35 @@ static bool find_grid(const tw_kernel *kernel, tw_expr *const extents[3], const 
     return true;
 }
 
+/* One for just these facts, or else the first that is right for them. A cubin also runs on later GPUs of its major
+ * version, if they have as much shared memory. */
+static tw_variant *stored_variant_for(tw_kernel *kernel, const tw_gpu_model *model, const tw_fact *facts) {
+    int capability = model ? model->capability : 0;
+    tw_variant *found = NULL;
+    for (tw_variant *each = kernel->stored; each; each = each->next)
+        if (each->capability / 10 == capability / 10 && each->capability <= capability &&
+            (each->chip != &tw_chip_sm80 || capability == 80) && tw_facts_suffice(kernel, facts, each->facts) &&
+            (!found || tw_facts_suffice(kernel, each->facts, facts)))
+            found = each;
+    if (found)
+        kernel->latest = found;
+    return found;
+}
+
 static bool launch_compiled(tw_kernel *kernel, const tw_bound_call *call, const tw_launch_options *options,
                             tw_diagnostic *error) {
-    const tw_chip *chip = call->device.kind == TW_DEVICE_CUDA ? tw_cuda_chip(call->device.index, error) : kernel->chip;
+    const tw_gpu_model *model = NULL;
+    const tw_chip *chip = kernel->chip;
+    if (call->device.kind == TW_DEVICE_CUDA)
+        chip = (model = tw_cuda_model(call->device.index, error)) ? tw_cuda_chip(model, error) : NULL;
     if (!chip)
         return false;
     tw_fact facts[TW_MAX_PARAMETERS];
     tw_find_facts(kernel, call, facts);
     pthread_mutex_lock(&kernel->lock);
-    tw_variant *variant = tw_variant_for(kernel, chip, facts, error);
-    const tw_module *module = variant ? module_for(kernel, variant, call->device, error) : NULL;
+    tw_variant *variant = call->device.kind == TW_DEVICE_HOST ? NULL : stored_variant_for(kernel, model, facts);
+    variant = variant ? variant : tw_variant_for(kernel, chip, facts, error);
+    const tw_module *module = variant ? module_for(kernel, variant, call->device, model, error) : NULL;
     pthread_mutex_unlock(&kernel->lock);
 
     int64_t grid[3];

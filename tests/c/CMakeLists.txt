@@ -17,8 +17,10 @@ foreach(program ${programs})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(${name} PRIVATE tilewright)
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300 ENVIRONMENT TILEWRIGHT_CACHE_DIR=${PROJECT_BINARY_DIR}/cache)
 endforeach()
+add_executable(example ${PROJECT_SOURCE_DIR}/examples/c/main.c)
+target_link_libraries(example PRIVATE tilewright)
 if(TARGET cuda)
   target_link_libraries(cuda_driver PRIVATE cuda)
 endif()
@@ -29,3 +31,9 @@ foreach(case ${cases})
   add_test(NAME ir/${name} COMMAND ${CMAKE_COMMAND} -DTWC=$<TARGET_FILE:twc> -DTEST=${case} -P
                                    ${PROJECT_SOURCE_DIR}/tests/ir/run.cmake)
 endforeach()
+
+add_test(NAME installed COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/installed.sh ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR}
+                                ${PROJECT_SOURCE_DIR}/examples/c)
+set_property(TEST installed PROPERTY ENVIRONMENT TILEWRIGHT_CACHE_DIR=${PROJECT_BINARY_DIR}/cache
+             CFLAGS=$<$<BOOL:${TILEWRIGHT_SANITIZE}>:-fsanitize=address,undefined>
+             CMAKE_GENERATOR=${CMAKE_GENERATOR})

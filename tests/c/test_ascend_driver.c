@@ -37,9 +37,20 @@ static tw_program small_program(void) {
                         .uses_role = {[TW_CUBE] = true, [TW_VECTOR] = true}};
 }
 
+static tw_blob library;
+
+static void build(void *program) { library = tw_ascend_build(&context, program); }
+
+static tw_ascend_module *load(tw_program *program, int device) {
+    if (tw_try(&context, build, program))
+        return tw_ascend_load(program, library, device, &last_error);
+    last_error = context.error;
+    return NULL;
+}
+
 static void test_launches(void) {
     tw_program program = small_program();
-    tw_ascend_module *module = tw_ascend_load(&program, 5, &last_error);
+    tw_ascend_module *module = load(&program, 5);
     if (!CHECK(module))
         return;
     int x = 0;
@@ -67,7 +78,7 @@ static void test_vector_kernel_on_another_device(void) {
     tw_program program = small_program();
     program.uses_role[TW_CUBE] = false;
     program.workspace_bytes = 0;
-    tw_ascend_module *module = tw_ascend_load(&program, 2, &last_error);
+    tw_ascend_module *module = load(&program, 2);
     if (!CHECK(module))
         return;
     int x = 0;
@@ -80,9 +91,9 @@ static void test_vector_kernel_on_another_device(void) {
 static void test_failures(const char *empty_folder) {
     tw_program program = small_program();
     program.source = "#error no such pipe";
-    CHECK_FAILS(tw_ascend_load(&program, 0, &last_error), "no such pipe");
+    CHECK_FAILS(load(&program, 0), "no such pipe");
     setenv("PATH", empty_folder, true);
-    CHECK_FAILS(tw_ascend_load(&program, 0, &last_error), "cannot run bisheng");
+    CHECK_FAILS(load(&program, 0), "cannot run bisheng");
     CHECK_HAS(last_error.remedy, "install CANN");
 }
 
@@ -94,6 +105,7 @@ int main(void) {
     setenv("PATH", tw_format(&context, "%s/stand_ins:%s", here, getenv("PATH")), true);
     setenv("ASCEND_HOME_PATH", tw_format(&context, "%s/stand_ins", here), true);
     setenv("ACL_CALLS", tw_format(&context, "%s/calls", folder), true);
+    setenv("TILEWRIGHT_CACHE_DIR", folder, true);
     test_launches();
     test_vector_kernel_on_another_device();
     test_failures(folder);

@@ -37,7 +37,8 @@ def shift(X, amount: T.float32, block=4):
 def test_a_lazy_function_keeps_a_kernel_for_each_distinct_argument():
     build = tilewright.jit(out_idx=-1, target="reference")(scaled)
     assert build(4, 2) is build(4, 2)
-    assert len({build(4, factor) for factor in (1, 1.0, True, 0.0, -0.0)}) == 5
+    assert build(4, 0.0) is not build(4, -0.0)
+    assert build(4, 1) is build(4, 1.0), "these two are captured apart, and come to the same IR"
     assert np.signbit(build(4, -0.0)(np.ones(4, np.float32))).all()
 
 

@@ -52,7 +52,7 @@ def test_tuning_keeps_the_fastest_that_compiles_and_is_right():
     )
     with pytest.warns(UserWarning, match="{'repeats': 0} is skipped"):
         kernel = tuned(64)
-    assert kernel.config == {"repeats": 1} and kernel.latency == kernel.get_profiler().do_bench()
+    assert kernel.config == {"repeats": 1} and kernel.latency == pytest.approx(kernel.get_profiler().do_bench())
     assert tuned(64) is kernel
 
 

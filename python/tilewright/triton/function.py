@@ -14,8 +14,11 @@ from typing import Any, NamedTuple
 from ..capture.function import Parameter, PrimFunc
 from ..capture.trace import tracing
 from ..capture.values import DType
+from ..dependencies import contents_of
 from ..errors import PACKAGE, ArgumentError, KernelError, SetupError, TilewrightError, user_position
 from ..kernel import JITKernel
+from ..redirect_triton import script
+from ..shortcuts import Given, Guard, Plan, Shortcuts, hold, placeholders
 from ..targets import PassConfigKey, Target
 from ..tensors import is_on_npu
 from . import arguments, options
@@ -87,7 +90,7 @@ class CompiledKernel:
         with trace.at(*function.position):
             text, origins = trace.build("finish", self.name, threads)
         self._origins = origins
-        self._are_values = all(how == "value" for _, how, _ in origins)
+        self.takes_only_values = all(how == "value" for _, how, _ in origins)
         self._numbers = [number for number, _, _ in origins]
         self.constants_read = list(trace.constants_read.values())
         parameters = [Parameter(f"{how} {number}", DType(name)) for number, how, name in origins]
@@ -123,7 +126,7 @@ class CompiledKernel:
 
     def passed(self, values: list[Any]) -> list[Any]:
         """The arguments of the JITKernel."""
-        if self._are_values:
+        if self.takes_only_values:
             return [values[number] for number in self._numbers]
         beside = next((value for value in values if not isinstance(value, (int, float))), None)
         makers: dict[str, Callable[[int, str], Any]] = {
@@ -141,6 +144,11 @@ class CompiledKernel:
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
         given = {name: value for name, value in self._options.items() if name not in self.function.arg_names}
         return functools.partial(self.function.run, grid=grid, warmup=False, **given)
+
+    def export(self, *args: Any, **kwargs: Any) -> None:
+        if not self.takes_only_values:
+            raise ArgumentError(f"`{self.name}` converts between pointers and integers, so it cannot be exported")
+        self.kernel.export(*args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "kernel"), name)
@@ -202,6 +210,8 @@ class JITFunction(KernelInterface):
         self._defaults = {parameter.name: parameter.default for parameter in self.params if parameter.has_default}
         self._keywords = options.NAMES | set(self.arg_names)
         self.cache: dict[Any, CompiledKernel] = {}
+        self.run_time = [parameter.name for parameter in self.params if not parameter.is_constexpr]
+        self._shortcuts = Shortcuts(self.arg_names, self.run_time, reaches_storage=True)
         self.pre_run_hooks: list[Callable[..., Any]] = []
 
     def __repr__(self) -> str:
@@ -221,7 +231,7 @@ class JITFunction(KernelInterface):
         scope = Scope(current(), self.fn.__globals__, {name: unwrap(value) for name, value in given.items()})
         try:
             for cell in self.fn.__closure__ or ():
-                scope.trace.depend_on(cell, "", functools.partial(_contents_of, cell))
+                scope.trace.depend_on(cell, "", functools.partial(contents_of, cell))
             return rewritten(self.fn)[0](scope, *bound.args, **bound.kwargs)
         except (TilewrightError, SubBlockNeededError):
             raise
@@ -248,12 +258,13 @@ class JITFunction(KernelInterface):
             raise ArgumentError(f"`{self.__name__}` takes ({', '.join(self.arg_names)}), each once")
         return {**self._defaults, **named, **kwargs}
 
-    def _kinds_of(self, named: dict[str, Any], values: list[Any]) -> list[Any]:
+    def _kinds_of(self, named: dict[str, Any], values: list[Any], firsts: dict[int, str]) -> list[Any]:
+        """Fills in the values to pass, and by position among them, the parameters whose first value is there."""
         kinds: list[Any] = []
         for _, name, _, is_constexpr, is_unspecialised, annotated in self.params:
             if name not in named:
                 raise ArgumentError(f"`{self.__name__}` is not given its argument `{name}`")
-            value = named[name]
+            value, firsts[len(values)] = named[name], name
             if is_constexpr:
                 kinds.append(constant(value))
             elif annotated and isinstance(value, (int, float)):
@@ -266,8 +277,11 @@ class JITFunction(KernelInterface):
 
     def prepare(self, args: Sequence[Any], kwargs: dict[str, Any], grid: Any) -> tuple[CompiledKernel, list[Any]]:
         """The kernel for a launch, and the values to start it with."""
-        named, values = self.bind(args, kwargs), list[Any]()
-        kinds = self._kinds_of(named, values)
+        return self._prepare(self.bind(args, kwargs), grid, {})
+
+    def _prepare(self, named: dict[str, Any], grid: Any, firsts: dict[int, str]) -> tuple[CompiledKernel, list[Any]]:
+        values = list[Any]()
+        kinds = self._kinds_of(named, values, firsts)
         extents = _extents_of(grid(named) if callable(grid) else grid)
         values += extents
         given = {name: named[name] for name in named.keys() & options.NAMES}
@@ -275,19 +289,60 @@ class JITFunction(KernelInterface):
         key = (*kinds, (extents[1] != 1, extents[2] != 1))
         whole_key = key, target, str(sorted(given.items())) if given else ""
         compiled = self.cache.get(whole_key)
-        if compiled is None or any(read() is not value for read, value in compiled.constants_read):
+        if compiled is None or not hold(compiled.constants_read):
             compiled = self.cache[whole_key] = CompiledKernel(self, key, target, given)
         return compiled, values
 
-    def run(self, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> CompiledKernel:
+    def __getitem__(self, grid: Any) -> Callable[..., Any]:
+        return functools.partial(self._launch, grid)
+
+    def _launch(self, grid: Any, /, *args: Any, **kwargs: Any) -> CompiledKernel:
+        if self.pre_run_hooks or "stream" in kwargs:
+            self._before_launch(args, kwargs)
+        if callable(grid):
+            named = self._defaults | kwargs
+            named.update(zip(self.arg_names, args))  # noqa: B905 - a keyword would cost more than the rest
+            try:
+                grid = grid(named)
+            except KeyError:
+                self.prepare(args, kwargs, (1,))  # which says so, if the launch is at fault
+                raise
+        compiled: CompiledKernel = self._shortcuts.take(args, kwargs, grid)
+        return self._launch_and_learn(args, kwargs, grid) if compiled is NotImplemented else compiled
+
+    def _before_launch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         if "stream" in kwargs and "stream" not in self.arg_names:
             _check_stream(kwargs.pop("stream"))
         for hook in self.pre_run_hooks:
             hook(*args, **kwargs)
-        compiled, values = self.prepare(args, kwargs, grid)
-        if not warmup:
-            compiled.kernel(*compiled.passed(values))
+
+    def _launch_and_learn(self, args: tuple[Any, ...], kwargs: dict[str, Any], grid: Any) -> CompiledKernel:
+        firsts: dict[int, str] = {}
+        compiled, values = self._prepare(self.bind(args, kwargs), grid, firsts)
+        _, plan_from = compiled.kernel.launch(tuple(compiled.passed(values)), {})
+
+        def plan() -> Plan | None:
+            named, origins, first_extent = self.bind(*placeholders(args, kwargs)), list(values), len(values) - 3
+            for position, name in firsts.items():
+                if position < first_extent and isinstance(named[name], Given):
+                    origins[position] = named[name]
+            for axis in range(len(grid)):
+                origins[first_extent + axis] = Given(len(args) + len(kwargs) + axis)
+            made = plan_from(tuple(compiled.passed(origins)), {}) if compiled.takes_only_values else None
+            return made and made._replace(value=compiled)
+
+        guards: list[Guard] = [*compiled.constants_read, (_is_for_ascend, script.is_for_ascend)]
+        self._shortcuts.learn(args, kwargs, plan, guards, grid)
         return compiled
+
+    def run(self, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> CompiledKernel:
+        if not warmup:
+            return self._launch(grid, *args, **kwargs)
+        self._before_launch(args, kwargs)
+        return self.prepare(args, kwargs, grid)[0]
+
+
+_is_for_ascend = functools.partial(getattr, script, "is_for_ascend")
 
 
 def _check_stream(stream: int | None) -> None:
@@ -303,13 +358,6 @@ def _extents_of(grid: Any) -> list[int]:
     if not 1 <= len(extents) <= 3 or not all(0 <= extent < 1 << 31 for extent in extents):
         raise ArgumentError(f"a grid is one to three counts, each below 2^31, not {grid!r}")
     return extents + [1] * (3 - len(extents))
-
-
-def _contents_of(cell: Any) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return None
 
 
 def _position_of(error: BaseException) -> tuple[str, int]:

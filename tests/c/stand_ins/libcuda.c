@@ -50,8 +50,13 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return *value = capabilities[device] / 10, CUDA_SUCCESS;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return *value = capabilities[device] % 10, CUDA_SUCCESS;
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return *value = 10, CUDA_SUCCESS;
+    case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: return *value = 4096, CUDA_SUCCESS;
     default: return CUDA_ERROR_INVALID_VALUE;
     }
+}
+
+CUresult cuDeviceGetName(char *name, int length, CUdevice device) {
+    return snprintf(name, (size_t)length, "Stand-in %d", device), CUDA_SUCCESS;
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
@@ -99,6 +104,15 @@ CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction fun
     return function ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
+CUresult cuOccupancyMaxActiveClusters(int *clusters, CUfunction function, const CUlaunchConfig *config) {
+    *clusters = 4;
+    return !function || config->numAttrs || config->hStream
+               ? CUDA_ERROR_INVALID_VALUE
+               : record("clusters of %ux%ux%u, each %ux%ux%u with %u\n", config->gridDimX, config->gridDimY,
+                        config->gridDimZ, config->blockDimX, config->blockDimY, config->blockDimZ,
+                        config->sharedMemBytes);
+}
+
 /* Refuses what cuda.h says that the real one refuses. */
 CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType dtype, cuuint32_t rank, void *data,
                                 const cuuint64_t *shape, const cuuint64_t *strides, const cuuint32_t *box,
@@ -140,6 +154,28 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     stand_in.stream = stream;
     return record("launch %ux%ux%u of %ux%ux%u with %u on %d\n", grid_x, grid_y, grid_z, block_x, block_y, block_z,
                   shared, stand_in_current_device());
+}
+
+CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                                   unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared,
+                                   CUstream stream, void **arguments) {
+    record("cooperative ");
+    return cuLaunchKernel(function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared, stream, arguments, NULL);
+}
+
+/* An event holds how much had been recorded before it, and each byte of that takes a millisecond. */
+CUresult cuEventCreate(CUevent *event, unsigned flags) { return *event = calloc(1, sizeof(size_t)), (CUresult)flags; }
+CUresult cuEventRecord(CUevent event, CUstream stream) { return *(size_t *)event = strlen(calls), stream != NULL; }
+CUresult cuEventSynchronize(CUevent event) { return event ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE; }
+CUresult cuEventDestroy(CUevent event) { return free(event), CUDA_SUCCESS; }
+#undef cuEventElapsedTime /* drivers keep the first version, and those before 12.8 have no other */
+__typeof__(cuEventElapsedTime_v2) cuEventElapsedTime;
+CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
+    return *milliseconds = (float)(*(size_t *)end - *(size_t *)start), CUDA_SUCCESS;
+}
+
+CUresult cuMemsetD32Async(CUdeviceptr address, unsigned value, size_t count, CUstream stream) {
+    return !address || stream ? CUDA_ERROR_INVALID_VALUE : record("set %zu bytes to %u\n", 4 * count, value);
 }
 
 CUresult cuMemAllocAsync(CUdeviceptr *address, size_t bytes, CUstream stream) {
