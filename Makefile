@@ -4,6 +4,7 @@
 #   make test     the C and Python tests; SANITIZE=ON runs them under ASan and UBSan
 #   make lint     clang-format, clang-tidy, ruff and mypy
 #   make format   rewrites the sources in the project's style
+#   make bench    on a GPU: a table of ratios to cuBLAS, cuDNN, TileLang and Triton; the figures go to build/bench.json
 #   make wheel    a wheel, in dist
 
 PYTHON ?= python3
@@ -25,7 +26,7 @@ TEST_ENV += CC="$(CC) -fsanitize=address,undefined"
 CMAKE_FLAGS := -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1
 endif
 
-.PHONY: build demo test lint format wheel clean
+.PHONY: build demo test lint format bench wheel clean
 
 build: $(BUILD)/build.ninja
 	"$(BIN)/cmake" --build $(BUILD)
@@ -50,6 +51,10 @@ format: .venv/clang-tools
 	"$(BIN)/ruff" format
 	@echo $(C_FILES) | xargs clang-format -i
 
+# ROWS keeps the rows that match a regular expression.
+bench: build .venv/peers
+	"$(BIN)/python" bench/gpu/run.py "$(ROWS)" --json build/bench.json
+
 wheel: .venv/installed
 	"$(BIN)/pip" wheel --no-deps --wheel-dir dist .
 
@@ -60,6 +65,10 @@ clean:
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	"$(BIN)/pip" install --quiet -C wheel.cmake=false -C wheel.platlib=true --editable ".[$(EXTRAS)]"
+	touch $@
+
+.venv/peers: .venv/installed
+	"$(BIN)/pip" install --quiet torch triton tilelang==0.1.15
 	touch $@
 
 # Each major version of these formats and warns differently.
