@@ -2,6 +2,7 @@
 #define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for dl_iterate_phdr
 #include "sim/build.h"
 
+#include "base/cache.h"
 #include "base/command.h"
 #include "sim/numbers.h"
 
@@ -16,6 +17,7 @@
 #include <unistd.h>
 
 #define SOURCE_NAME "tilewright-kernel"
+#define CONVERSIONS_MARK "tw:conversions:" /* 16 bytes */
 
 static const char abi_text[] = {
 #include "sim/host/abi.hpp.inc"
@@ -91,6 +93,7 @@ typedef struct {
     const char *folder;
     const char *includes; /* may be NULL */
     bool follows_loops;
+    const char *calls, *source; /* the two files that differ between kernels */
 } build;
 
 typedef struct {
@@ -216,14 +219,19 @@ static int line_in(const char *output, const char *text) {
     return strncmp(start, SOURCE_NAME ":", sizeof SOURCE_NAME) ? 0 : (int)strtol(start + sizeof SOURCE_NAME, NULL, 10);
 }
 
-static void compile(build *b, const char *flags, const char *input, const char *output, const char *library) {
-    tw_context *context = &b->context;
+static command host_compiler(tw_context *context) {
     command words = {0};
     const char *compiler = getenv("CXX");
     add_words(context, &words, compiler ? compiler : "");
     if (!words.count)
         TW_PUSH(context, words, "c++");
     add_words(context, &words, common_flags);
+    return words;
+}
+
+static void compile(build *b, const char *flags, const char *input, const char *output, const char *library) {
+    tw_context *context = &b->context;
+    command words = host_compiler(context);
     add_words(context, &words, flags);
     const char *paths[] = {"-I", b->folder, "-o", path_of(b, output), path_of(b, input)};
     for (int i = 0; i < TW_COUNT(paths); i++)
@@ -263,9 +271,7 @@ static void make_hooks(build *b) {
     bool is_written = file && fwrite(known->bytes, 1, known->size, file) == known->size;
     if (file && !fclose(file) && is_written)
         return;
-    const char *flags = tw_format(&b->context, "-c -DTW_NARROW=%#jx -DTW_WIDEN=%#jx",
-                                  (uintmax_t)(uintptr_t)tw_narrow_float, (uintmax_t)(uintptr_t)tw_widen_float);
-    compile(b, flags, "hooks.cpp", "hooks.o", NULL);
+    compile(b, "-c -DTW_CONVERSIONS_MARK=\"" CONVERSIONS_MARK "\"", "hooks.cpp", "hooks.o", NULL);
     file = known ? NULL : fopen(path_of(b, "hooks.o"), "re");
     object_file *made = file ? malloc(sizeof *made) : NULL;
     if (made)
@@ -310,25 +316,60 @@ static void load(build *b, const char *path) {
     dl_iterate_phdr(find_extent, kernel);
 }
 
+static void write_headers(build *b) {
+    for (int i = 0; i < TW_COUNT(files); i++)
+        write_file(b, files[i].name, files[i].text);
+    write_file(b, "calls.hpp", b->calls);
+}
+
+static tw_blob make_library(void *data) {
+    build *b = data;
+    write_headers(b);
+    write_file(b, "kernel.cpp", b->source);
+    make_hooks(b);
+    compile(b, tw_format(&b->context, "%s%s", kernel_flags, b->follows_loops ? " -DTW_SIM_FOLLOWS_LOOPS" : ""),
+            "kernel.cpp", "built.so", "hooks.o");
+    return tw_read_blob(&b->context, path_of(b, "built.so"));
+}
+
+static const char *key_of(build *b) {
+    tw_text key = {.context = &b->context};
+    command words = host_compiler(&b->context);
+    TW_EACH (word, words)
+        tw_appendf(&key, "%s ", **word == '-' ? *word : tw_identify_command(&b->context, *word));
+    uint64_t headers = tw_hash_bytes(0, b->calls, strlen(b->calls));
+    for (int i = 0; i < TW_COUNT(files); i++)
+        headers = tw_hash_bytes(headers, files[i].text, strlen(files[i].text));
+    tw_appendf(&key, "%s %jx\n%s", kernel_flags, (uintmax_t)headers, b->source);
+    return tw_string(&key);
+}
+
 static void build_in_folder(void *data) {
     build *b = data;
     tw_context *context = &b->context;
     const tw_program *program = b->kernel->program;
     b->folder = tw_make_folder(context);
-    for (int i = 0; i < TW_COUNT(files); i++)
-        write_file(b, files[i].name, files[i].text);
     bool is_ascend = program->chip->family == TW_FAMILY_ASCEND;
-    write_file(b, "calls.hpp", is_ascend ? tw_ascend_call_macros(context, program->chip) : "");
+    b->calls = is_ascend ? tw_ascend_call_macros(context, program->chip) : "";
+    if (b->includes)
+        write_headers(b); /* so that the author's copies of them are not taken */
     const char *source = is_ascend ? adapt(b, "", program->source) : program->source;
-    write_file(b, "kernel.cpp",
-               tw_format(context,
-                         "#include \"%s.hpp\"\n#line 1 \"" SOURCE_NAME "\"\n%s\n#line 1 \"entry\"\n"
-                         "extern \"C\" __attribute__((visibility(\"default\"))) const tw_sim_entry tw_sim_exported = "
-                         "tw_sim_entry_of<%s>::entry();\n",
-                         is_ascend ? tw_ascend_header(context, program->chip) : "cuda", source, program->entry));
-    make_hooks(b);
-    compile(b, tw_format(context, "%s%s", kernel_flags, b->follows_loops ? " -DTW_SIM_FOLLOWS_LOOPS" : ""),
-            "kernel.cpp", "kernel.so", "hooks.o");
+    b->source = tw_format(context,
+                          "#include \"%s.hpp\"\n#line 1 \"" SOURCE_NAME "\"\n%s\n#line 1 \"entry\"\n"
+                          "extern \"C\" __attribute__((visibility(\"default\"))) const tw_sim_entry tw_sim_exported = "
+                          "tw_sim_entry_of<%s>::entry();\n",
+                          is_ascend ? tw_ascend_header(context, program->chip) : "cuda", source, program->entry);
+    bool has_authors_headers = b->includes || (!is_ascend && strstr(source, "#include"));
+    tw_blob library = tw_cached(context, has_authors_headers ? NULL : key_of(b), make_library, b);
+
+    /* The hooks are linked last, so no text of the kernel's is taken for their mark. */
+    char *mark = NULL, *end = (char *)library.bytes + library.size;
+    for (char *at = (char *)library.bytes; (at = memmem(at, (size_t)(end - at), CONVERSIONS_MARK, 16)); at++)
+        mark = at;
+    if (!mark)
+        tw_fail_as(context, TW_ERROR_INTERNAL, (tw_position){0}, "the simulator's hooks are not in the kernel");
+    memcpy(mark + 16, (uintptr_t[]){(uintptr_t)tw_narrow_float, (uintptr_t)tw_widen_float}, 2 * sizeof(uintptr_t));
+    tw_write_blob(context, path_of(b, "kernel.so"), library);
     load(b, path_of(b, "kernel.so"));
 }
 

@@ -63,9 +63,16 @@ void tw_sim_step() {
         self()->iterations++;
 }
 
-// The addresses of the engine's conversions come on the command line, since constructors of globals need them too.
-uint32_t tw_sim_narrow(int dtype, float value) { return ((uint32_t(*)(int, float))TW_NARROW)(dtype, value); }
-float tw_sim_widen(int dtype, uint32_t bits) { return ((float (*)(int, uint32_t))TW_WIDEN)(dtype, bits); }
+// The engine writes the addresses of its conversions into the file, after the mark, since constructors of globals need
+// them too.
+static volatile struct {
+    char mark[16];
+    uint32_t (*narrow)(int dtype, float value);
+    float (*widen)(int dtype, uint32_t bits);
+} conversions = {TW_CONVERSIONS_MARK, nullptr, nullptr};
+
+uint32_t tw_sim_narrow(int dtype, float value) { return conversions.narrow(dtype, value); }
+float tw_sim_widen(int dtype, uint32_t bits) { return conversions.widen(dtype, bits); }
 
 void tw_sim_copy(void *to, const void *from, size_t bytes, size_t to_alignment, size_t from_alignment) {
     copy(to, from, bytes, to_alignment, from_alignment, SITE);
