@@ -59,7 +59,7 @@ static void multiply(tw_calls *calls, const tw_stmt *gemm) {
     tw_expr *unit = tw_index(ir, 0);
     if (gemm->arg_count > 1)
         unit = tw_select(ir, tw_simplify(ir, gemm->args[1]), tw_index(ir, TW_UNIT_FLIPS), tw_index(ir, TW_UNIT_WAITS));
-    bool rounds = gemm->gemm.hf32 && gemm->regions[1].buffer->dtype == TW_F32;
+    bool rounds = gemm->gemm.hf32 && gemm->gemm.hf32 != TW_TF32 && gemm->regions[1].buffer->dtype == TW_F32;
     if (rounds) {
         tw_emit(&calls->out, tw_call(ir, "asc_enable_hf32", 0, NULL));
         TW_CALL(calls, "asc_enable_hf32_trans", tw_index(ir, gemm->gemm.hf32 == TW_HF32_TIES_DOWN));

@@ -125,7 +125,7 @@ static const struct {
     {"permute", tw_triton_permute, 2},
     {"take", tw_triton_take, 2},
     {"insert", tw_triton_insert, 4},
-    {"dot", tw_triton_dot, 3},
+    {"dot", tw_triton_dot, 4},
     {"reduce", tw_triton_reduce, 3},
     {"scan", tw_triton_scan, 4},
     {"load", tw_triton_load, 3},

@@ -302,6 +302,7 @@ static void lower_dot(tw_triton *t, tw_block *out, tw_node *node) {
     tw_stmt *gemm = tw_new_stmt(t->ir, TW_GEMM, 3, 1, 0);
     const tw_array *operands = node->operands.items;
     give_storage(t, node, (order){2, {0, 1}});
+    gemm->gemm = node->stmt->gemm;
     gemm->args[0] = tw_bool(t->ir, tw_is_zero(operands[2].element));
     if (!tw_is_zero(operands[2].element))
         tw_emit(out, write_node(t, node, &operands[2]));

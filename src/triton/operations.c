@@ -119,7 +119,10 @@ tw_operand tw_triton_dot(tw_triton *t, const tw_operand *in) {
     if ((left != right && !are_fp8) || left == TW_BOOL || tw_is_float(left) != tw_is_float(sum))
         TW_OBJECT(t, "`dot` cannot multiply %s by %s into %s\tGive both operands one type.", tw_dtypes[left].long_name,
                   tw_dtypes[right].long_name, tw_dtypes[sum].long_name);
-    return tw_give_array(t, tw_result_of(t, tw_add_node(t, TW_NODE_DOT, 3, parts), &parts[2].shape, sum));
+    tw_node *dot = tw_add_node(t, TW_NODE_DOT, 3, parts);
+    dot->stmt = tw_new_stmt(t->ir, TW_GEMM, 3, 1, 0);
+    dot->stmt->gemm.hf32 = left == TW_F32 && in[3].integer ? TW_TF32 : TW_NO_HF32;
+    return tw_give_array(t, tw_result_of(t, dot, &parts[2].shape, sum));
 }
 
 static tw_operand fold(tw_triton *t, tw_op op, const tw_operand *in, bool reverse) {

@@ -90,6 +90,7 @@ static void absorb_product(tw_triton *t, tw_node *map) {
         map->kind = TW_NODE_DOT;
         map->position = dot->position;
         map->operands = dot->operands;
+        map->stmt = dot->stmt;
         map->operands.items[2].element = sum.element->args[!side];
         dot->is_live = false;
         tw_exprs reads = {0};

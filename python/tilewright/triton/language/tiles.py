@@ -316,7 +316,7 @@ def dot(
     max_num_imprecise_acc: int | None = None,
     out_dtype: Any = float32,
 ) -> Any:
-    """Always at the operands' full precision, which each value of `input_precision` allows."""
+    """A GPU multiplies float32 as TF32 unless told otherwise. Every other precision is the operands' full one."""
     choose(dict.fromkeys([None, "ieee", "tf32", "tf32x3", "hf32", "bf16x3", "bf16x6"]), input_precision, "a precision")
     if len(input.shape) != len(other.shape) or len(input.shape) < 2 or input.shape[:-2] != other.shape[:-2]:
         raise KernelError(f"`dot` cannot multiply {list(input.shape)} by {list(other.shape)}")
@@ -324,14 +324,14 @@ def dot(
     is_narrow = acc.dtype == float16 if acc is not None else out_dtype == float16 == input.dtype
     shape = [*input.shape[:-1], other.shape[-1]]
     total = zeros(shape, summed) if acc is None else acc.to(summed)
-    if input.dtype.is_fp8() and other.dtype.is_fp8():
-        input, other = input.to(float16), other.to(float16)
+    is_tf32 = int(input_precision == "tf32" if input_precision else allow_tf32 is None or bool(allow_tf32))
     if len(shape) == 2:
-        total = build("dot", input, other, total)
+        total = build("dot", input, other, total, is_tf32)
     else:
         a, b, total = (reshape(x, math.prod(shape[:-2]), *x.shape[-2:]) for x in (input, other, total))
         for batch in builtins.range(a.shape[0]):
-            product = build("dot", *(build("take", x, [batch, *coordinates(x.shape[1:])]) for x in (a, b, total)))
+            matrices = (build("take", x, [batch, *coordinates(x.shape[1:])]) for x in (a, b, total))
+            product = build("dot", *matrices, is_tf32)
             total = build("insert", total, product[None], [batch, 0, 0], [1, 1, 1])
         total = reshape(total, shape)
     return total.to(float16) if is_narrow else total
