@@ -56,7 +56,7 @@ static tw_expr *hoist_load(tw_ir *ir, tw_expr *expr, void *data) {
         expr = tw_with_args(ir, expr, indices);
     }
     if (expr->op != TW_LOAD || (h->keeps_ub && expr->buffer->space == TW_UB) || tw_varies_in(h->loop, expr) ||
-        !tw_is_harmless(ir, expr))
+        !tw_is_harmless_step(ir, expr))
         return expr;
     for (int i = 0; i < expr->count; i++)
         if (expr->args[i]->reads_memory)

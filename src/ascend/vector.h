@@ -7,7 +7,7 @@
 /* Whether an expression mentions one of a parallel loop's indices, or a variable that its body binds. */
 bool tw_varies_in(const tw_stmt *loop, const tw_expr *expr);
 /* Whether it does no harm to evaluate this node, given its operands, where the kernel would not have. */
-bool tw_is_harmless(tw_ir *ir, const tw_expr *expr);
+bool tw_is_harmless_step(tw_ir *ir, const tw_expr *expr);
 
 /* ---- Transfers ---- */
 

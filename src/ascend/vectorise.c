@@ -244,9 +244,18 @@ static tw_expr *by_halves(tw_ir *ir, const tw_expr *expr) {
                              : tw_binary(ir, TW_OR, tw_binary(ir, expr->op == TW_NE ? TW_NE : TW_LT, a, b), tied);
 }
 
+static bool is_nan_test(const tw_expr *expr) {
+    return expr->op == TW_NE && tw_is_float(expr->args[0]->dtype) && tw_same(expr->args[0], expr->args[1]);
+}
+
 static tw_expr *compare(vectoriser *v, tw_expr *expr) {
     tw_ir *ir = v->ir;
     tw_expr *a = expr->args[0], *b = expr->args[1];
+    /* Only a NaN's bits carry into the sign. That needs none of the barriers that a comparison of floats does. */
+    if (is_nan_test(expr)) {
+        tw_expr *size = tw_bitcast(ir, TW_I32, evaluate(v, tw_unary(ir, TW_ABS, tw_cast(ir, TW_F32, a))));
+        return sign_mask(v, apply(v, TW_ADD, size, tw_index(ir, 0x7fffff)));
+    }
     if (tw_is_float(a->dtype))
         return compare_floats(v, expr, tw_index(ir, -1), tw_index(ir, 0));
     if (tw_bytes(a->dtype) > 4)
@@ -282,7 +291,7 @@ static tw_expr *merge(vectoriser *v, tw_expr *expr) {
         sides[i] = tw_is_zero(sides[i]) ? tw_index(ir, 0) : tw_bitcast(ir, TW_I32, sides[i]);
     }
     tw_expr *bits;
-    if (tw_operators[condition->op].compares && tw_is_float(condition->args[0]->dtype) &&
+    if (tw_operators[condition->op].compares && tw_is_float(condition->args[0]->dtype) && !is_nan_test(condition) &&
         tw_axes_of(&v->steps, condition) == tw_axes_of(&v->steps, expr)) {
         bits = compare_floats(v, condition, sides[0], sides[1]);
     } else {
@@ -329,7 +338,7 @@ static tw_expr *low_half(vectoriser *v, tw_expr *value) {
     tw_operator op = value->op;
     bool is_high = op == TW_SHIFT_RIGHT && tw_is_constant(value->args[1], 32);
     tw_expr *element = is_high ? value->args[0] : value;
-    if (element->op == TW_LOAD && (!v->guesses || tw_is_harmless(ir, element)))
+    if (element->op == TW_LOAD && (!v->guesses || tw_is_harmless_step(ir, element)))
         return gather(v, element, TW_I32, is_high ? tw_bytes(TW_I32) : 0);
     if (op == TW_CAST && !tw_is_float(value->args[0]->dtype))
         return evaluate(v, tw_cast(ir, TW_I32, value->args[0]));
@@ -408,7 +417,7 @@ static tw_expr *compute(vectoriser *v, tw_expr *expr) {
 static void check_scalar(vectoriser *v, const tw_expr *expr) {
     if (expr->op == TW_LOAD)
         GIVE_UP(v, "every lane reads one element of '%s', which may change or not be there", expr->buffer->name);
-    if (v->guesses && !tw_is_harmless(v->ir, expr))
+    if (v->guesses && !tw_is_harmless_step(v->ir, expr))
         GIVE_UP(v, "a condition guards a division");
     for (int i = 0; i < expr->count; i++)
         check_scalar(v, expr->args[i]);
@@ -437,7 +446,7 @@ static tw_expr *evaluate(vectoriser *v, tw_expr *expr) {
         if (tw_same(known->expr, expr))
             return known->value;
     bool is_guarded = v->guesses && expr->op == TW_LOAD && expr->buffer != v->ramp.buffer;
-    tw_expr *value = compute(v, is_guarded && !tw_is_harmless(v->ir, expr) ? kept_inside(v->ir, expr) : expr);
+    tw_expr *value = compute(v, is_guarded && !tw_is_harmless_step(v->ir, expr) ? kept_inside(v->ir, expr) : expr);
     TW_PUSH(v->ir->context, v->known, (tw_known){expr, value});
     return value;
 }

@@ -90,7 +90,7 @@ static bool is_callers(const tw_coder *c, const tw_expr *expr) {
     for (int i = 0; i < expr->count; i++)
         if (!is_callers(c, expr->args[i]))
             return false;
-    return tw_is_harmless(c->ir, expr);
+    return tw_is_harmless_step(c->ir, expr);
 }
 
 bool tw_is_scalar(const tw_coder *c, const tw_expr *expr) {
@@ -98,7 +98,7 @@ bool tw_is_scalar(const tw_coder *c, const tw_expr *expr) {
         return false;
     if (is_callers(c, expr))
         return true;
-    if ((expr->dtype != TW_I32 && expr->dtype != TW_BOOL) || expr->op == TW_LOAD || !tw_is_harmless(c->ir, expr))
+    if ((expr->dtype != TW_I32 && expr->dtype != TW_BOOL) || expr->op == TW_LOAD || !tw_is_harmless_step(c->ir, expr))
         return false;
     /* For these the caller has helpers, which a function cannot call. */
     bool rounds_down = expr->op == TW_FLOOR_DIV || expr->op == TW_FLOOR_MOD;
@@ -242,7 +242,7 @@ static bool operate(tw_coder *c, tw_expr *expr, tw_vector *result) {
         operands[1] = tw_vector_of(c, expr->args[1]);
     if (op == TW_SHIFT_LEFT || op == TW_SHIFT_RIGHT)
         operands[1].dtype = tw_bytes(expr->dtype) == 1 ? TW_I8 : tw_bytes(expr->dtype) == 2 ? TW_I16 : TW_I32;
-    if (!tw_is_harmless(c->ir, expr)) {
+    if (!tw_is_harmless_step(c->ir, expr)) {
         mask = tw_active_lanes(c);
         mask.is_partial = true;
     }
