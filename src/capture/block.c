@@ -245,6 +245,7 @@ tw_operand tw_build_kernel(tw_builder *builder, const tw_operand *in) {
     ir->position = ir->here;
     ir->order = TW_ANY_ORDER;
     ir->panel = 0;
+    ir->may_keep_nans = is_npu; /* those dialects name the chip's own instructions */
     ir->body = NULL;
     enter(builder, NULL, NULL, &ir->body);
     TW_EACH_STMT (check, builder->preamble)

@@ -112,6 +112,7 @@ tw_ir *tw_clone_ir(tw_context *context, const tw_ir *ir) {
     clone->here = clone->position = clone_position(c, ir->position);
     clone->order = ir->order;
     clone->panel = ir->panel;
+    clone->may_keep_nans = ir->may_keep_nans;
     TW_EACH (advice, ir->advice)
         TW_PUSH(context, clone->advice, *advice);
     TW_EACH (conflict, ir->conflicts)

@@ -433,6 +433,7 @@ typedef struct {
     tw_var *block_count;  /* set once the body loops over the grid: any number of blocks from 1 to grid[0] may start */
     tw_block_order order; /* a hint: neighbouring blocks should fill panels... */
     int panel;            /* ...this many blocks across */
+    bool may_keep_nans;   /* a minimum or maximum of a NaN and a number may be either */
     tw_stmt *body;
     TW_LIST(tw_advice) advice;
     TW_LIST(tw_conflict) conflicts;

@@ -401,6 +401,8 @@ static bool parse_header_line(tw_parser *p) {
         parse_advice(p);
     } else if (tw_accept(p, "conflict")) {
         parse_conflict(p);
+    } else if (tw_accept(p, "may_keep_nans")) {
+        ir->may_keep_nans = true;
     } else if (tw_accept(p, "order")) {
         ir->order = (tw_block_order)parse_choice(p, tw_order_names);
         ir->panel = accept_key(p, "panel") ? parse_count(p) : 0;

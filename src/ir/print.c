@@ -493,6 +493,10 @@ const char *tw_print_ir(const tw_ir *ir, bool with_positions) {
         start_line(p, NULL);
         tw_appendf(&p->text, "order %s panel=%d\n", tw_order_names[ir->order], ir->panel);
     }
+    if (ir->may_keep_nans) {
+        start_line(p, NULL);
+        put(p, "may_keep_nans\n");
+    }
     print_advice(p);
     print_statements(p, ir->body);
     put(p, "}\n");
