@@ -100,6 +100,12 @@ static tw_taint fixed_point(tw_ir *ir, tw_taint seeds, bool taints_atomics) {
 
 tw_taint tw_find_varying(tw_ir *ir) { return fixed_point(ir, thread_indices(ir), tw_uses_thread_index(ir)); }
 
+tw_taint tw_find_dependent(tw_ir *ir, const tw_var *var) {
+    tw_taint seeds = tw_no_taint(ir);
+    seeds.vars[var->id] = true;
+    return fixed_point(ir, seeds, true);
+}
+
 tw_taint tw_find_stream_bound(tw_ir *ir) {
     tw_taint seeds = thread_indices(ir);
     const tw_mode *modes = tw_buffer_modes(ir);

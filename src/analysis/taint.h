@@ -18,6 +18,9 @@ tw_taint tw_find_varying(tw_ir *ir);
  * writes. Every other scalar can be computed again anywhere. */
 tw_taint tw_find_stream_bound(tw_ir *ir);
 
+/* The scalars that follow from one variable. */
+tw_taint tw_find_dependent(tw_ir *ir, const tw_var *var);
+
 bool tw_is_tainted(const tw_taint *taint, const tw_expr *expr);
 /* Whether any of the statement's own operands is. */
 bool tw_has_tainted_operand(const tw_taint *taint, tw_stmt *stmt);

@@ -1,5 +1,4 @@
-/* See passes.h. Both instructions hold an accumulator alike: a warp has 16 rows, and a lane has 2 columns of every 8 in
- * rows lane / 4 and lane / 4 + 8. So a split is just a grid of warps. wgmma needs its rows of warps in fours. */
+/* See passes.h. A split of a product is just a grid of warps. wgmma needs its rows of warps in fours. */
 #include "base/integer.h"
 #include "base/text.h"
 #include "cuda/passes.h"
@@ -11,11 +10,12 @@ enum { GROUP_WARPS = TW_WARP_GROUP / TW_WARP, SHARED_BYTES_PER_CYCLE = 128 };
 static double split_cycles(const tw_compilation *compilation, const tw_stmt *gemm, int64_t down, int64_t across) {
     tw_gemm_shape shape = tw_shape_of_gemm(gemm);
     double m = (double)shape.m, n = (double)shape.n, k = (double)shape.k;
+    double bytes = tw_bytes(gemm->regions[2].buffer->dtype);
     double a_reads = gemm->regions[1].buffer->space == TW_SHARED ? (double)across : 0;
     double b_reads = gemm->engine == TW_TENSOR ? m / (TW_MMA_ROWS * GROUP_WARPS) : (double)down;
-    double fetch = (m * a_reads + n * b_reads) * k * 2 / SHARED_BYTES_PER_CYCLE;
+    double fetch = (m * a_reads + n * b_reads) * k * bytes / SHARED_BYTES_PER_CYCLE;
     double used = (double)(down * across * TW_WARP) / (double)tw_thread_count(compilation->ir);
-    return m * n * k / compilation->chip->multiply_adds_per_cycle / used + fetch / 2;
+    return m * n * k * bytes / 2 / compilation->chip->multiply_adds_per_cycle / used + fetch / 2;
 }
 
 tw_product_splits tw_list_product_splits(tw_compilation *compilation, const tw_stmt *gemm) {
@@ -29,12 +29,9 @@ tw_product_splits tw_list_product_splits(tw_compilation *compilation, const tw_s
             across--;
         if (shape.m % (down * TW_MMA_ROWS))
             continue;
-        tw_product_split split = {.cycles = split_cycles(compilation, gemm, down, across)};
-        tw_layout_add(ir, &split.threads, (tw_digit){1, TW_IN_THREAD, 4, 2, 1});
-        tw_layout_add(ir, &split.threads, (tw_digit){0, TW_IN_THREAD, 8, 1, 4});
-        tw_layout_add(ir, &split.threads, (tw_digit){0, TW_IN_THREAD, down, TW_MMA_ROWS, TW_WARP});
-        tw_layout_add(ir, &split.threads, (tw_digit){1, TW_IN_THREAD, across, shape.n / across, TW_WARP * down});
-        TW_PUSH(ir->context, splits, split);
+        TW_PUSH(ir->context, splits,
+                (tw_product_split){tw_product_threads(ir, shape.n, down, across),
+                                   split_cycles(compilation, gemm, down, across)});
     }
     /* The author's policy outweighs the cost of operands, but not that of a conversion. */
     if (gemm->gemm.policy != TW_ANY_SPLIT)
@@ -42,15 +39,31 @@ tw_product_splits tw_list_product_splits(tw_compilation *compilation, const tw_s
     return splits;
 }
 
-static const char *why_not_tensor_cores(const tw_ir *ir, const tw_stmt *gemm) {
-    tw_dtype a = gemm->regions[1].buffer->dtype, c = gemm->regions[0].buffer->dtype;
+static bool is_half(tw_dtype dtype) { return dtype == TW_F16 || dtype == TW_BF16; }
+
+/* The types in which tensor cores can take the operands without loss; false if there are none. */
+static bool choose_types(const tw_stmt *gemm, bool has_wgmma, tw_dtype types[2]) {
+    tw_dtype a = types[0] = gemm->regions[1].buffer->dtype, b = types[1] = gemm->regions[2].buffer->dtype;
+    bool are_bytes = tw_bytes(a) == 1 && tw_bytes(b) == 1;
+    if (!tw_is_float(a))
+        return are_bytes && tw_is_integer(a) && tw_is_integer(b);
+    if (a == TW_F32 || b == TW_F32)
+        return a == b && gemm->gemm.hf32 == TW_TF32;
+    if (are_bytes && has_wgmma && tw_shape_of_gemm(gemm).k % tw_mma_depth(a) == 0)
+        return true;
+    types[0] = types[1] = is_half(a) ? a : is_half(b) ? b : TW_F16;
+    return (a == types[0] || tw_bytes(a) == 1) && (b == types[0] || tw_bytes(b) == 1);
+}
+
+static const char *why_not_tensor_cores(tw_ir *ir, const tw_stmt *gemm, bool has_wgmma, tw_dtype types[2]) {
+    tw_dtype c = gemm->regions[0].buffer->dtype;
     tw_gemm_shape shape = tw_shape_of_gemm(gemm);
-    if ((a != TW_F16 && a != TW_BF16) || gemm->regions[2].buffer->dtype != a)
-        return "its operands are not both float16 or both bfloat16";
-    if (c == TW_F64)
-        return "it accumulates in float64";
-    if (shape.m % TW_MMA_ROWS || shape.n % TW_MMA_COLUMNS || shape.k % TW_MMA_DEPTH)
-        return "its sizes are not multiples of 16 x 8 x 16";
+    if (!choose_types(gemm, has_wgmma, types) || tw_bytes(c) == 8)
+        return tw_format(ir->context, "they cannot multiply %s by %s into %s at full precision",
+                         tw_dtypes[gemm->regions[1].buffer->dtype].long_name,
+                         tw_dtypes[gemm->regions[2].buffer->dtype].long_name, tw_dtypes[c].long_name);
+    if (shape.m % TW_MMA_ROWS || shape.n % TW_MMA_COLUMNS || shape.k % tw_mma_depth(types[0]))
+        return tw_format(ir->context, "its sizes are not multiples of 16 x 8 x %d", (int)tw_mma_depth(types[0]));
     return tw_thread_count(ir) < TW_WARP ? "the block is smaller than a warp" : NULL;
 }
 
@@ -68,28 +81,6 @@ static bool is_whole_matrix(const tw_region *region) {
     return region->buffer->space == TW_FRAGMENT && region->buffer->rank == 2 && tw_is_whole(region);
 }
 
-static void place_operand(tw_compilation *compilation, tw_stmt *gemm, int index, tw_block *before) {
-    tw_ir *ir = compilation->ir;
-    const tw_region *region = &gemm->regions[index];
-    bool depth_runs_along_rows = index == 1 ? !gemm->gemm.transpose_a : gemm->gemm.transpose_b;
-    if (index == 1 && depth_runs_along_rows && region->buffer->space == TW_FRAGMENT) {
-        if (!is_whole_matrix(region))
-            stage(ir, gemm, index, TW_FRAGMENT, region->buffer->dtype, before, NULL);
-        return;
-    }
-    bool is_shared = region->buffer->space == TW_SHARED;
-    int64_t columns = gemm->engine != TW_TENSOR             ? TW_MMA_COLUMNS
-                      : depth_runs_along_rows || !is_shared ? TW_MMA_DEPTH
-                                                            : tw_panel_width(region->buffer);
-    if (!tw_is_aligned_tile(ir, region, columns)) {
-        tw_note_fallback(
-            compilation, gemm->position,
-            tw_format(ir->context, "`%s` is copied to where tensor cores can read it", region->buffer->name));
-        stage(ir, gemm, index, TW_SHARED, region->buffer->dtype, before, NULL);
-    }
-    tw_give_panels(compilation, region->buffer);
-}
-
 /* The element in a row and column of an operand, or zero if that is cut off. */
 static tw_expr *element_of(tw_ir *ir, const tw_region *region, tw_expr *row, tw_expr *column, tw_dtype dtype) {
     int axes[2], count = 0;
@@ -100,6 +91,53 @@ static tw_expr *element_of(tw_ir *ir, const tw_region *region, tw_expr *row, tw_
             steps[count++] = i ? column : row;
     tw_expr *exists = tw_region_element(ir, region, steps, indices);
     return tw_select(ir, exists, tw_cast(ir, dtype, tw_load(ir, region->buffer, indices)), tw_constant(ir, dtype, 0));
+}
+
+/* The instructions can transpose only 16-bit elements. */
+static void stage_transposed(tw_ir *ir, tw_stmt *gemm, int index, tw_block *before) {
+    tw_region *region = &gemm->regions[index];
+    int axes[2];
+    tw_matrix_axes(region, axes);
+    int64_t shape[] = {region->extent[axes[1]], region->extent[axes[0]]};
+    tw_buffer *copy = tw_declare(ir, tw_format(ir->context, "%s_transposed", region->buffer->name),
+                                 index == 1 ? TW_FRAGMENT : TW_SHARED, region->buffer->dtype, 2, shape);
+    tw_stmt *loop = tw_parallel(ir, 2, shape);
+    tw_expr *indices[] = {tw_use(ir, loop->vars[0]), tw_use(ir, loop->vars[1])};
+    loop->body = tw_store(ir, copy, indices, element_of(ir, region, indices[1], indices[0], copy->dtype));
+    loop->parallel.is_implied = true;
+    tw_emit(before, loop);
+    *region = tw_whole(ir, copy);
+    *(index == 1 ? &gemm->gemm.transpose_a : &gemm->gemm.transpose_b) = index != 1;
+}
+
+static void place_operand(tw_compilation *compilation, tw_stmt *gemm, int index, tw_dtype dtype, tw_block *before) {
+    tw_ir *ir = compilation->ir;
+    const tw_region *region = &gemm->regions[index];
+    const char *name = region->buffer->name;
+    bool depth_runs_along_rows = index == 1 ? !gemm->gemm.transpose_a : gemm->gemm.transpose_b;
+    if (!depth_runs_along_rows && !is_half(dtype)) {
+        tw_note_fallback(compilation, gemm->position,
+                         tw_format(ir->context,
+                                   "`%s` is transposed first: tensor cores read %s only with K as the last axis", name,
+                                   tw_dtypes[dtype].long_name));
+        stage_transposed(ir, gemm, index, before);
+        depth_runs_along_rows = true;
+    }
+    bool is_shared = region->buffer->space == TW_SHARED, converts = region->buffer->dtype != dtype;
+    if (index == 1 && depth_runs_along_rows && (region->buffer->space == TW_FRAGMENT || converts)) {
+        if (!is_whole_matrix(region) || converts)
+            stage(ir, gemm, index, TW_FRAGMENT, dtype, before, NULL);
+        return;
+    }
+    int64_t columns = gemm->engine != TW_TENSOR             ? tw_mma_depth(dtype) / 2
+                      : depth_runs_along_rows || !is_shared ? tw_mma_depth(dtype)
+                                                            : tw_panel_width(region->buffer);
+    if (converts || !tw_is_aligned_tile(ir, region, columns)) {
+        tw_note_fallback(compilation, gemm->position,
+                         tw_format(ir->context, "`%s` is copied to where tensor cores can read it", name));
+        stage(ir, gemm, index, TW_SHARED, dtype, before, NULL);
+    }
+    tw_give_panels(compilation, region->buffer);
 }
 
 static tw_stmt *as_multiply_adds(tw_ir *ir, const tw_stmt *gemm) {
@@ -130,9 +168,13 @@ static tw_stmt *choose(tw_ir *ir, tw_stmt *gemm, void *data) {
     tw_compilation *compilation = data;
     if (gemm->op != TW_GEMM)
         return gemm;
-    const char *obstacle = why_not_tensor_cores(ir, gemm);
+    bool fits_groups =
+        tw_thread_count(ir) % TW_WARP_GROUP == 0 && tw_shape_of_gemm(gemm).m % (TW_MMA_ROWS * GROUP_WARPS) == 0;
+    bool has_wgmma = compilation->chip->engines[TW_TENSOR].exists;
+    tw_dtype types[2];
+    const char *obstacle = why_not_tensor_cores(ir, gemm, has_wgmma && fits_groups, types);
     const tw_buffer *c = gemm->regions[0].buffer;
-    tw_dtype dtype = obstacle ? c->dtype : TW_F32;
+    tw_dtype dtype = obstacle ? c->dtype : tw_is_float(c->dtype) ? TW_F32 : TW_I32;
     tw_block before = {0}, after = {0};
     if (!is_whole_matrix(gemm->regions) || c->dtype != dtype || c == gemm->regions[1].buffer ||
         c == gemm->regions[2].buffer)
@@ -142,15 +184,12 @@ static tw_stmt *choose(tw_ir *ir, tw_stmt *gemm, void *data) {
                          tw_format(ir->context, "the product does not use tensor cores: %s", obstacle));
         gemm = as_multiply_adds(ir, gemm);
     } else {
-        bool fits_groups =
-            tw_thread_count(ir) % TW_WARP_GROUP == 0 && tw_shape_of_gemm(gemm).m % (TW_MMA_ROWS * GROUP_WARPS) == 0;
-        bool has_wgmma = compilation->chip->engines[TW_TENSOR].exists;
         gemm->engine = has_wgmma && fits_groups ? TW_TENSOR : TW_THREADS;
         if (has_wgmma && !fits_groups)
             tw_note_fallback(compilation, gemm->position,
                              "the product uses mma.sync: wgmma needs multiples of 64 rows and of 128 threads");
-        place_operand(compilation, gemm, 1, &before);
-        place_operand(compilation, gemm, 2, &before);
+        place_operand(compilation, gemm, 1, types[0], &before);
+        place_operand(compilation, gemm, 2, types[1], &before);
     }
     tw_emit(&before, gemm);
     tw_emit(&before, after.first);

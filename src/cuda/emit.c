@@ -47,8 +47,9 @@ static void print_signature(tw_printer *printer, const tw_compilation *compilati
         else
             tw_appendf(&list, "%s %s", tw_c_type(printer, parameter->var->dtype), tw_c_var(printer, parameter->var));
     }
-    tw_print_line(printer, "extern \"C\" __global__ void __launch_bounds__(%d%s)", program->threads,
-                  program->resident_blocks ? tw_format(ir->context, ", %d", program->resident_blocks) : "");
+    tw_print_line(printer, "extern \"C\" __global__ void __launch_bounds__(%d%s)%s", program->threads,
+                  program->resident_blocks ? tw_format(ir->context, ", %d", program->resident_blocks) : "",
+                  program->cluster_blocks ? " __cluster_dims__(2, 1, 1)" : "");
     tw_print_line(printer, "%s(%s) {", tw_c_entry(printer), tw_string(&list));
 }
 
@@ -65,8 +66,8 @@ void tw_emit_cuda(tw_compilation *compilation) {
     dialect.stream_conditions[TW_MAIN] = tw_format(ir->context, "(threadIdx.x < %d)", (int)tw_thread_count(ir));
     tw_printer *printer = tw_new_printer(compilation, &dialect);
     print_signature(printer, compilation);
-    print_index(printer, ir->grid[0].var, "blockIdx.x");
-    print_index(printer, ir->block_count, "gridDim.x");
+    print_index(printer, ir->grid[0].var, program->cluster_blocks ? "blockIdx.x / 2" : "blockIdx.x");
+    print_index(printer, ir->block_count, program->cluster_blocks ? "gridDim.x / 2" : "gridDim.x");
     print_index(printer, ir->threads[0].var, "threadIdx.x");
     /* NVRTC does not learn this from the launch bounds, and it settles most masks once loops are unrolled. */
     tw_print_line(printer, "__builtin_assume(threadIdx.x < %d);", program->threads);
@@ -82,5 +83,7 @@ void tw_emit_cuda(tw_compilation *compilation) {
                                           tw_needed_prelude(printer, prelude), tw_string(&shapes)));
     for (int axis = 0; axis < 3; axis++)
         program->grid[axis] = ir->grid[axis].extent;
+    if (program->cluster_blocks)
+        program->grid[0] = tw_times(ir, program->grid[0], program->cluster_blocks);
     program->is_persistent = ir->block_count;
 }

@@ -6,8 +6,6 @@
 #include "base/integer.h"
 #include "base/text.h"
 
-enum { PRODUCER_REGISTERS = 40, FEWEST_REGISTERS = 24, BESIDE_PRODUCTS = 32 };
-
 /* ---- Helpers ---- */
 
 tw_expr *tw_count_to(tw_ir *ir, tw_nest *nest, const char *name, int64_t extent) {
@@ -71,6 +69,28 @@ tw_stmt *tw_thread_barrier(const tw_lowering *lowering) {
     return tw_call(ir, "tw_barrier", TW_ARGS(tw_index(ir, has_producer), tw_index(ir, lowering->threads)));
 }
 
+tw_stmt *tw_group_call(tw_ir *ir, tw_op op, tw_engine engine, int pending) {
+    static const char *const prefixes[TW_ENGINE_COUNT] = {
+        [TW_TENSOR] = "tw_wgmma", [TW_ASYNC_COPY] = "tw_async", [TW_BULK_STORE] = "tw_bulk"};
+    return tw_call(ir,
+                   op == TW_COMMIT ? tw_format(ir->context, "%s_commit", prefixes[engine])
+                                   : tw_format(ir->context, "%s_await<%d>", prefixes[engine], pending),
+                   0, NULL);
+}
+
+tw_expr *tw_before_narrowing(tw_expr *value) {
+    bool narrows = value->op == TW_CAST && tw_is_narrow_float(value->dtype) && value->args[0]->dtype == TW_F32;
+    return narrows ? value->args[0] : value;
+}
+
+tw_expr *tw_emit_narrowed(tw_ir *ir, tw_block *block, tw_expr *registers, tw_dtype dtype, int64_t count) {
+    if (registers->buffer->dtype == dtype)
+        return registers;
+    tw_expr *packed = tw_address(ir, tw_registers(ir, block, "packed", dtype, count), (tw_expr *[]){tw_index(ir, 0)});
+    tw_emit(block, tw_call(ir, tw_format(ir->context, "tw_narrow<%d>", (int)count), TW_ARGS(packed, registers)));
+    return packed;
+}
+
 /* ---- Statements ---- */
 
 typedef struct {
@@ -89,6 +109,11 @@ static tw_expr *is_first_thread(const lowerer *l) {
 
 static tw_expr *event_of(const lowerer *l, const tw_stmt *sync) {
     return tw_address(l->shared.ir, l->events, sync->args);
+}
+
+/* The blocks that a signal goes to. */
+static int listeners_of(const lowerer *l, const tw_stmt *signal) {
+    return signal->sync.from == TW_BULK_LOAD ? 1 : (int)tw_larger(l->shared.compilation->program->cluster_blocks, 1);
 }
 
 static tw_stmt *lower_atomic(tw_ir *ir, tw_stmt *atomic, void *unused) {
@@ -137,14 +162,7 @@ static tw_stmt *lower_scalar(const lowerer *l, tw_stmt *stmt) {
 }
 
 static tw_stmt *lower_group(const lowerer *l, const tw_stmt *stmt) {
-    static const char *const prefixes[TW_ENGINE_COUNT] = {
-        [TW_TENSOR] = "tw_wgmma", [TW_ASYNC_COPY] = "tw_async", [TW_BULK_STORE] = "tw_bulk"};
-    tw_ir *ir = l->shared.ir;
-    const char *prefix = prefixes[stmt->group.of];
-    tw_stmt *call = tw_call(ir,
-                            stmt->op == TW_COMMIT ? tw_format(ir->context, "%s_commit", prefix)
-                                                  : tw_format(ir->context, "%s_await<%d>", prefix, stmt->group.pending),
-                            0, NULL);
+    tw_stmt *call = tw_group_call(l->shared.ir, stmt->op, (tw_engine)stmt->group.of, stmt->group.pending);
     call->guard = stmt->group.of == TW_BULK_STORE ? is_first_thread(l) : NULL;
     return call;
 }
@@ -163,17 +181,18 @@ static tw_stmt *lower_bulk_load(const lowerer *l, const tw_stmt *copy, const tw_
     tw_expr *runs = copy->guard ? copy->guard : tw_bool(ir, true), *event = event_of(l, signal);
     tw_expr *bytes = tw_index(ir, tw_region_size(copy->regions) * tw_bytes(copy->regions[0].buffer->dtype));
     tw_stmt *expect = tw_call(ir, "tw_event_expect", TW_ARGS(event, tw_select(ir, runs, bytes, tw_index(ir, 0))));
-    expect->next = tw_when(ir, runs, tw_lower_bulk_copy(&l->shared, copy, event));
+    expect->next = tw_when(ir, runs, tw_lower_bulk_load(&l->shared, copy, event));
     return expect;
 }
 
 static tw_stmt *lower_tile_op(const lowerer *l, tw_stmt *stmt) {
     if (stmt->op == TW_PARALLEL)
-        return tw_lower_loop(&l->shared, stmt);
+        return tw_lower_result(&l->shared, stmt);
     if (stmt->op != TW_COPY)
         return (stmt->op == TW_GEMM ? tw_lower_product : tw_lower_fold)(&l->shared, stmt);
     if (stmt->engine == TW_BULK_STORE)
-        return tw_when(l->shared.ir, is_first_thread(l), tw_lower_bulk_copy(&l->shared, stmt, NULL));
+        return tw_when(l->shared.ir, is_first_thread(l),
+                       tw_lower_bulk_store(&l->shared, &stmt->regions[0], &stmt->regions[1], false));
     return (stmt->engine == TW_ASYNC_COPY ? tw_lower_async_copy : tw_lower_exchange)(&l->shared, stmt);
 }
 
@@ -183,7 +202,10 @@ static tw_stmt *lower_stmt(const lowerer *l, tw_stmt *stmt) {
         return tw_when(ir, stmt->guard ? stmt->guard : tw_bool(ir, true), lower_tile_op(l, stmt));
     switch (stmt->op) {
     case TW_BARRIER: return after_fence(ir, stmt, tw_thread_barrier(&l->shared));
-    case TW_SIGNAL: return after_fence(ir, stmt, tw_call(ir, "tw_event_arrive", TW_ARGS(event_of(l, stmt))));
+    case TW_SIGNAL:
+        return after_fence(ir, stmt,
+                           tw_call(ir, listeners_of(l, stmt) > 1 ? "tw_event_arrive_in_pair" : "tw_event_arrive",
+                                   TW_ARGS(event_of(l, stmt))));
     case TW_WAIT: return tw_call(ir, "tw_event_wait", TW_ARGS(event_of(l, stmt), stmt->args[1]));
     case TW_MEET:
         tw_fail(ir->context, stmt->position, "on a GPU, blocks cannot wait for each other\tSplit the kernel here.");
@@ -247,7 +269,8 @@ static bool take_stock(tw_stmt *stmt, void *data) {
     if (stmt->op == TW_SIGNAL) {
         tw_interval ids = tw_bounds(stmt->args[0]);
         for (int64_t id = ids.min; id <= ids.max; id++)
-            l->arrivals[id] = stmt->sync.from == TW_BULK_LOAD ? 1 : (int)(l->shared.threads / TW_WARP);
+            l->arrivals[id] =
+                stmt->sync.from == TW_BULK_LOAD ? 1 : (int)(l->shared.threads / TW_WARP) * listeners_of(l, stmt);
         l->event_count = (int)tw_larger(l->event_count, ids.max + 1);
     }
     if (stmt->engine == TW_TENSOR)
@@ -276,49 +299,10 @@ static tw_stmt *set_up_events(lowerer *l) {
     tw_emit(&first, tw_call(ir, "tw_async_fence", 0, NULL));
     tw_emit(&out, tw_alloc(ir, l->events));
     tw_emit(&out, tw_if(ir, tw_equals(ir, tw_symbol(ir, TW_I32, "threadIdx.x"), 0), first.first, NULL));
-    tw_emit(&out, tw_call(ir, "tw_barrier", TW_ARGS(tw_index(ir, 0), tw_index(ir, program->threads))));
+    tw_emit(&out, program->cluster_blocks
+                      ? tw_call(ir, "tw_cluster_barrier", 0, NULL)
+                      : tw_call(ir, "tw_barrier", TW_ARGS(tw_index(ir, 0), tw_index(ir, program->threads))));
     return out.first;
-}
-
-/* For each thread; zero if they keep what they start with. */
-typedef struct {
-    int main, producer;
-} register_split;
-
-/* The most registers that the products of one loop hold. */
-static bool weigh_products(tw_stmt *loop, void *most) {
-    int64_t bytes = 0;
-    TW_EACH_STMT (stmt, loop->body)
-        for (int i = 0; stmt->op == TW_GEMM && i < stmt->region_count; i++) {
-            const tw_buffer *tile = stmt->regions[i].buffer;
-            bytes +=
-                tile->space == TW_FRAGMENT ? tw_layout_size(tile->layout, TW_IN_OFFSET) * tw_bytes(tile->dtype) : 0;
-        }
-    *(int64_t *)most = tw_larger(*(int64_t *)most, tw_is_loop(loop) ? bytes / 4 : 0);
-    return true;
-}
-
-/* A warp will do for a producer, but only a whole group can give up its registers. Two or more warp groups that have
- * the multiprocessor to themselves gain from those, and so does one that would otherwise keep a second block out. */
-static register_split size_producer(tw_ir *ir, tw_program *program) {
-    bool has_room = tw_has_room_for_two(program->chip, program->shared_bytes);
-    int groups = program->threads / TW_WARP_GROUP;
-    int64_t needed = 0;
-    tw_walk(ir->body, weigh_products, &needed);
-    needed += BESIDE_PRODUCTS;
-    program->resident_blocks *= has_room;
-    bool crowds =
-        has_room && needed > tw_register_limit(program->chip, program->threads + TW_WARP, 2) &&
-        needed + FEWEST_REGISTERS <= INT64_C(2) * tw_register_limit(program->chip, INT64_C(2) * TW_WARP_GROUP, 2);
-    if (program->resident_blocks || (groups == 1 && !crowds)) {
-        program->threads += TW_WARP;
-        return (register_split){0};
-    }
-    program->threads += TW_WARP_GROUP;
-    program->resident_blocks = groups == 1 ? 2 : 1;
-    int all = tw_register_limit(program->chip, program->threads, program->resident_blocks) * (groups + 1);
-    int kept = groups == 1 ? FEWEST_REGISTERS : PRODUCER_REGISTERS;
-    return (register_split){(all - kept) / groups / TW_REGISTER_STEP * TW_REGISTER_STEP, kept};
 }
 
 static tw_stmt *bind_thread_indices(lowerer *l) {
@@ -344,7 +328,7 @@ static tw_stmt *bind_thread_indices(lowerer *l) {
     return lets.first;
 }
 
-static void lower_stream(lowerer *l, tw_stmt *stream, register_split registers) {
+static void lower_stream(lowerer *l, tw_stmt *stream, tw_register_split registers) {
     tw_ir *ir = l->shared.ir;
     bool is_main = stream->stream.role == TW_MAIN;
     tw_block body = {0};
@@ -356,6 +340,11 @@ static void lower_stream(lowerer *l, tw_stmt *stream, register_split registers) 
     tw_expr *runs =
         is_main ? tw_bool(ir, true) : tw_equals(ir, tw_symbol(ir, TW_I32, "threadIdx.x"), l->shared.threads);
     tw_emit(&body, tw_when(ir, runs, lower_block(l, stream->body)));
+    tw_emit(&body, is_main ? tw_await_results(&l->shared) : NULL);
+    /* The other block may still be sending signals to this one. */
+    tw_emit(&body, is_main && l->shared.compilation->program->cluster_blocks
+                       ? tw_call(ir, "tw_cluster_barrier", 0, NULL)
+                       : NULL);
     stream->body = body.first;
 }
 
@@ -377,10 +366,12 @@ void tw_lower_to_threads(tw_compilation *compilation) {
                                     .is_read_only = tensor && !(l.shared.modes[tensor->id] & TW_WRITES)});
     }
     program->threads = (int)threads;
-    register_split registers = program->uses_role[TW_PRODUCER] ? size_producer(ir, program) : (register_split){0};
+    tw_register_split registers =
+        program->uses_role[TW_PRODUCER] ? tw_add_producer(ir, program) : (tw_register_split){0};
     tw_stmt **link = &ir->body;
     while (*link && (*link)->op != TW_STREAM)
         link = &(*link)->next;
+    tw_plan_results(&l.shared, &l.varying, *link ? (*link)->body : NULL);
     if (l.event_count)
         link = tw_insert(link, set_up_events(&l));
     TW_EACH_STMT (stream, *link)

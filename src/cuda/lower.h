@@ -2,8 +2,11 @@
 #ifndef TW_CUDA_LOWER_H
 #define TW_CUDA_LOWER_H
 
+#include "analysis/taint.h"
 #include "cuda/passes.h"
 #include "layout/layout.h"
+
+typedef struct tw_results tw_results;
 
 typedef struct {
     tw_compilation *compilation;
@@ -12,6 +15,7 @@ typedef struct {
     int64_t threads;      /* the author's, without the producer */
     tw_expr *thread;
     tw_expr *warp; /* thread // 32, in a form that ptxas knows to be the same in all lanes */
+    tw_results *results;
 } tw_lowering;
 
 extern const char *const tw_cuda_types[TW_DTYPE_COUNT];
@@ -39,6 +43,19 @@ tw_expr *tw_is_active(const tw_lowering *lowering, const tw_layout *layout);
 /* Emits tw_shuffle or tw_shuffle_xor, and returns the other lane's value. */
 tw_expr *tw_emit_shuffle(tw_ir *ir, tw_block *block, const char *name, tw_expr *value, tw_expr *lane);
 tw_stmt *tw_thread_barrier(const tw_lowering *lowering);
+/* The primitive for a commit or an await. */
+tw_stmt *tw_group_call(tw_ir *ir, tw_op op, tw_engine engine, int pending);
+/* Two floats are rounded to a storage type by one instruction. So a value is kept as it is before that, and the second
+ * function rounds `count` registers together, if need be, and returns the address of the results. */
+tw_expr *tw_before_narrowing(tw_expr *value);
+tw_expr *tw_emit_narrowed(tw_ir *ir, tw_block *block, tw_expr *registers, tw_dtype dtype, int64_t count);
+
+/* Finds the loops of the main stream whose results can leave by stmatrix and TMA, and gives them shared memory. */
+void tw_plan_results(tw_lowering *lowering, const tw_taint *varying, tw_stmt *main);
+/* Any other loop is handed to tw_lower_loop. */
+tw_stmt *tw_lower_result(const tw_lowering *lowering, tw_stmt *loop);
+/* For the end of the kernel. */
+tw_stmt *tw_await_results(const tw_lowering *lowering);
 
 tw_stmt *tw_lower_loop(const tw_lowering *lowering, tw_stmt *loop);
 tw_stmt *tw_lower_product(const tw_lowering *lowering, const tw_stmt *gemm);
@@ -47,7 +64,8 @@ tw_stmt *tw_pin(tw_ir *ir, tw_buffer *fragment);
 tw_stmt *tw_lower_fold(const tw_lowering *lowering, const tw_stmt *fold);
 tw_stmt *tw_lower_exchange(const tw_lowering *lowering, const tw_stmt *copy);
 tw_stmt *tw_lower_async_copy(const tw_lowering *lowering, const tw_stmt *copy);
-/* `event` is the address of the mbarrier that a load reports to, and NULL for a store. */
-tw_stmt *tw_lower_bulk_copy(const tw_lowering *lowering, const tw_stmt *copy, tw_expr *event);
+/* `event` is the address of the mbarrier that the load reports to. */
+tw_stmt *tw_lower_bulk_load(const tw_lowering *lowering, const tw_stmt *copy, tw_expr *event);
+tw_stmt *tw_lower_bulk_store(const tw_lowering *lowering, const tw_region *to, const tw_region *from, bool adds);
 
 #endif

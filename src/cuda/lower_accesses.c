@@ -4,13 +4,14 @@
 #include "base/integer.h"
 #include "base/text.h"
 #include "cuda/batch.h"
+#include "cuda/tile_writes.h"
 
 /* ---- Moving one access ---- */
 
 typedef struct {
     tw_buffer *memory;
     tw_expr *indices[TW_MAX_RANK + 1];
-    bool is_store;
+    bool is_store, adds;
     bool keeps_path; /* its registers must stay as they are where the path does not lead */
     tw_var *lane;    /* the counter along the vector; NULL if the width is 1 */
     int64_t width;
@@ -130,9 +131,11 @@ static bool plan_move(tw_batcher *v, move *m, tw_expr *const *indices) {
     m->lane = digit ? v->lanes[digit->axis] : NULL;
     m->width = m->lane ? tw_gcd(m->width, m->lane->max + 1) : 1;
     /* A scalar in global memory still gains: loads are in flight together, and bounds no longer break up the body. */
-    bool gains = m->width > 1 || (memory->space == TW_GLOBAL && counters);
+    bool gains = m->width > 1 || (memory->space == TW_GLOBAL && counters && !m->adds);
     if (!gains || !take_path(v, m, may_speculate, &counters))
         return false;
+    /* Every iteration adds, even where two have one address. */
+    counters |= m->adds ? ~0u : 0;
     for (int i = 0; i < v->batch.count; i++)
         if ((counters >> i & 1) && v->batch.vars[i] != m->lane)
             m->nest.vars[m->nest.count++] = v->batch.vars[i];
@@ -158,21 +161,21 @@ tw_expr *tw_all_of(tw_ir *ir, tw_conditions list) {
 }
 
 static tw_stmt *move_element(tw_ir *ir, const move *m) {
-    return tw_when(ir, tw_all_of(ir, m->each),
-                   m->is_store ? tw_store(ir, m->memory, m->indices, tw_load(ir, m->registers, m->place))
-                               : tw_store(ir, m->registers, m->place, tw_load(ir, m->memory, m->indices)));
+    tw_stmt *stmt = m->is_store ? tw_store(ir, m->memory, m->indices, tw_load(ir, m->registers, m->place))
+                                : tw_store(ir, m->registers, m->place, tw_load(ir, m->memory, m->indices));
+    stmt->op = m->adds ? TW_ATOMIC : TW_STORE;
+    return tw_when(ir, tw_all_of(ir, m->each), stmt);
 }
 
 static tw_stmt *move_vector(tw_ir *ir, const move *m) {
     tw_block block = {0};
     tw_expr *registers = tw_address(ir, m->registers, m->place), *memory = tw_address(ir, m->memory, m->indices);
-    if (m->registers->dtype != m->memory->dtype) {
-        tw_buffer *packed = tw_registers(ir, &block, "packed", m->memory->dtype, m->width);
-        tw_expr *wide = registers;
-        registers = tw_address(ir, packed, (tw_expr *[]){tw_index(ir, 0)});
-        tw_emit(&block, tw_call(ir, tw_format(ir->context, "tw_narrow<%d>", (int)m->width), TW_ARGS(registers, wide)));
-    }
-    const char *name = tw_format(ir->context, m->is_store ? "tw_store<%d>" : "tw_load<%d>", (int)m->width);
+    registers = tw_emit_narrowed(ir, &block, registers, m->memory->dtype, m->width);
+    const char *name = tw_format(ir->context,
+                                 m->adds       ? "tw_add_vector<%d>"
+                                 : m->is_store ? "tw_store<%d>"
+                                               : "tw_load<%d>",
+                                 (int)m->width);
     tw_emit(&block, tw_call(ir, name, TW_ARGS(m->is_store ? memory : registers, m->is_store ? registers : memory)));
     return block.first;
 }
@@ -274,21 +277,23 @@ static tw_expr *hoist_loads(tw_batcher *v, tw_expr *expr) {
     return tw_with_args(ir, expr, args);
 }
 
-/* Two floats are rounded to a storage type by one instruction. */
-static tw_expr *before_narrowing(tw_expr *value) {
-    bool narrows = value->op == TW_CAST && tw_is_narrow_float(value->dtype) && value->args[0]->dtype == TW_F32;
-    return narrows ? value->args[0] : value;
-}
-
 static void sink_store(tw_batcher *v, tw_stmt *store) {
-    move m = {store->regions[0].buffer, .is_store = true};
+    move m = {store->regions[0].buffer, .is_store = true, .adds = store->op == TW_ATOMIC};
     tw_expr **indices = store->regions[0].start;
     if (is_blocked(v, v->visited, v->view.accesses.count, TW_UPDATES, m.memory, indices) || !plan_move(v, &m, indices))
         return;
-    store->args[0] = m.lane ? before_narrowing(store->args[0]) : store->args[0];
+    store->args[0] = m.lane ? tw_before_narrowing(store->args[0]) : store->args[0];
     give_registers(v, &m, store->args[0]->dtype);
     emit_move(v, &m);
     store->regions[0] = tw_element(v->ir, m.registers, m.place);
+    store->op = TW_STORE;
+}
+
+/* Hopper adds a vector of floats to global memory at once. */
+static bool adds_as_vector(const tw_batcher *v, const tw_stmt *stmt) {
+    const tw_buffer *to = stmt->regions[0].buffer;
+    return tw_is_blind_sum(stmt) && v->lowering->compilation->chip->engines[TW_BULK_STORE].exists &&
+           to->space == TW_GLOBAL && (to->dtype == TW_F32 || to->dtype == TW_F16 || to->dtype == TW_BF16);
 }
 
 void tw_move_accesses(tw_batcher *v, tw_stmt *block) {
@@ -301,7 +306,7 @@ void tw_move_accesses(tw_batcher *v, tw_stmt *block) {
         for (int i = 0; i < stmt->arg_count; i++)
             stmt->args[i] = hoist_loads(v, stmt->args[i]);
         v->visited += own;
-        if (stmt->op == TW_STORE)
+        if (stmt->op == TW_STORE || adds_as_vector(v, stmt))
             sink_store(v, stmt);
         for (int side = 0; side < 2; side++, v->path.count = depth) {
             if (condition)
@@ -320,7 +325,7 @@ static bool find_ends(const tw_batcher *v, tw_region ends[2], bool *is_store, tw
     if (!store || store->next || store->op != TW_STORE)
         return false;
     *is_store = store->regions[0].buffer->space != TW_FRAGMENT;
-    tw_expr *source = *is_store ? before_narrowing(store->args[0]) : store->args[0];
+    tw_expr *source = *is_store ? tw_before_narrowing(store->args[0]) : store->args[0];
     *mask = !*is_store && source->op == TW_SELECT && tw_is_zero(source->args[2]) ? source->args[0] : NULL;
     source = *mask ? source->args[1] : source;
     if (source->op != TW_LOAD || (source->buffer->space == TW_FRAGMENT) != *is_store)
@@ -334,13 +339,46 @@ bool tw_is_plain_move(const tw_batcher *v) {
     return find_ends(v, (tw_region[2]){{0}}, &(bool){false}, &(tw_expr *){NULL});
 }
 
+static bool runs_along_slots(tw_ir *ir, const tw_buffer *fragment, tw_expr *const *place, const tw_var *lane) {
+    int64_t step;
+    return tw_linear_in(ir, tw_buffer_offset(ir, fragment, place), lane, &step) && step == 1;
+}
+
+/* Rounds one fragment into another in pairs. ptxas would move single conversions of an accumulator ahead of their
+ * await, and then run the products one at a time. */
+static bool narrow_fragment(tw_batcher *v) {
+    tw_ir *ir = v->ir;
+    const tw_stmt *store = v->loop->body;
+    if (!store || store->next || store->op != TW_STORE || v->path.count)
+        return false;
+    tw_expr *source = tw_before_narrowing(store->args[0]), *places[2][TW_MAX_RANK], *addresses[2];
+    move m = {.lane = v->lanes[v->loop->var_count - 1]};
+    if (source == store->args[0] || source->op != TW_LOAD || !m.lane || m.lane->max % 2 == 0)
+        return false;
+    for (int end = 0; end < 2; end++) {
+        tw_buffer *fragment = end ? source->buffer : store->regions[0].buffer;
+        if (fragment->space != TW_FRAGMENT)
+            return false;
+        tw_name_slot(v, fragment, end ? source->args : store->regions[0].start, places[end]);
+        if (!runs_along_slots(ir, fragment, places[end], m.lane))
+            return false;
+        addresses[end] = tw_address(ir, fragment, places[end]);
+    }
+    for (int i = 0; i < v->batch.count; i++)
+        if (v->batch.vars[i] != m.lane)
+            m.nest.vars[m.nest.count++] = v->batch.vars[i];
+    tw_stmt *call = tw_call(ir, tw_format(ir->context, "tw_narrow<%d>", (int)m.lane->max + 1), 2, addresses);
+    tw_emit(&v->stores, tw_in_nest(ir, &m.nest, at_lane(ir, &m, call, tw_index(ir, 0))));
+    return true;
+}
+
 bool tw_move_fragment(tw_batcher *v) {
     tw_ir *ir = v->ir;
     tw_region ends[2];
     tw_expr *mask;
     move m = {0};
     if (!find_ends(v, ends, &m.is_store, &mask))
-        return false;
+        return narrow_fragment(v);
     m.registers = ends[0].buffer;
     m.memory = ends[1].buffer;
     m.keeps_path = mask;
@@ -350,9 +388,7 @@ bool tw_move_fragment(tw_batcher *v) {
         tw_add_conjuncts(ir, &v->path, mask);
     bool can_move = plan_move(v, &m, ends[1].start);
     v->path.count = depth;
-    int64_t step = 1;
-    if (!can_move || (m.lane && !tw_linear_in(ir, tw_buffer_offset(ir, m.registers, m.place), m.lane, &step)) ||
-        step != 1)
+    if (!can_move || (m.lane && !runs_along_slots(ir, m.registers, m.place, m.lane)))
         return false;
     if (mask) {
         tw_stmt *clear = tw_store(ir, m.registers, m.place, tw_constant(ir, m.registers->dtype, 0));

@@ -94,18 +94,20 @@ static tw_expr *tensor_map(const tw_lowering *lowering, const tw_buffer *tensor,
 }
 
 /* One box for each panel, and for each 256 rows of it. */
-tw_stmt *tw_lower_bulk_copy(const tw_lowering *lowering, const tw_stmt *copy, tw_expr *event) {
+static tw_stmt *copy_boxes(const tw_lowering *lowering, const char *name, const tw_region *tile,
+                           const tw_region *tensor, tw_expr *event) {
     tw_ir *ir = lowering->ir;
-    const tw_region *tile = &copy->regions[!event], *tensor = &copy->regions[!!event];
     int axes[TW_MAX_RANK], rank = tw_long_axes(tensor, axes);
-    int64_t width = tw_panel_width(tile->buffer), rows = tensor->extent[axes[rank - 2]];
-    tw_entry_argument map = {TW_PASS_TENSOR_MAP, .swizzle_bytes = (int)width * tw_bytes(tile->buffer->dtype)};
+    tw_entry_argument map = {TW_PASS_TENSOR_MAP};
     for (int axis = 0; axis < tensor->buffer->rank; axis++)
         map.box[axis] = 1;
-    map.box[axes[rank - 1]] = width;
-    int64_t *box_rows = &map.box[axes[rank - 2]];
-    for (*box_rows = tw_smaller(rows, TW_LARGEST_BOX); rows % *box_rows;)
-        *box_rows -= TW_TILE_ROWS;
+    if (rank > 1) {
+        map.box[axes[rank - 1]] = tw_panel_width(tile->buffer);
+        map.swizzle_bytes = (int)tw_panel_width(tile->buffer) * tw_bytes(tile->buffer->dtype);
+    }
+    int along = axes[rank > 1 ? rank - 2 : 0];
+    for (map.box[along] = tw_smaller(tensor->extent[along], TW_LARGEST_BOX); tensor->extent[along] % map.box[along];)
+        map.box[along] -= TW_TILE_ROWS;
 
     tw_nest nest = {0};
     tw_expr *steps[TW_MAX_RANK], *in_tile[TW_MAX_RANK + 1], *in_tensor[TW_MAX_RANK + 1];
@@ -121,5 +123,23 @@ tw_stmt *tw_lower_bulk_copy(const tw_lowering *lowering, const tw_stmt *copy, tw
     int count = event ? 3 : 2;
     for (int axis = tensor->buffer->rank - 1; axis >= 0; axis--)
         args[count++] = in_tensor[axis];
-    return tw_in_nest(ir, &nest, tw_call(ir, event ? "tw_bulk_load" : "tw_bulk_store", count, args));
+    return tw_in_nest(ir, &nest, tw_call(ir, name, count, args));
+}
+
+tw_stmt *tw_lower_bulk_load(const tw_lowering *lowering, const tw_stmt *copy, tw_expr *event) {
+    tw_ir *ir = lowering->ir;
+    tw_region ends[] = {tw_clone_region(ir, &copy->regions[0]), tw_clone_region(ir, &copy->regions[1])};
+    for (int end = 0; end < 2 && copy->copy.multicast; end++) {
+        int axes[TW_MAX_RANK], rank = tw_long_axes(&ends[end], axes);
+        int axis = axes[rank - ends[0].buffer->rank + tw_axis_to_halve(copy->regions)];
+        ends[end].extent[axis] /= 2;
+        ends[end].start[axis] =
+            tw_add(ir, ends[end].start[axis], tw_times(ir, tw_rank_in_pair(ir), ends[end].extent[axis]));
+    }
+    return copy_boxes(lowering, copy->copy.multicast ? "tw_bulk_load<true>" : "tw_bulk_load", &ends[0], &ends[1],
+                      event);
+}
+
+tw_stmt *tw_lower_bulk_store(const tw_lowering *lowering, const tw_region *to, const tw_region *from, bool adds) {
+    return copy_boxes(lowering, adds ? "tw_bulk_store<true>" : "tw_bulk_store", from, to, NULL);
 }

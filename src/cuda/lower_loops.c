@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "cuda/batch.h"
 
-enum { BATCH_BYTES = 256, LARGEST_BATCH = 32, MOST_UNROLLED_STEPS = 4 };
+enum { BATCH_BYTES = 256, LARGEST_BATCH = 32, MOST_UNROLLED_STEPS = 4, FEWEST_SHARING = 4 };
 
 /* ---- From the loop's indices to counters ---- */
 
@@ -99,6 +99,20 @@ static void count_through(tw_batcher *v, bool is_unlimited, tw_block *out) {
     }
 }
 
+/* A full division is a long chain with a branch in it. Slots that divide by one number can share most of that. */
+static tw_expr *share_divisor(tw_ir *ir, tw_expr *expr, void *batcher) {
+    const tw_batcher *v = batcher;
+    if (expr->op != TW_DIV || expr->dtype != TW_F32)
+        return expr;
+    tw_expr *divisor = tw_close_over(&v->view, expr->args[1]);
+    int64_t sharing = 1;
+    TW_EACH_DIGIT (digit, v->loop->layout)
+        if (digit->place == TW_IN_OFFSET && !tw_mentions(divisor, v->loop->vars[digit->axis]))
+            sharing *= digit->radix;
+    bool gains = sharing >= FEWEST_SHARING && tw_is_stable(&v->view, divisor);
+    return gains ? tw_primitive(ir, TW_F32, "tw_divide", 2, expr->args) : expr;
+}
+
 /* Replicas fill their own registers, and leave all other effects to the first. */
 static tw_stmt *keep_effects_once(tw_ir *ir, tw_stmt *stmt, void *is_first) {
     bool is_effect = (stmt->op == TW_STORE || stmt->op == TW_ATOMIC) && !tw_is_in_registers(stmt->regions[0].buffer);
@@ -139,6 +153,7 @@ tw_stmt *tw_lower_loop(const tw_lowering *lowering, tw_stmt *loop) {
     ir->here = loop->position;
 
     tw_batcher v = {lowering, ir, loop, tw_view_loop(ir, loop)};
+    tw_rewrite_block(ir, loop->body, share_divisor, &v);
     int64_t extents[TW_MAX_RANK];
     for (int axis = 0; axis < loop->var_count; axis++)
         extents[axis] = loop->args[axis]->integer;

@@ -5,7 +5,7 @@
 #include "cuda/tiles.h"
 #include "cuda/wgmma.h"
 
-enum { GROUP_ROWS = 64, WIDEST_WGMMA = 256, BESIDE_WGMMA = 32, A_SLOTS = 8, B_SLOTS = 4 };
+enum { GROUP_ROWS = 64, WIDEST_WGMMA = 256, BESIDE_WGMMA = 32, A_BYTES = 16, B_BYTES = 8, INTEGER_STEP = 16 };
 
 /* A matrix in shared memory, addressed by depth and by the axis that it shares with the accumulator. */
 typedef struct {
@@ -21,15 +21,9 @@ typedef struct {
     tw_buffer *c;
     operand a, b;
     int64_t down, across; /* warps */
+    int64_t depth;        /* of one instruction */
     tw_block out;
 } product;
-
-static int64_t threads_along(const tw_layout *layout, int axis) {
-    int64_t count = 1;
-    TW_EACH_DIGIT (digit, layout)
-        count *= digit->axis == axis && digit->place == TW_IN_THREAD ? digit->radix : 1;
-    return count;
-}
 
 static void locate(tw_ir *ir, operand of, tw_expr *outer, tw_expr *depth, tw_expr **indices) {
     const tw_buffer *tile = of.region->buffer;
@@ -56,11 +50,10 @@ static tw_stmt *load_matrices(const product *p, operand from, tw_expr *to, int c
     tw_expr *thread = p->lowering->thread, *row = tw_modulo(ir, thread, TW_MMA_COLUMNS), *halves[2],
             *indices[TW_MAX_RANK + 1];
     for (int i = 0; i < 2; i++)
-        halves[i] = tw_times(ir, tw_modulo(ir, tw_over(ir, thread, TW_MMA_COLUMNS << i), i && count == 2 ? 1 : 2),
-                             TW_MMA_COLUMNS);
+        halves[i] = tw_modulo(ir, tw_over(ir, thread, TW_MMA_COLUMNS << i), i && count == 2 ? 1 : 2);
     bool is_b = from.region == p->b.region;
-    outer = tw_add(ir, outer, halves[is_b]);
-    depth = tw_add(ir, depth, halves[!is_b]);
+    outer = tw_add(ir, outer, tw_times(ir, halves[is_b], TW_MMA_COLUMNS));
+    depth = tw_add(ir, depth, tw_times(ir, halves[!is_b], p->depth / 2));
     locate(ir, from, from.is_depth_major ? tw_add(ir, outer, row) : outer,
            from.is_depth_major ? depth : tw_add(ir, depth, row), indices);
     return tw_call(ir,
@@ -68,16 +61,17 @@ static tw_stmt *load_matrices(const product *p, operand from, tw_expr *to, int c
                    TW_ARGS(to, tw_address(ir, from.region->buffer, indices)));
 }
 
-static tw_expr *slot_address(tw_ir *ir, tw_buffer *registers, tw_expr *index, int64_t each) {
-    return tw_address(ir, registers, (tw_expr *[]){tw_times(ir, index, each)});
+static tw_expr *slot_address(tw_ir *ir, tw_buffer *registers, tw_expr *index, int64_t bytes) {
+    return tw_address(ir, registers, (tw_expr *[]){tw_times(ir, index, bytes / tw_bytes(registers->dtype))});
 }
 
 static void clear_accumulator(product *p) {
     tw_nest nest = {0};
     tw_expr *element[TW_MAX_RANK];
     tw_count_slots(p->ir, &nest, p->c->layout, element);
-    tw_emit(&p->out, tw_when(p->ir, p->gemm->args[0],
-                             tw_in_nest(p->ir, &nest, tw_store(p->ir, p->c, element, tw_real(p->ir, TW_F32, 0)))));
+    tw_emit(&p->out,
+            tw_when(p->ir, p->gemm->args[0],
+                    tw_in_nest(p->ir, &nest, tw_store(p->ir, p->c, element, tw_constant(p->ir, p->c->dtype, 0)))));
 }
 
 static void lower_mma(product *p) {
@@ -90,26 +84,27 @@ static void lower_mma(product *p) {
 
     tw_nest steps = {0}, a_nest = {0}, b_nest = {0}, tiles = {0};
     tw_block step = {0};
-    tw_expr *depth = tw_times(ir, tw_count_to(ir, &steps, "k", p->shape.k / TW_MMA_DEPTH), TW_MMA_DEPTH);
-    tw_buffer *a = left->space == TW_SHARED ? tw_registers(ir, &step, "a", left->dtype, row_tiles * A_SLOTS) : NULL;
-    tw_buffer *b = tw_registers(ir, &step, "b", left->dtype, column_tiles * B_SLOTS);
+    tw_expr *depth = tw_times(ir, tw_count_to(ir, &steps, "k", p->shape.k / p->depth), p->depth);
+    tw_buffer *a =
+        left->space == TW_SHARED ? tw_registers(ir, &step, "a", left->dtype, row_tiles * p->depth / 2) : NULL;
+    tw_buffer *b = tw_registers(ir, &step, "b", p->b.region->buffer->dtype, column_tiles * p->depth / 4);
     if (a) {
         tw_expr *m = tw_count_to(ir, &a_nest, "m", row_tiles);
         tw_emit(&step, tw_in_nest(ir, &a_nest,
-                                  load_matrices(p, p->a, slot_address(ir, a, m, A_SLOTS), 4,
+                                  load_matrices(p, p->a, slot_address(ir, a, m, A_BYTES), 4,
                                                 tw_add(ir, row, tw_times(ir, m, TW_MMA_ROWS * p->down)), depth)));
     }
     int64_t together = column_tiles % 2 ? 1 : 2;
     tw_expr *n = tw_times(ir, tw_count_to(ir, &b_nest, "n", column_tiles / together), together);
     tw_emit(&step, tw_in_nest(ir, &b_nest,
-                              load_matrices(p, p->b, slot_address(ir, b, n, B_SLOTS), 2 * (int)together,
+                              load_matrices(p, p->b, slot_address(ir, b, n, B_BYTES), 2 * (int)together,
                                             tw_add(ir, column, tw_times(ir, n, TW_MMA_COLUMNS)), depth)));
     tw_expr *m = tw_count_to(ir, &tiles, "m", row_tiles), *top = tw_times(ir, m, TW_MMA_ROWS * p->down);
     n = tw_count_to(ir, &tiles, "n", column_tiles);
     tw_stmt *mma = tw_call(ir, "tw_mma",
                            TW_ARGS(registers_at(ir, p->c, top, tw_times(ir, n, TW_MMA_COLUMNS)),
-                                   a ? slot_address(ir, a, m, A_SLOTS) : registers_at(ir, left, top, depth),
-                                   slot_address(ir, b, n, B_SLOTS)));
+                                   a ? slot_address(ir, a, m, A_BYTES) : registers_at(ir, left, top, depth),
+                                   slot_address(ir, b, n, B_BYTES)));
     tw_emit(&step, tw_in_nest(ir, &tiles, mma));
     tw_emit(&p->out, tw_in_nest(ir, &steps, step.first));
 }
@@ -141,7 +136,8 @@ static int64_t instruction_width(const product *p) {
     int limit = tw_register_limit(program->chip, program->threads, (int)tw_larger(program->resident_blocks, 1));
     int64_t width = tw_smaller(tw_smaller(columns, WIDEST_WGMMA),
                                INT64_C(2) * (limit - BESIDE_WGMMA) / TW_MMA_COLUMNS * TW_MMA_COLUMNS);
-    while (columns % width || !(p->b.is_depth_major || width % panel == 0 || panel % width == 0))
+    while (columns % width || !(p->b.is_depth_major || width % panel == 0 || panel % width == 0) ||
+           (p->c->dtype == TW_I32 && width > 2 * INTEGER_STEP && width % INTEGER_STEP))
         width -= TW_MMA_COLUMNS;
     return width;
 }
@@ -166,14 +162,14 @@ static void lower_wgmma(product *p) {
 
     int64_t width = instruction_width(p);
     tw_nest nest = {0};
-    tw_expr *step = tw_count_to(ir, &nest, "k", p->shape.k / TW_MMA_DEPTH), *depth = tw_times(ir, step, TW_MMA_DEPTH);
+    tw_expr *step = tw_count_to(ir, &nest, "k", p->shape.k / p->depth), *depth = tw_times(ir, step, p->depth);
     tw_expr *m = tw_times(ir, tw_count_to(ir, &nest, "m", p->shape.m / (TW_MMA_ROWS * p->down)), TW_MMA_ROWS * p->down);
     tw_expr *n = tw_times(ir, tw_count_to(ir, &nest, "n", p->shape.n / p->across / width), width);
     tw_expr *keep =
         tw_binary(ir, TW_OR, tw_unary(ir, TW_NOT, p->gemm->args[0]), tw_binary(ir, TW_LT, tw_index(ir, 0), step));
-    const char *name =
-        tw_define_wgmma(p->lowering->compilation, (tw_wgmma_shape){(int)width, left->dtype, in_registers,
-                                                                   p->a.is_depth_major, p->b.is_depth_major});
+    const char *name = tw_define_wgmma(p->lowering->compilation,
+                                       (tw_wgmma_shape){(int)width, left->dtype, p->b.region->buffer->dtype,
+                                                        in_registers, p->a.is_depth_major, p->b.is_depth_major});
     tw_stmt *call = tw_call(
         ir, name,
         TW_ARGS(registers_at(ir, p->c, m, n),
@@ -191,8 +187,8 @@ tw_stmt *tw_lower_product(const tw_lowering *lowering, const tw_stmt *gemm) {
                  c,
                  {&gemm->regions[1], !gemm->gemm.transpose_a},
                  {&gemm->regions[2], gemm->gemm.transpose_b},
-                 .down = threads_along(c->layout, 0) / 8,
-                 .across = threads_along(c->layout, 1) / 4};
+                 .depth = tw_mma_depth(gemm->regions[1].buffer->dtype)};
+    tw_count_warps(c->layout, &p.down, &p.across);
     if (gemm->engine == TW_TENSOR)
         lower_wgmma(&p);
     else

@@ -69,6 +69,16 @@ template <> TW_DEVICE uint32_t tw_pack<tw_f8e5m2>(float low, float high) {
 
 // tw_cast: between float and a storage type.
 template <class To> TW_DEVICE To tw_cast(float x) { return {(decltype(To::bits))tw_pack<To>(x, 0.0f)}; }
+template <> TW_DEVICE tw_f16 tw_cast(float x) { // ptxas joins two of these into one instruction
+    tw_f16 y;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y.bits) : "f"(x));
+    return y;
+}
+template <> TW_DEVICE tw_bf16 tw_cast(float x) {
+    tw_bf16 y;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(y.bits) : "f"(x));
+    return y;
+}
 template <class To> TW_DEVICE To tw_cast(tw_f16 x) {
     float y;
     asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x.bits));
@@ -80,6 +90,41 @@ template <class To> TW_DEVICE To tw_cast(tw_f8e4m3 x) {
     uint16_t magnitude = x.bits & 0x7f;
     return tw_cast<float>(tw_f16{(uint16_t)(magnitude == 0x7f ? 0x7fff : (x.bits & 0x80) << 8 | magnitude << 7)}) *
            256.0f;
+}
+
+// tw_pair, tw_set_pair, tw_pair_add, tw_pair_sub, tw_pair_mul: two 16-bit floats in a register, the first in the low
+// bits.
+template <class T> TW_DEVICE uint32_t tw_pair(T low, T high) {
+    uint32_t y;
+    asm("mov.b32 %0, {%1, %2};" : "=r"(y) : "h"(low.bits), "h"(high.bits));
+    return y;
+}
+template <class T> TW_DEVICE void tw_set_pair(T *to, uint32_t pair) { memcpy(to, &pair, sizeof pair); }
+#define TW_PAIR(NAME)                                                                                                  \
+    template <class T> TW_DEVICE uint32_t tw_pair_##NAME(uint32_t a, uint32_t b) {                                     \
+        asm(#NAME ".rn.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));                                                        \
+        return a;                                                                                                      \
+    }                                                                                                                  \
+    template <> TW_DEVICE uint32_t tw_pair_##NAME<tw_f16>(uint32_t a, uint32_t b) {                                    \
+        asm(#NAME ".rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));                                                         \
+        return a;                                                                                                      \
+    }
+TW_PAIR(add);
+TW_PAIR(sub);
+TW_PAIR(mul);
+
+// tw_divide: a / b, for a divisor that many share. One correction of a times the reciprocal rounds as division does,
+// but may be one place off if |a| or the result is under 2^-100, or the result is the largest float.
+TW_DEVICE float tw_divide(float a, float b) {
+#ifdef TW_APPROXIMATE
+    return a / b;
+#else
+    float scale = fabsf(b) < 0x1p-24f ? 0x1p24f : fabsf(b) > 0x1p100f ? 0x1p-24f : 1.0f;
+    a = __fmul_rn(a, scale), b = __fmul_rn(b, scale);
+    float reciprocal = __frcp_rn(b), quotient = __fmul_rn(a, reciprocal), rest = fmaf(-quotient, b, a);
+    float corrected = fmaf(rest, reciprocal, quotient);
+    return rest != 0 && corrected == corrected ? corrected : quotient;
+#endif
 }
 
 // tw_floor_div, tw_floor_mod: division that rounds down.
@@ -239,6 +284,25 @@ TW_DEVICE tw_bf16 tw_atomic_add(tw_bf16 *at, tw_bf16 x) {
 }
 #endif
 
+// tw_add_vector: adds N floats, of 4 to 16 aligned bytes in all, to global memory. Each sum is atomic.
+#define TW_ADD_VECTOR(T, TYPE, KIND)                                                                                   \
+    template <int N> TW_DEVICE void tw_add_vector(T *to, const T *from) {                                              \
+        uint32_t words[4];                                                                                             \
+        memcpy(words, from, N * sizeof(T));                                                                            \
+        if constexpr (N * sizeof(T) == 16)                                                                             \
+            asm volatile("red.global.add" KIND ".v4." TYPE " [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(words[0]),        \
+                         "r"(words[1]), "r"(words[2]), "r"(words[3])                                                   \
+                         : "memory");                                                                                  \
+        else if constexpr (N * sizeof(T) == 8)                                                                         \
+            asm volatile("red.global.add" KIND ".v2." TYPE " [%0], {%1, %2};" ::"l"(to), "r"(words[0]), "r"(words[1])  \
+                         : "memory");                                                                                  \
+        else                                                                                                           \
+            asm volatile("red.global.add" KIND "." TYPE " [%0], %1;" ::"l"(to), "r"(words[0]) : "memory");             \
+    }
+TW_ADD_VECTOR(float, "f32", "");
+TW_ADD_VECTOR(tw_f16, "f16x2", ".noftz");
+TW_ADD_VECTOR(tw_bf16, "bf16x2", ".noftz");
+
 // tw_barrier: waits for the first `threads` threads of the block (id 1), or for all of them (id 0).
 TW_DEVICE void tw_barrier(int id, int threads) {
     asm volatile("bar.sync %0, %1;" ::"r"(id), "r"((threads + 31) / 32 * 32) : "memory");
@@ -273,9 +337,17 @@ template <class T> TW_DEVICE T tw_atomic_exchange(T *at, T x) { return tw_atomic
 TW_DEVICE void tw_release(const void *) { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 TW_DEVICE void tw_acquire(const void *) { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
-// tw_take_turn, tw_pass_turn: each of two warp groups waits at its own barrier, and arrives at the other's.
-TW_DEVICE void tw_take_turn() { asm volatile("bar.sync %0, 256;" ::"r"(2 + (threadIdx.x >> 7)) : "memory"); }
-TW_DEVICE void tw_pass_turn() { asm volatile("bar.arrive %0, 256;" ::"r"(3 - (threadIdx.x >> 7)) : "memory"); }
+// tw_warp_barrier: orders the accesses of a warp's lanes.
+TW_DEVICE void tw_warp_barrier() { __syncwarp(); }
+
+// tw_cluster_barrier: waits for all the threads of the cluster that have not exited.
+TW_DEVICE void tw_cluster_barrier() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
+
+// tw_take_turn, tw_pass_turn: each warp group waits at its own barrier, and arrives at the next one's.
+TW_DEVICE void tw_take_turn() { asm volatile("bar.sync %0, 256;" ::"r"(2 + threadIdx.x / 128) : "memory"); }
+TW_DEVICE void tw_pass_turn(int groups) {
+    asm volatile("bar.arrive %0, 256;" ::"r"(2 + (threadIdx.x / 128 + 1) % groups) : "memory");
+}
 
 // tw_async_fence: makes this thread's earlier writes to shared memory visible to TMA and wgmma.
 TW_DEVICE void tw_async_fence() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
@@ -320,51 +392,61 @@ TW_DEVICE void tw_event_wait(uint64_t *event, int phase) {
         : "memory");
 }
 
+// tw_event_arrive_in_pair: tw_event_arrive in both blocks of a cluster.
+TW_DEVICE void tw_event_arrive_in_pair(uint64_t *event) {
+    __syncwarp();
+    if (threadIdx.x % 32 < 2)
+        asm volatile(
+            "{ .reg .b32 at; mapa.shared::cluster.u32 at, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [at]; }" ::"r"(
+                tw_shared_address(event)),
+            "r"(threadIdx.x % 32)
+            : "memory");
+}
+
 // tw_tensor_map: a TMA descriptor.
 struct __align__(64) tw_tensor_map {
     uint64_t opaque[16];
 };
 
-// tw_bulk_load: one box by TMA. Coordinates run from the innermost axis outward.
-#define TW_BULK_LOAD(RANK, LIST, ...)                                                                                  \
-    asm volatile("cp.async.bulk.tensor." RANK ".shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {" LIST \
-                 "}], [%2];" ::"r"(tw_shared_address(to)),                                                             \
-                 "l"(&map), "r"(tw_shared_address(event)), __VA_ARGS__                                                 \
+// TW_FOR_RANK: one asm statement, whose last operands are as many coordinates as there are in `at`.
+#define TW_ASM_OF_RANK(RANK, BEFORE, BETWEEN, LIST, AFTER, ...)                                                        \
+    if constexpr (sizeof...(at) == RANK)                                                                               \
+    asm volatile(BEFORE "." #RANK "d." BETWEEN ", {" LIST "}]" AFTER ";" ::__VA_ARGS__, "r"(all[0]), "r"(all[1]),      \
+                 "r"(all[2]), "r"(all[3]), "r"(all[4])                                                                 \
                  : "memory")
-TW_DEVICE void tw_bulk_load(void *to, const tw_tensor_map &map, uint64_t *event, int a) {
-    TW_BULK_LOAD("1d", "%3", "r"(a));
-}
-TW_DEVICE void tw_bulk_load(void *to, const tw_tensor_map &map, uint64_t *event, int a, int b) {
-    TW_BULK_LOAD("2d", "%3, %4", "r"(a), "r"(b));
-}
-TW_DEVICE void tw_bulk_load(void *to, const tw_tensor_map &map, uint64_t *event, int a, int b, int c) {
-    TW_BULK_LOAD("3d", "%3, %4, %5", "r"(a), "r"(b), "r"(c));
-}
-TW_DEVICE void tw_bulk_load(void *to, const tw_tensor_map &map, uint64_t *event, int a, int b, int c, int d) {
-    TW_BULK_LOAD("4d", "%3, %4, %5, %6", "r"(a), "r"(b), "r"(c), "r"(d));
-}
-TW_DEVICE void tw_bulk_load(void *to, const tw_tensor_map &map, uint64_t *event, int a, int b, int c, int d, int e) {
-    TW_BULK_LOAD("5d", "%3, %4, %5, %6, %7", "r"(a), "r"(b), "r"(c), "r"(d), "r"(e));
+#define TW_FOR_RANK(BEFORE, BETWEEN, AFTER, ...)                                                                       \
+    {                                                                                                                  \
+        int all[5] = {(int)at...};                                                                                     \
+        TW_ASM_OF_RANK(1, BEFORE, BETWEEN, "%3", AFTER, __VA_ARGS__);                                                  \
+        TW_ASM_OF_RANK(2, BEFORE, BETWEEN, "%3, %4", AFTER, __VA_ARGS__);                                              \
+        TW_ASM_OF_RANK(3, BEFORE, BETWEEN, "%3, %4, %5", AFTER, __VA_ARGS__);                                          \
+        TW_ASM_OF_RANK(4, BEFORE, BETWEEN, "%3, %4, %5, %6", AFTER, __VA_ARGS__);                                      \
+        TW_ASM_OF_RANK(5, BEFORE, BETWEEN, "%3, %4, %5, %6, %7", AFTER, __VA_ARGS__);                                  \
+    }
+
+// tw_bulk_load: one box by TMA, to this block or to both of its cluster. Coordinates run from the innermost axis
+// outward.
+template <bool TO_PAIR = false, class... Coordinates>
+TW_DEVICE void tw_bulk_load(void *to, const tw_tensor_map &map, uint64_t *event, Coordinates... at) {
+    if constexpr (TO_PAIR)
+        TW_FOR_RANK("cp.async.bulk.tensor",
+                    "shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%0], [%1", ", [%2], 3",
+                    "r"(tw_shared_address(to)), "l"(&map), "r"(tw_shared_address(event)))
+    else
+        TW_FOR_RANK("cp.async.bulk.tensor", "shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1", ", [%2]",
+                    "r"(tw_shared_address(to)), "l"(&map), "r"(tw_shared_address(event)))
 }
 
-// tw_bulk_store, tw_bulk_commit, tw_bulk_await: one box by TMA. The await is for the reads of shared memory only.
-#define TW_BULK_STORE(RANK, LIST, ...)                                                                                 \
-    asm volatile("cp.async.bulk.tensor." RANK ".global.shared::cta.bulk_group [%1, {" LIST                             \
-                 "}], [%0];" ::"r"(tw_shared_address(from)),                                                           \
-                 "l"(&map), __VA_ARGS__                                                                                \
-                 : "memory")
-TW_DEVICE void tw_bulk_store(const tw_tensor_map &map, const void *from, int a) { TW_BULK_STORE("1d", "%2", "r"(a)); }
-TW_DEVICE void tw_bulk_store(const tw_tensor_map &map, const void *from, int a, int b) {
-    TW_BULK_STORE("2d", "%2, %3", "r"(a), "r"(b));
-}
-TW_DEVICE void tw_bulk_store(const tw_tensor_map &map, const void *from, int a, int b, int c) {
-    TW_BULK_STORE("3d", "%2, %3, %4", "r"(a), "r"(b), "r"(c));
-}
-TW_DEVICE void tw_bulk_store(const tw_tensor_map &map, const void *from, int a, int b, int c, int d) {
-    TW_BULK_STORE("4d", "%2, %3, %4, %5", "r"(a), "r"(b), "r"(c), "r"(d));
-}
-TW_DEVICE void tw_bulk_store(const tw_tensor_map &map, const void *from, int a, int b, int c, int d, int e) {
-    TW_BULK_STORE("5d", "%2, %3, %4, %5, %6", "r"(a), "r"(b), "r"(c), "r"(d), "r"(e));
+// tw_bulk_store, tw_bulk_commit, tw_bulk_await: one box by TMA, stored or added atomically. The await is for the reads
+// of shared memory only.
+template <bool ADDS = false, class... Coordinates>
+TW_DEVICE void tw_bulk_store(const tw_tensor_map &map, const void *from, Coordinates... at) {
+    if constexpr (ADDS)
+        TW_FOR_RANK("cp.reduce.async.bulk.tensor", "global.shared::cta.add.bulk_group [%1", ", [%0]",
+                    "r"(tw_shared_address(from)), "l"(&map), "n"(0))
+    else
+        TW_FOR_RANK("cp.async.bulk.tensor", "global.shared::cta.bulk_group [%1", ", [%0]", "r"(tw_shared_address(from)),
+                    "l"(&map), "n"(0))
 }
 TW_DEVICE void tw_bulk_commit() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
 template <int PENDING> TW_DEVICE void tw_bulk_await() {
@@ -397,23 +479,45 @@ template <int COUNT, bool TRANSPOSE, class T> TW_DEVICE void tw_load_matrices(T 
     memcpy(to, r, 4 * COUNT);
 }
 
-// tw_mma: mma.sync m16n8k16, c[4] += a[8] b[4].
-#define TW_MMA(TYPE)                                                                                                   \
-    uint32_t x[4], y[2];                                                                                               \
-    memcpy(x, a, sizeof x);                                                                                            \
-    memcpy(y, b, sizeof y);                                                                                            \
-    asm("mma.sync.aligned.m16n8k16.row.col.f32." TYPE "." TYPE                                                         \
-        ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                                         \
-        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                                                               \
-        : "r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]), "r"(y[0]), "r"(y[1]))
-TW_DEVICE void tw_mma(float *c, const tw_f16 *a, const tw_f16 *b) { TW_MMA("f16"); }
-TW_DEVICE void tw_mma(float *c, const tw_bf16 *a, const tw_bf16 *b) { TW_MMA("bf16"); }
+// tw_store_matrices: stmatrix of 4 such matrices.
+template <bool TRANSPOSE, class T> TW_DEVICE void tw_store_matrices(T *row, const T *from) {
+    uint32_t r[4], at = tw_shared_address(row);
+    memcpy(r, from, sizeof r);
+    if constexpr (TRANSPOSE)
+        asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(at), "r"(r[0]),
+                     "r"(r[1]), "r"(r[2]), "r"(r[3])
+                     : "memory");
+    else
+        asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(at), "r"(r[0]), "r"(r[1]),
+                     "r"(r[2]), "r"(r[3])
+                     : "memory");
+}
 
-// tw_wgmma, tw_wgmma_begin, tw_wgmma_commit, tw_wgmma_await, tw_matrix, tw_pin: wgmma m64nNk16.
-// c[N / 2] = (keep ? c : 0) + a b, where a is a descriptor or 8 elements in registers. A_MN and B_MN say that an
-// operand's rows in shared memory run along M or N rather than K. Each shape in use is defined after this prelude.
-template <int N, class T, int A_MN, int B_MN> TW_DEVICE void tw_wgmma(float *c, uint64_t a, uint64_t b, bool keep);
-template <int N, class T, int A_MN, int B_MN> TW_DEVICE void tw_wgmma(float *c, const T *a, uint64_t b, bool keep);
+// tw_mma: mma.sync of 16 x 8, and 32 bytes deep. c[4] += a b, of 4 and of 2 registers. A float counts as TF32.
+#define TW_MMA(C, A, B, TYPES, IN_OUT)                                                                                 \
+    TW_DEVICE void tw_mma(C *c, const A *a, const B *b) {                                                              \
+        uint32_t x[4], y[2];                                                                                           \
+        memcpy(x, a, sizeof x);                                                                                        \
+        memcpy(y, b, sizeof y);                                                                                        \
+        asm("mma.sync.aligned.m16n8" TYPES " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"          \
+            : IN_OUT(c[0]), IN_OUT(c[1]), IN_OUT(c[2]), IN_OUT(c[3])                                                   \
+            : "r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]), "r"(y[0]), "r"(y[1]));                                       \
+    }
+TW_MMA(float, tw_f16, tw_f16, "k16.row.col.f32.f16.f16.f32", "+f");
+TW_MMA(float, tw_bf16, tw_bf16, "k16.row.col.f32.bf16.bf16.f32", "+f");
+TW_MMA(float, float, float, "k8.row.col.f32.tf32.tf32.f32", "+f");
+TW_MMA(int32_t, int8_t, int8_t, "k32.row.col.s32.s8.s8.s32", "+r");
+TW_MMA(int32_t, int8_t, uint8_t, "k32.row.col.s32.s8.u8.s32", "+r");
+TW_MMA(int32_t, uint8_t, int8_t, "k32.row.col.s32.u8.s8.s32", "+r");
+TW_MMA(int32_t, uint8_t, uint8_t, "k32.row.col.s32.u8.u8.s32", "+r");
+
+// tw_wgmma, tw_wgmma_begin, tw_wgmma_commit, tw_wgmma_await, tw_matrix, tw_pin: wgmma of 64 x N, and 32 bytes deep.
+// c[N / 2] = (keep ? c : 0) + a b, where a is a descriptor or 4 registers. A_MN and B_MN say that an operand's rows in
+// shared memory run along M or N rather than K. Each shape in use is defined after this prelude.
+template <int N, class A, int A_MN, int B_MN, class B = A, class C>
+TW_DEVICE void tw_wgmma(C *c, uint64_t a, uint64_t b, bool keep);
+template <int N, class A, int A_MN, int B_MN, class B = A, class C>
+TW_DEVICE void tw_wgmma(C *c, const A *a, uint64_t b, bool keep);
 TW_DEVICE void tw_wgmma_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 TW_DEVICE void tw_wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 template <int PENDING> TW_DEVICE void tw_wgmma_await() {
@@ -437,11 +541,11 @@ template <int N> TW_DEVICE void tw_pin(float *c) {
 }
 template <int N, class T> TW_DEVICE void tw_pin(T *a) {
 #pragma unroll
-    for (int i = 0; i < N; i += 2) {
-        uint32_t pair;
-        memcpy(&pair, a + i, 4);
-        asm volatile("" : "+r"(pair)::"memory");
-        memcpy(a + i, &pair, 4);
+    for (int i = 0; i < N; i += 4 / sizeof(T)) {
+        uint32_t word;
+        memcpy(&word, a + i, 4);
+        asm volatile("" : "+r"(word)::"memory");
+        memcpy(a + i, &word, 4);
     }
 }
 

@@ -1,5 +1,5 @@
 /* See passes.h. A turn covers a run of products, which may go round the end of the loop's body. It may wait for the
- * producer, but sends it no signal: whatever the producer needs first, the other group does before its own turn. */
+ * producer, but sends it no signal: whatever the producer needs first, the other groups do before its own turn. */
 #include "analysis/taint.h"
 #include "cuda/passes.h"
 
@@ -31,7 +31,9 @@ static bool goes_on(const tw_stmt *stmt, const tw_stmt *again) {
 }
 
 static tw_stmt *take(tw_ir *ir) { return tw_call(ir, "tw_take_turn", 0, NULL); }
-static tw_stmt *pass(tw_ir *ir) { return tw_call(ir, "tw_pass_turn", 0, NULL); }
+static tw_stmt *pass(tw_ir *ir) {
+    return tw_call(ir, "tw_pass_turn", TW_ARGS(tw_index(ir, tw_thread_count(ir) / TW_WARP_GROUP)));
+}
 
 static tw_stmt *take_turns(tw_ir *ir, tw_stmt *loop, void *is_used) {
     if (loop->op != TW_FOR || loop->guard || !alternates(loop))
@@ -60,7 +62,7 @@ static tw_stmt *take_turns(tw_ir *ir, tw_stmt *loop, void *is_used) {
 void tw_take_turns(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
     const tw_program *program = compilation->program;
-    if (!program->uses_role[TW_PRODUCER] || tw_thread_count(ir) != INT64_C(2) * TW_WARP_GROUP ||
+    if (!program->uses_role[TW_PRODUCER] || tw_thread_count(ir) < INT64_C(2) * TW_WARP_GROUP ||
         tw_uses_thread_index(ir) ||
         (program->resident_blocks && tw_has_room_for_two(program->chip, program->shared_bytes)))
         return;
@@ -70,10 +72,11 @@ void tw_take_turns(tw_compilation *compilation) {
             tw_expand(ir, &stream->body, take_turns, &is_used);
         if (!is_used)
             continue;
-        /* The second group gives the first its first turn, and the first takes one that is left. */
-        tw_expr *is_first = tw_below(ir, tw_symbol(ir, TW_I32, "threadIdx.x"), TW_WARP_GROUP);
+        /* The last group gives the first its first turn, and the first takes one that is left. */
+        tw_expr *thread = tw_symbol(ir, TW_I32, "threadIdx.x"), *is_first = tw_below(ir, thread, TW_WARP_GROUP);
         tw_block body = {0};
-        tw_emit(&body, tw_if(ir, tw_unary(ir, TW_NOT, is_first), pass(ir), NULL));
+        tw_emit(&body, tw_if(ir, tw_unary(ir, TW_NOT, tw_below(ir, thread, tw_thread_count(ir) - TW_WARP_GROUP)),
+                             pass(ir), NULL));
         tw_emit(&body, stream->body);
         tw_emit(&body, tw_if(ir, is_first, take(ir), NULL));
         stream->body = body.first;

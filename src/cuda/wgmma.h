@@ -6,7 +6,7 @@
 
 typedef struct {
     int width;
-    tw_dtype dtype;
+    tw_dtype a, b;
     bool a_in_registers, a_is_depth_major, b_is_depth_major;
 } tw_wgmma_shape;
 

@@ -4,7 +4,7 @@
 #include "analysis/taint.h"
 #include "base/integer.h"
 
-enum { GUESSED_TRIPS = 16, MOST_COUNTED_TRIPS = 4096, MOST_UNROLLED = 32, PRODUCT_COLUMNS = 8 };
+enum { GUESSED_TRIPS = 16, MOST_COUNTED_TRIPS = 4096, MOST_UNROLLED = 32, ROW_LANES = 4, REGISTER_BYTES = 4 };
 
 tw_spread tw_spread_of(tw_graph *graph, const tw_layout *layout) {
     tw_layout spread = *layout;
@@ -175,9 +175,11 @@ static void read_tile_op(reader *r, const tw_stmt *stmt) {
     if (stmt->regions[1].buffer->space != TW_FRAGMENT)
         return;
     tw_subscripts *source = tie(r, 1, -1);
-    /* Lanes hold the depth of a left operand as they hold the accumulator's columns, and every warp needs all of it. */
+    /* The lanes that hold pairs of the accumulator's columns hold one register each of a left operand's depth, and
+     * every warp needs all of it. */
     if (stmt->op == TW_GEMM)
-        source->terms.items[1].radix = PRODUCT_COLUMNS;
+        source->terms.items[1] =
+            (tw_subscript_term){1, 1, REGISTER_BYTES / tw_bytes(source->buffer->dtype), 2, ROW_LANES};
 }
 
 static void find_nodes(reader *r, tw_stmt *block, double runs) {

@@ -71,7 +71,25 @@ static const tw_option *cheapest(searcher *s, const tw_node *node, tw_options_li
     return best;
 }
 
+/* The option that leaves a new fragment as some product can use it, if that costs no conversion here. Left to itself
+ * the node would pick among equals, and the product would pay. */
+static const tw_option *anticipate(searcher *s, tw_node *node) {
+    s->options.count = 0;
+    TW_EACH (bond, node->bonds)
+        TW_EACH (other, s->nodes)
+            for (int i = 0; (*other)->is_pinned && !s->is_settled[bond->fragment->id] && i < (*other)->bonds.count; i++)
+                TW_EACH (option, (*other)->own)
+                    if ((*other)->bonds.items[i].fragment == bond->fragment && (*option)->wants[i])
+                        tw_add_following(s->graph, node, bond, (*option)->wants[i], &s->options);
+    bool converts = false;
+    const tw_option *best = cheapest(s, node, s->options, NULL, &converts);
+    return best && !converts && !wastes_threads(s, node, best) ? best : NULL;
+}
+
 static const tw_option *choose(searcher *s, tw_node *node) {
+    const tw_option *anticipated = node->is_pinned ? NULL : anticipate(s, node);
+    if (anticipated)
+        return anticipated;
     s->options.count = 0;
     TW_EACH (bond, node->bonds) {
         tw_spread home = s->is_settled[bond->fragment->id] ? s->graph->homes[bond->fragment->id] : NULL;

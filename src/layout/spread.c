@@ -30,15 +30,21 @@ static const tw_digit *next_on_axis(const tw_layout *spread, int axis, int64_t w
     return next;
 }
 
+enum { HALF_ROWS = 8 };
+
+/* Tensor cores take a lane's neighbouring columns, then the two halves of 16 rows, then other columns and other rows.
+ */
+static int turn_in_product(const tw_digit *digit) {
+    return digit->axis ? (digit->weight == 1 ? 0 : 2) : digit->weight <= HALF_ROWS ? 1 : 3;
+}
+
 static bool comes_first(const tw_digit *a, const tw_digit *b, bool is_accumulator) {
-    if (is_accumulator)
-        return a->weight != b->weight ? a->weight < b->weight : a->axis < b->axis;
-    return a->axis != b->axis ? a->axis > b->axis : a->weight < b->weight;
+    int gap = is_accumulator ? turn_in_product(a) - turn_in_product(b) : b->axis - a->axis;
+    return gap ? gap < 0 : a->weight < b->weight;
 }
 
 /* An instruction takes the two halves of one tile's 16 rows from neighbouring registers, and the next tile's later. */
 static void part_tile_rows(tw_ir *ir, tw_layout *slots) {
-    enum { HALF_ROWS = 8 };
     for (tw_digit *digit = slots->digits; digit < slots->digits + slots->count; digit++)
         if (digit->axis == 0 && digit->weight == HALF_ROWS && digit->radix % 2 == 0) {
             tw_layout_add(ir, slots, (tw_digit){0, TW_IN_OFFSET, digit->radix / 2, 2 * digit->weight});

@@ -19,11 +19,10 @@ static bool look_for_binding(tw_stmt *stmt, void *data) {
     return true;
 }
 
-/* The test that a condition holds in every iteration; NULL if there is none. */
-static tw_expr *holds_throughout(tw_ir *ir, tw_stmt *loop, tw_expr *condition) {
+tw_expr *tw_holds_throughout(tw_ir *ir, tw_stmt *loop, tw_expr *condition) {
     if (condition->op == TW_AND) {
-        tw_expr *first = holds_throughout(ir, loop, condition->args[0]);
-        tw_expr *second = holds_throughout(ir, loop, condition->args[1]);
+        tw_expr *first = tw_holds_throughout(ir, loop, condition->args[0]);
+        tw_expr *second = tw_holds_throughout(ir, loop, condition->args[1]);
         return first && second ? tw_and(ir, first, second) : NULL;
     }
     if ((condition->op != TW_LT && condition->op != TW_LE) || condition->args[0]->dtype != TW_I32 ||
@@ -44,7 +43,7 @@ static tw_expr *holds_throughout(tw_ir *ir, tw_stmt *loop, tw_expr *condition) {
 
 static tw_expr *unmask(tw_ir *ir, tw_expr *expr, void *data) {
     unmasker *u = data;
-    tw_expr *test = expr->op == TW_SELECT ? holds_throughout(ir, u->loop, expr->args[0]) : NULL;
+    tw_expr *test = expr->op == TW_SELECT ? tw_holds_throughout(ir, u->loop, expr->args[0]) : NULL;
     if (!test || tw_is_constant(test, false))
         return expr;
     u->assumption = tw_and(ir, u->assumption, test);

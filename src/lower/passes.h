@@ -64,6 +64,8 @@ tw_stmt *tw_as_serial(tw_ir *ir, tw_stmt *loop, bool unroll);
  *     parallel j { s[j] = select(b + j < n, x[j], 0.0) }    =>    if b + 63 < n { parallel j { s[j] = x[j] } } else {
  * ... } */
 void tw_skip_idle_masks(tw_compilation *compilation);
+/* The test that a condition holds in every iteration of a parallel loop; NULL if there is none. */
+tw_expr *tw_holds_throughout(tw_ir *ir, tw_stmt *loop, tw_expr *condition);
 /* That version of one loop, and the condition under which it will do. */
 tw_stmt *tw_without_masks(tw_ir *ir, const tw_stmt *loop, tw_expr **assumption);
 

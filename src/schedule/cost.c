@@ -1,12 +1,12 @@
 #include "schedule/cost.h"
 
-#include "analysis/index.h"
+#include "analysis/access.h"
 #include "base/integer.h"
 #include "ir/advice.h"
 
 /* Estimates are capped, so that sums of them cannot overflow. */
 #define MOST_CYCLES (INT64_C(1) << 40)
-enum { GUESSED_TRIPS = 8, MOST_TRIPS = 1024, INSTRUCTIONS_PER_TASK = 5 };
+enum { GUESSED_TRIPS = 8, MOST_TRIPS = 1024, INSTRUCTIONS_PER_TASK = 5, BESIDE_PRODUCTS = 32 };
 
 static int64_t capped_product(int64_t a, int64_t b) { return tw_smaller(tw_saturating_multiply(a, b), MOST_CYCLES); }
 
@@ -83,3 +83,17 @@ static void show_costs_in(tw_ir *ir, const tw_chip *chip, tw_stmt *block) {
 }
 
 void tw_show_costs(tw_ir *ir, const tw_chip *chip) { show_costs_in(ir, chip, ir->body); }
+
+int64_t tw_registers_with_products(tw_ir *ir, const tw_stmt *loop) {
+    int64_t bytes = 0;
+    bool *is_counted = TW_NEW_ARRAY(ir->context, bool, ir->buffers.count);
+    tw_accesses accesses = tw_block_accesses(ir, loop->body);
+    TW_EACH (access, accesses) {
+        const tw_buffer *tile = access->region.buffer;
+        if (access->stmt->op != TW_GEMM || tile->space != TW_FRAGMENT || !tile->layout || is_counted[tile->id])
+            continue;
+        bytes += tw_layout_size(tile->layout, TW_IN_OFFSET) * tw_bytes(tile->dtype);
+        is_counted[tile->id] = true;
+    }
+    return bytes / 4 + BESIDE_PRODUCTS;
+}

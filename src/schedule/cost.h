@@ -10,4 +10,7 @@ tw_task_cost tw_estimate_cost(tw_ir *ir, const tw_chip *chip, tw_stmt *stmt);
 /* Writes each task's cost as its advice, unless the author has. For showing the IR, not for compiling it. */
 void tw_show_costs(tw_ir *ir, const tw_chip *chip);
 
+/* What a thread needs if all the fragments of a loop's products are live at once. */
+int64_t tw_registers_with_products(tw_ir *ir, const tw_stmt *loop);
+
 #endif

@@ -230,9 +230,12 @@ static int64_t plan_space(planner *p, tw_space space) {
     if (compilation->options.reuse && !memory->is_mailbox)
         dearest = level = compilation->options.reuse == TW_REUSE_ALWAYS ? ANY : NONE;
     int64_t used = assign_addresses(memory, lives, IGNORING_BANKS, level);
-    /* Sharing costs a barrier, which a few bytes of occupancy do not repay. */
-    if (memory->limits_occupancy && used > capacity / 16)
-        used = assign_addresses(memory, lives, IGNORING_BANKS, level = dearest);
+    /* Sharing costs a barrier, which only another resident block repays. */
+    if (memory->limits_occupancy && used > capacity / 16) {
+        int64_t least = assign_addresses(memory, lives, IGNORING_BANKS, dearest);
+        level = capacity / least > capacity / used ? dearest : level;
+        used = assign_addresses(memory, lives, IGNORING_BANKS, level);
+    }
     while (used > capacity && level < dearest)
         used = assign_addresses(memory, lives, IGNORING_BANKS, ++level);
     for (int care = memory->bank_bytes && used <= capacity ? BY_GROUP_AND_SPAN : -1; care >= IGNORING_BANKS; care--) {

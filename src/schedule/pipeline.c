@@ -30,6 +30,7 @@ typedef struct {
     tw_block on_chip;     /* the other allocations */
     int *limits;          /* by buffer: the versions that it may have here */
     bool has_own_flags;
+    bool frees_products; /* registers can hold all their fragments at once, so their order costs nothing */
     const int *stages, *order;
 } pipeliner;
 
@@ -88,13 +89,16 @@ static bool has_hidden_effect(tw_stmt *task) {
     return found;
 }
 
+static bool is_free_product(const pipeliner *p, tw_engine engine) { return engine == TW_TENSOR && p->frees_products; }
+
 /* Tasks that must run as they are written. The author's own flags do not say what they protect. On threads, another
  * order would lengthen lives in registers, which the problem does not count. */
 static bool keeps_its_place(const pipeliner *p, tw_stmt *task) {
     const tw_chip *chip = p->compilation->chip;
     return p->has_own_flags || p->compilation->plan.keeps_order || has_hidden_effect(task) ||
-           (task->engine != TW_CONTROL ? tw_role_of(chip, task->engine)->is_simt && task->op != TW_COPY
-                                       : chip->roles[0].is_simt);
+           (task->engine != TW_CONTROL
+                ? tw_role_of(chip, task->engine)->is_simt && task->op != TW_COPY && !is_free_product(p, task->engine)
+                : chip->roles[0].is_simt);
 }
 
 static void state_tasks(pipeliner *p, tw_loop_problem *problem, tw_task_cost *costs) {
@@ -163,8 +167,45 @@ static void add_precedence(const pipeliner *p, tw_loop_problem *problem, const t
                                      : (tw_precedence){d->from, d->to};
     precedence.distance = d->distance ? (int)tw_larger(d->distance, p->limits[d->buffer->id]) : 0;
     precedence.same_stage = d->buffer->space == TW_FRAGMENT || d->buffer->space == TW_LOCAL;
+    /* A product may wait for the next step, and run while the threads work on that. */
+    if (is_free_product(p, d->distance ? d->from_engine : d->to_engine) && d->buffer->space == TW_FRAGMENT)
+        precedence.same_stage = d->from_engine == d->to_engine;
     precedence.buffer = d->buffer;
     TW_PUSH(p->ir->context, problem->precedences, precedence);
+}
+
+/* The model sees one group of threads, to which a late product costs nothing until it is needed. The other groups want
+ * the engine meanwhile, so it is issued before the threads start on the step's first result. */
+static void issue_products_together(pipeliner *p, tw_loop_problem *problem) {
+    int first_work = -1;
+    for (int task = 0, products = 0; task < p->tasks.count; task++) {
+        tw_engine engine = p->tasks.items[task]->engine;
+        products += engine == TW_TENSOR;
+        first_work = first_work < 0 && products && engine == TW_THREADS ? task : first_work;
+        if (engine == TW_TENSOR && first_work >= 0)
+            TW_PUSH(p->ir->context, problem->precedences, (tw_precedence){task, first_work, .distance = 1});
+    }
+    /* Loads then go in the order in which they are needed, as each holds up those behind it. */
+    TW_EACH (use, problem->precedences) {
+        bool is_first = p->tasks.items[use->from]->engine == TW_BULK_LOAD && !use->distance;
+        TW_EACH (other, problem->precedences)
+            is_first &= other->from != use->from || other->distance || other->to >= use->to;
+        use->same_stage |= is_first;
+    }
+    problem->stage_limit = (int)tw_smaller(problem->stage_limit, 2);
+}
+
+/* Whether a product follows work on the threads, in a loop whose loads run ahead by themselves. */
+static bool may_free_products(const pipeliner *p) {
+    bool has_work = false, follows_work = false;
+    TW_EACH_STMT (stmt, p->loop->body) {
+        if (stmt->engine == TW_ASYNC_COPY || (!tw_is_task(stmt) && tw_ops[stmt->op].bodies) ||
+            (stmt->op != TW_PARALLEL && stmt->var_count && (stmt->engine != TW_CONTROL || stmt->args[0]->reads_memory)))
+            return false;
+        has_work |= stmt->engine == TW_THREADS;
+        follows_work |= has_work && stmt->engine == TW_TENSOR;
+    }
+    return follows_work && tw_registers_with_products(p->ir, p->loop) <= p->compilation->thread_registers;
 }
 
 static tw_loop_problem state_problem(pipeliner *p, const tw_scope *scope) {
@@ -203,6 +244,8 @@ static tw_loop_problem state_problem(pipeliner *p, const tw_scope *scope) {
         all += costs[task].duration + costs[task].latency;
     }
     problem.stage_limit = all - longest < all / NEGLIGIBLE_SHARE ? 1 : problem.stage_limit;
+    if (p->frees_products)
+        issue_products_together(p, &problem);
     if (p->loop->op == TW_FOR)
         take_given_stages(p, &problem);
     return problem;
@@ -422,6 +465,7 @@ static void pipeline(pipeliner *p, const tw_scope *scope, tw_block *lifted) {
     tw_ir *ir = p->ir;
     ir->here = p->loop->position;
     find_limits(p);
+    p->frees_products = may_free_products(p);
     p->has_own_flags = tw_contains(p->loop->body, TW_SIGNAL) || tw_contains(p->loop->body, TW_WAIT);
     TW_EACH_STMT (stmt, p->loop->body) {
         if (is_free_let(p, stmt))

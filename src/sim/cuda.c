@@ -6,7 +6,10 @@
 
 #include <inttypes.h>
 
-enum { PERSISTENT_BLOCKS = 3 /* few, so that loops over the grid go round */, POISON = 0xff /* NaN in every float */ };
+enum {
+    PERSISTENT_CLUSTERS = 3 /* few, so that loops over the grid go round */,
+    POISON = 0xff /* NaN in every float */
+};
 
 static const char *name_of(int operation);
 
@@ -80,15 +83,17 @@ static uint8_t *touch_in(tw_gpu *gpu, tw_sim_memory *memory, int64_t address, in
     return tw_host_pointer(address);
 }
 
-uint8_t *tw_touch_shared(tw_gpu *gpu, int64_t address, int64_t bytes, int64_t alignment, const tw_sim_touch *touch) {
-    return touch_in(gpu, &gpu->shared, address, bytes, alignment, touch);
+uint8_t *tw_touch_shared(tw_gpu *gpu, tw_cuda_block *block, int64_t address, int64_t bytes, int64_t alignment,
+                         const tw_sim_touch *touch) {
+    return touch_in(gpu, &block->shared, address, bytes, alignment, touch);
 }
 
-static uint8_t *touch_any(tw_gpu *gpu, int64_t address, int64_t bytes, int64_t alignment, const tw_sim_touch *touch) {
-    tw_sim_memory *memory = tw_holds(&gpu->shared, address, bytes)
-                                ? &gpu->shared
-                                : tw_find_global(gpu->launch, address, bytes, &touch->access, &gpu->shared);
-    return touch_in(gpu, memory, address, bytes, alignment, touch);
+static uint8_t *touch_any(tw_cuda_thread *thread, int64_t address, int64_t bytes, int64_t alignment,
+                          const tw_sim_touch *touch) {
+    tw_sim_memory *memory = &thread->block->shared;
+    if (!tw_holds(memory, address, bytes))
+        memory = tw_find_global(thread->gpu->launch, address, bytes, &touch->access, memory);
+    return touch_in(thread->gpu, memory, address, bytes, alignment, touch);
 }
 
 static void load_or_store(tw_cuda_thread *thread) {
@@ -99,7 +104,7 @@ static void load_or_store(tw_cuda_thread *thread) {
     } else if (!tw_is_in_kernel(thread->gpu->launch, access.address)) {
         tw_sim_touch touch = tw_thread_touch(thread, kind);
         touch.may_repeat = kind == TW_SIM_WRITES;
-        touch_any(thread->gpu, access.address, access.bytes, access.alignment, &touch);
+        touch_any(thread, access.address, access.bytes, access.alignment, &touch);
     }
 }
 
@@ -110,7 +115,7 @@ static void update_atomically(tw_cuda_thread *thread) {
     if (update.stores)
         memcpy(tw_host_pointer(update.address), &update.bits, (size_t)update.bytes);
     else
-        memcpy(&thread->result, touch_any(thread->gpu, update.address, update.bytes, update.bytes, &touch),
+        memcpy(&thread->result, touch_any(thread, update.address, update.bytes, update.bytes, &touch),
                (size_t)update.bytes);
 }
 
@@ -120,7 +125,7 @@ static void copy_asynchronously(tw_cuda_thread *thread) {
     tw_sim_touch write = tw_queued_touch(thread, TW_CUDA_COPIES, TW_SIM_WRITES),
                  read = tw_queued_touch(thread, TW_CUDA_COPIES, TW_SIM_READS);
     write.may_repeat = true;
-    uint8_t *to = tw_touch_shared(gpu, copy.to, copy.bytes, copy.bytes, &write);
+    uint8_t *to = tw_touch_shared(gpu, thread->block, copy.to, copy.bytes, copy.bytes, &write);
     memset(to, 0, (size_t)copy.bytes);
     if (copy.is_valid) {
         tw_sim_memory *global = tw_find_global(gpu->launch, copy.from, copy.bytes, &read.access, NULL);
@@ -144,41 +149,47 @@ static void fence(tw_cuda_thread *thread) {
 
 /* ---- mbarriers ---- */
 
-static tw_mbarrier *mbarrier_at(tw_cuda_thread *thread, int64_t address) {
+static tw_mbarrier *mbarrier_at(tw_cuda_thread *thread, tw_cuda_block *block, int64_t address) {
     tw_gpu *gpu = thread->gpu;
-    int64_t offset = tw_offset_in(&gpu->shared, address);
+    int64_t offset = tw_offset_in(&thread->block->shared, address);
     for (int i = 0; i < gpu->event_count; i++)
-        if (gpu->events[i].offset == offset)
+        if (gpu->events[i].offset == offset && gpu->events[i].shared == &block->shared)
             return &gpu->events[i];
     if (gpu->event_count == TW_MAX_EVENTS)
-        TW_FINDING(gpu->launch, thread->runner.site, "the simulator allows a block only %d mbarriers", TW_MAX_EVENTS);
+        TW_FINDING(gpu->launch, thread->runner.site, "the simulator allows a cluster only %d mbarriers", TW_MAX_EVENTS);
     gpu->launch->agent_count++;
     gpu->events[gpu->event_count] =
-        (tw_mbarrier){offset, .arriving = new_knowledge(gpu), .completed = new_knowledge(gpu)};
+        (tw_mbarrier){&block->shared, offset, .arriving = new_knowledge(gpu), .completed = new_knowledge(gpu)};
     return &gpu->events[gpu->event_count++];
 }
 
-tw_mbarrier *tw_find_mbarrier(tw_cuda_thread *thread, int64_t address) {
+tw_mbarrier *tw_find_mbarrier(tw_cuda_thread *thread, tw_cuda_block *block, int64_t address) {
     tw_gpu *gpu = thread->gpu;
     tw_sim_touch touch = tw_thread_touch(thread, TW_SIM_READS);
     touch.leaves_no_trace = true;
     if (thread->operation == TW_CUDA_BULK_LOAD)
         touch.fenced_agents = gpu->first_agents[TW_CUDA_STORES];
-    tw_touch_shared(gpu, address, 8, 8, &touch);
-    tw_mbarrier *event = mbarrier_at(thread, address);
+    if (!block->living)
+        TW_FINDING(gpu->launch, thread->runner.site,
+                   "thread %d reaches into a block that has exited\tEnd both with a "
+                   "barrier of the cluster (tw_cluster_barrier).",
+                   thread->index);
+    tw_touch_shared(gpu, block, address + (block->shared.bytes - thread->block->shared.bytes), 8, 8, &touch);
+    tw_mbarrier *event = mbarrier_at(thread, block, address);
     if (!event->is_initialised)
         TW_FINDING(gpu->launch, thread->runner.site,
                    "thread %d uses the mbarrier %s before it is initialised\tInitialise it, then pass a barrier.",
-                   thread->index, tw_describe_place(gpu->launch, &gpu->shared, event->offset));
+                   thread->index, tw_describe_place(gpu->launch, event->shared, event->offset));
     return event;
 }
 
 static void initialise_mbarrier(tw_cuda_thread *thread) {
     TW_OPERANDS(init, thread->operands, address, arrivals);
     tw_sim_touch touch = tw_thread_touch(thread, TW_SIM_WRITES);
-    tw_touch_shared(thread->gpu, init.address, 8, 8, &touch);
-    tw_mbarrier *event = mbarrier_at(thread, init.address);
-    *event = (tw_mbarrier){event->offset, true, 0, init.arrivals, init.arrivals, 0, event->arriving, event->completed};
+    tw_touch_shared(thread->gpu, thread->block, init.address, 8, 8, &touch);
+    tw_mbarrier *event = mbarrier_at(thread, thread->block, init.address);
+    *event = (tw_mbarrier){event->shared,   event->offset,   true, 0, init.arrivals, init.arrivals, 0,
+                           event->arriving, event->completed};
     memset(event->arriving, 0, knowledge_bytes(thread->gpu));
     memset(event->completed, 0, knowledge_bytes(thread->gpu));
 }
@@ -192,14 +203,14 @@ void tw_advance_mbarrier(tw_gpu *gpu, tw_mbarrier *event) {
     move_all(&gpu->ready, &event->waiting);
 }
 
-static void arrive(tw_cuda_thread *thread, int64_t bytes) {
+static void arrive(tw_cuda_thread *thread, tw_cuda_block *block, int64_t bytes) {
     tw_gpu *gpu = thread->gpu;
-    tw_mbarrier *event = tw_find_mbarrier(thread, thread->operands[0]);
+    tw_mbarrier *event = tw_find_mbarrier(thread, block, thread->operands[0]);
     if (!event->pending_arrivals)
         TW_FINDING(gpu->launch, thread->runner.site,
                    "thread %d arrives on the mbarrier %s, whose phase already has its %" PRId64 " arrivals\tWait for "
                    "the phase to complete first.",
-                   thread->index, tw_describe_place(gpu->launch, &gpu->shared, event->offset), event->arrivals);
+                   thread->index, tw_describe_place(gpu->launch, event->shared, event->offset), event->arrivals);
     tw_merge_knowledge(event->arriving, thread->knowledge, knowledge_count(gpu));
     ++*entry(thread->knowledge, thread->index);
     event->pending_arrivals--;
@@ -207,16 +218,22 @@ static void arrive(tw_cuda_thread *thread, int64_t bytes) {
     tw_advance_mbarrier(gpu, event);
 }
 
-static void expect_bytes(tw_cuda_thread *thread) { arrive(thread, thread->operands[1]); }
+static void expect_bytes(tw_cuda_thread *thread) { arrive(thread, thread->block, thread->operands[1]); }
+
+static void meet_as_warp(tw_cuda_thread *lanes) {
+    share_knowledge(lanes->gpu, &lanes->gpu->warps[lanes->index / TW_WARP]);
+}
 
 static void arrive_as_warp(tw_cuda_thread *lanes) {
-    share_knowledge(lanes->gpu, &lanes->gpu->warps[lanes->index / TW_WARP]);
-    if (!lanes->runner.fiber.is_done)
-        arrive(lanes, 0);
+    tw_gpu *gpu = lanes->gpu;
+    meet_as_warp(lanes);
+    for (tw_cuda_block *block = gpu->blocks; block < gpu->blocks + gpu->block_count; block++)
+        if (!lanes->runner.fiber.is_done && (block == lanes->block || lanes->operands[1]))
+            arrive(lanes, block, 0);
 }
 
 static void wait_for_phase(tw_cuda_thread *thread) {
-    tw_mbarrier *event = tw_find_mbarrier(thread, thread->operands[0]);
+    tw_mbarrier *event = tw_find_mbarrier(thread, thread->block, thread->operands[0]);
     while (event->phase % 2 == (thread->operands[1] & 1))
         wait_on(&event->waiting, thread);
     tw_merge_knowledge(thread->knowledge, event->completed, knowledge_count(thread->gpu));
@@ -241,7 +258,7 @@ static void enter_barrier(tw_cuda_thread *lanes) {
     TW_OPERANDS(named, first->operands, id, threads, waits);
     if (named.id < 0 || named.id >= TW_BARRIER_COUNT)
         TW_FINDING(gpu->launch, first->runner.site, "there is no barrier %" PRId64 "\tUse 0 to 15.", named.id);
-    __typeof__(&gpu->barriers[0]) barrier = &gpu->barriers[named.id];
+    tw_barrier *barrier = &lanes->block->barriers[named.id];
     if (barrier->arrived && barrier->expected != named.threads)
         TW_FINDING(gpu->launch, first->runner.site,
                    "barrier %" PRId64 " is given %" PRId64 " threads here, but %" PRId64 " at %s\tGive barriers that "
@@ -272,17 +289,35 @@ static void enter_barrier(tw_cuda_thread *lanes) {
     move_all(&gpu->ready, &barrier->waiting);
 }
 
+/* It waits for the threads that have not exited. */
+static void open_cluster_barrier(tw_gpu *gpu) {
+    int living = 0;
+    for (int i = 0; i < gpu->block_count; i++)
+        living += gpu->blocks[i].living;
+    if (!living || gpu->in_cluster_barrier.count < living)
+        return;
+    share_knowledge(gpu, &gpu->in_cluster_barrier);
+    move_all(&gpu->ready, &gpu->in_cluster_barrier);
+}
+
+static void enter_cluster_barrier(tw_cuda_thread *thread) {
+    append(&thread->gpu->in_cluster_barrier, thread);
+    open_cluster_barrier(thread->gpu);
+    tw_suspend(&thread->runner.fiber);
+}
+
 /* ---- Operations ---- */
 
 static void answer_index(tw_cuda_thread *thread) {
     const tw_gpu *gpu = thread->gpu;
     const int64_t *grid = gpu->launch->grid;
-    int64_t answers[] = {thread->index,
-                         gpu->thread_count,
-                         (int64_t)(uintptr_t)gpu->shared.bytes,
-                         gpu->block % grid[0],
-                         gpu->block / grid[0] % grid[1],
-                         gpu->block / grid[0] / grid[1],
+    int64_t block = (int64_t)gpu->block * gpu->block_count + (thread->block - gpu->blocks);
+    int64_t answers[] = {thread->index % gpu->block_stride,
+                         gpu->launch->program->threads,
+                         (int64_t)(uintptr_t)thread->block->shared.bytes,
+                         block % grid[0],
+                         block / grid[0] % grid[1],
+                         block / grid[0] / grid[1],
                          grid[0],
                          grid[1],
                          grid[2]};
@@ -309,6 +344,8 @@ static const struct {
     [TW_CUDA_RELEASE] = {"a release", tw_release_at},
     [TW_CUDA_ACQUIRE] = {"an acquire", tw_acquire_at},
     [TW_CUDA_BARRIER] = {"a barrier", enter_barrier, TW_WARP},
+    [TW_CUDA_CLUSTER_BARRIER] = {"a barrier of the cluster", enter_cluster_barrier},
+    [TW_CUDA_WARP_BARRIER] = {"a barrier of the warp", meet_as_warp, TW_WARP},
     [TW_CUDA_ASYNC_FENCE] = {"a proxy fence", fence},
     [TW_CUDA_ASYNC_COPY] = {"cp.async", copy_asynchronously},
     [TW_CUDA_COMMIT] = {"a commit", commit},
@@ -319,8 +356,8 @@ static const struct {
     [TW_CUDA_EVENT_WAIT] = {"an mbarrier wait", wait_for_phase},
     [TW_CUDA_BULK_LOAD] = {"a TMA load", tw_bulk_copy},
     [TW_CUDA_BULK_STORE] = {"a TMA store", tw_bulk_copy},
-    [TW_CUDA_LOAD_MATRICES] = {"ldmatrix", tw_load_matrices, TW_WARP, true},
-
+    [TW_CUDA_LOAD_MATRICES] = {"ldmatrix", tw_move_matrices, TW_WARP, true},
+    [TW_CUDA_STORE_MATRICES] = {"stmatrix", tw_move_matrices, TW_WARP, true},
     [TW_CUDA_MMA] = {"mma.sync", tw_mma, TW_WARP, true},
     [TW_CUDA_WGMMA] = {"wgmma", tw_wgmma, TW_WARP_GROUP, true},
     [TW_CUDA_WGMMA_BEGIN] = {"a wgmma fence", tw_begin_wgmma},
@@ -404,10 +441,10 @@ static const char *describe_wait(tw_gpu *gpu, tw_cuda_thread *thread) {
                          thread->operands[1]);
     if (thread->operation != TW_CUDA_EVENT_WAIT)
         return tw_format(&launch->context, "the other threads of %s", name_of(thread->operation));
-    const tw_mbarrier *event = mbarrier_at(thread, thread->operands[0]);
+    const tw_mbarrier *event = mbarrier_at(thread, thread->block, thread->operands[0]);
     return tw_format(&launch->context,
                      "phase %d of the mbarrier %s, which lacks %" PRId64 " arrivals and %" PRId64 " bytes",
-                     event->phase, tw_describe_place(launch, &gpu->shared, event->offset), event->pending_arrivals,
+                     event->phase, tw_describe_place(launch, event->shared, event->offset), event->pending_arrivals,
                      event->pending_bytes);
 }
 
@@ -445,27 +482,34 @@ static void check_awaited(tw_gpu *gpu, const tw_sim_access *copy) {
 
 /* ---- Blocks ---- */
 
-static void start_block(tw_gpu *gpu) {
-    memset(gpu->shared.bytes, POISON, (size_t)gpu->shared.size);
-    tw_forget(gpu->launch, &gpu->shared, 0, gpu->shared.size);
+static void start_cluster(tw_gpu *gpu) {
+    for (tw_cuda_block *block = gpu->blocks; block < gpu->blocks + gpu->block_count; block++) {
+        memset(block->shared.bytes, POISON, (size_t)block->shared.size);
+        tw_forget(gpu->launch, &block->shared, 0, block->shared.size);
+    }
     for (int i = 0; i < gpu->event_count; i++) {
         gpu->events[i].is_initialised = false;
         gpu->events[i].last_load.site = 0;
     }
     for (int i = 0; i < gpu->thread_count; i++) {
         tw_cuda_thread *thread = &gpu->threads[i];
-        *thread = (tw_cuda_thread){thread->runner, gpu, i, thread->knowledge, .ranges = thread->ranges};
+        *thread = (tw_cuda_thread){
+            thread->runner, gpu, &gpu->blocks[i / gpu->block_stride], i, thread->knowledge, .ranges = thread->ranges};
         thread->runner.thread->watch_end = 0;
         memset(thread->knowledge, 0, knowledge_bytes(gpu));
         *entry(thread->knowledge, i) = 1;
         tw_reset_fiber(&thread->runner.fiber);
+        thread->runner.fiber.is_done = i % gpu->block_stride >= gpu->launch->program->threads;
+        if (thread->runner.fiber.is_done)
+            continue;
         gpu->living[i / TW_WARP]++;
+        thread->block->living++;
         append(&gpu->ready, thread);
     }
 }
 
-static void run_block(tw_gpu *gpu) {
-    start_block(gpu);
+static void run_cluster(tw_gpu *gpu) {
+    start_cluster(gpu);
     while (gpu->ready.count) {
         tw_cuda_thread *thread = gpu->ready.first;
         gpu->ready.first = thread->next;
@@ -473,16 +517,20 @@ static void run_block(tw_gpu *gpu) {
         tw_resume(&thread->runner.fiber);
         if (thread->runner.fiber.is_done) {
             gpu->living[thread->index / TW_WARP]--;
+            thread->block->living--;
             run_if_gathered(gpu, &gpu->warps[thread->index / TW_WARP]);
+            open_cluster_barrier(gpu);
         }
     }
     check_all_exited(gpu);
-    for (int id = 0; id < TW_BARRIER_COUNT; id++)
-        if (gpu->barriers[id].arrived)
-            TW_FINDING(gpu->launch, gpu->barriers[id].site,
+    for (int id = 0; id < TW_BARRIER_COUNT * gpu->block_count; id++) {
+        const tw_barrier *barrier = &gpu->blocks[id / TW_BARRIER_COUNT].barriers[id % TW_BARRIER_COUNT];
+        if (barrier->arrived)
+            TW_FINDING(gpu->launch, barrier->site,
                        "barrier %d is left with %" PRId64 " arrivals when block %" PRIu32
                        " exits\tWait for every arrival.",
-                       id, gpu->barriers[id].arrived, gpu->block);
+                       id % TW_BARRIER_COUNT, barrier->arrived, gpu->block);
+    }
     for (int i = 0; i < gpu->thread_count; i++)
         check_awaited(gpu, &gpu->threads[i].last_store);
     for (int i = 0; i < gpu->event_count; i++)
@@ -491,11 +539,12 @@ static void run_block(tw_gpu *gpu) {
 
 static void run(tw_launch *launch) {
     const tw_program *program = launch->program;
-    int threads = program->threads;
+    int threads = program->threads, together = (int)tw_larger(program->cluster_blocks, 1);
     if (program->is_persistent)
-        launch->grid[0] = tw_smaller(launch->grid[0], PERSISTENT_BLOCKS);
+        launch->grid[0] = tw_smaller(launch->grid[0], (int64_t)PERSISTENT_CLUSTERS * together);
     int64_t blocks = tw_saturating_multiply(launch->grid[0], tw_saturating_multiply(launch->grid[1], launch->grid[2]));
-    if (threads < 1 || threads > 1024 || blocks > INT32_MAX || launch->grid[1] > 65535 || launch->grid[2] > 65535)
+    if (threads < 1 || threads > 1024 || blocks > INT32_MAX || launch->grid[1] > 65535 || launch->grid[2] > 65535 ||
+        together > TW_MAX_CLUSTER || launch->grid[0] % together)
         TW_FINDING(launch, 0, "CUDA cannot launch %" PRId64 " x %" PRId64 " x %" PRId64 " blocks of %d threads",
                    launch->grid[0], launch->grid[1], launch->grid[2], threads);
     tw_sim_bind(launch, blocks);
@@ -503,25 +552,31 @@ static void run(tw_launch *launch) {
         if (program->arguments.items[i].kind == TW_PASS_TENSOR_MAP)
             tw_check_tensor_map(launch, i);
 
-    /* With room on both sides, so that a stray access is not taken for one to a stack or to the kernel's constants. */
-    enum { MARGIN = 1 << 26 };
-    uint8_t *shared = tw_map_pages(launch, program->shared_bytes + INT64_C(2) * MARGIN);
+    int stride = (int)tw_round_up(threads, TW_WARP_GROUP);
+    threads += (together - 1) * stride;
     tw_gpu *gpu = launch->machine = TW_NEW(&launch->context, tw_gpu);
     *gpu = (tw_gpu){
         launch,
         threads,
+        together,
+        stride,
         TW_NEW_ARRAY(&launch->context, tw_cuda_thread, threads),
-        .shared = {"shared memory", TW_SHARED, shared + MARGIN, program->shared_bytes},
         .first_agents = {[TW_CUDA_COPIES] = threads, [TW_CUDA_STORES] = 2 * threads, [TW_CUDA_PRODUCTS] = 3 * threads},
         .first_event_agent = 3 * threads + TW_COUNT(gpu->warp_groups)};
+    /* With room on both sides, so that a stray access is not taken for one to a stack or to the kernel's constants. */
+    enum { MARGIN = 1 << 26 };
+    for (int i = 0; i < together; i++) {
+        uint8_t *shared = tw_map_pages(launch, program->shared_bytes + INT64_C(2) * MARGIN);
+        gpu->blocks[i].shared = (tw_sim_memory){"shared memory", TW_SHARED, shared + MARGIN, program->shared_bytes};
+    }
     launch->agent_count = gpu->first_event_agent;
     launch->knowledge_stride = 2;
     gpu->scratch = new_knowledge(gpu);
     tw_make_runners(launch, &gpu->threads->runner, threads, sizeof *gpu->threads);
     for (int i = 0; i < threads; i++)
         gpu->threads[i].knowledge = new_knowledge(gpu);
-    for (; gpu->block < blocks; gpu->block++)
-        run_block(gpu);
+    for (; gpu->block < blocks / together; gpu->block++)
+        run_cluster(gpu);
 }
 
 const tw_sim_target tw_sim_cuda = {run, call, describe, remedy, .has_heard_of = tw_has_heard_of};

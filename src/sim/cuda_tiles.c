@@ -1,15 +1,16 @@
-/* The instructions that move or multiply whole tiles: TMA, ldmatrix, mma.sync and wgmma. */
+/* The instructions that move or multiply whole tiles: TMA, ldmatrix, stmatrix, mma.sync and wgmma. */
 #include "base/integer.h"
 #include "sim/cuda.h"
 #include "sim/numbers.h"
 
 #include <inttypes.h>
 
-enum { CHUNK = 16, MAX_BOX = 256, MAX_MAP_RANK = 5, MAX_N = 256, K = 16 };
+enum { CHUNK = 16, MAX_BOX = 256, MAX_MAP_RANK = 5, MAX_N = 256, DEPTH_BYTES = 32, WORD = 4 };
 
 /* A swizzle mixes the number of a 128-byte line into the number of a 16-byte chunk within `width` bytes. */
-static int64_t swizzled(const tw_gpu *gpu, int64_t offset, int64_t width) {
-    return (int64_t)(uintptr_t)gpu->shared.bytes + (width ? offset ^ (offset >> 7 & (width / CHUNK - 1)) << 4 : offset);
+static int64_t swizzled(const tw_cuda_block *block, int64_t offset, int64_t width) {
+    return (int64_t)(uintptr_t)block->shared.bytes +
+           (width ? offset ^ (offset >> 7 & (width / CHUNK - 1)) << 4 : offset);
 }
 
 /* ---- TMA ---- */
@@ -34,10 +35,23 @@ void tw_check_tensor_map(tw_launch *launch, int argument) {
 
 typedef struct {
     tw_gpu *gpu;
-    bool loads;
+    tw_cuda_block *block;
+    bool loads, adds;
+    tw_dtype dtype;
     tw_sim_touch shared, global;
     int64_t swizzle, row_bytes;
 } box_copy;
+
+static void add_elements(tw_dtype dtype, uint8_t *to, const uint8_t *from, int64_t bytes) {
+    for (size_t size = (size_t)tw_bytes(dtype), i = 0; i < (size_t)bytes; i += size) {
+        uint64_t a = 0, b = 0;
+        memcpy(&a, to + i, size);
+        memcpy(&b, from + i, size);
+        a = tw_is_float(dtype) ? tw_float_to_bits(dtype, tw_float_from_bits(dtype, a) + tw_float_from_bits(dtype, b))
+                               : a + b;
+        memcpy(to + i, &a, size);
+    }
+}
 
 /* Bytes `start` to `end` of the row lie inside the tensor, and its byte 0 would be at `address`. */
 static void copy_row(const box_copy *copy, int64_t offset, int64_t address, int64_t start, int64_t end) {
@@ -50,27 +64,33 @@ static void copy_row(const box_copy *copy, int64_t offset, int64_t address, int6
         memcpy(row + start, tw_host_pointer(address + start), (size_t)(end - start));
     }
     for (int64_t byte = 0; byte < copy->row_bytes; byte += CHUNK) {
-        uint8_t *chunk =
-            tw_touch_shared(copy->gpu, swizzled(copy->gpu, offset + byte, copy->swizzle), CHUNK, CHUNK, &copy->shared);
+        uint8_t *chunk = tw_touch_shared(copy->gpu, copy->block, swizzled(copy->block, offset + byte, copy->swizzle),
+                                         CHUNK, CHUNK, &copy->shared);
         memcpy(copy->loads ? chunk : row + byte, copy->loads ? row + byte : chunk, CHUNK);
     }
-    if (!copy->loads && start < end)
+    if (copy->adds && start < end)
+        add_elements(copy->dtype, tw_host_pointer(address + start), row + start, end - start);
+    else if (!copy->loads && start < end)
         memcpy(tw_host_pointer(address + start), row + start, (size_t)(end - start));
     if (launch->has_suspect)
         tw_settle(launch);
 }
 
-void tw_bulk_copy(tw_cuda_thread *thread) {
-    TW_OPERANDS(bulk, thread->operands, tile, argument, event, rank, at[MAX_MAP_RANK]);
+static void copy_box(tw_cuda_thread *thread, tw_cuda_block *block) {
+    TW_OPERANDS(bulk, thread->operands, tile, argument, event, adds, rank, at[MAX_MAP_RANK]);
     tw_gpu *gpu = thread->gpu;
     const tw_sim_argument *tensor = &gpu->launch->arguments[bulk.argument];
     const tw_entry_argument *map = &gpu->launch->program->arguments.items[bulk.argument];
     int last = tensor->rank - 1;
-    int64_t element = tw_bytes(tensor->dtype), offset = tw_offset_in(&gpu->shared, bulk.tile), rows = 1;
+    int64_t element = tw_bytes(tensor->dtype), offset = tw_offset_in(&thread->block->shared, bulk.tile), rows = 1;
+    bool loads = thread->operation == TW_CUDA_BULK_LOAD, adds = !loads && bulk.adds;
     box_copy copy = {gpu,
-                     thread->operation == TW_CUDA_BULK_LOAD,
+                     block,
+                     loads,
+                     adds,
+                     tensor->dtype,
                      tw_queued_touch(thread, TW_CUDA_STORES, TW_SIM_READS),
-                     tw_queued_touch(thread, TW_CUDA_STORES, TW_SIM_WRITES),
+                     tw_queued_touch(thread, TW_CUDA_STORES, adds ? TW_SIM_UPDATES : TW_SIM_WRITES),
                      map->swizzle_bytes,
                      map->box[last] * element};
     bool is_negative = false;
@@ -84,7 +104,7 @@ void tw_bulk_copy(tw_cuda_thread *thread) {
                    "each axis, start rows at a multiple of 16 bytes, and store at no negative coordinate.",
                    tensor->name, bulk.at[0]);
 
-    tw_mbarrier *event = copy.loads ? tw_find_mbarrier(thread, bulk.event) : NULL;
+    tw_mbarrier *event = copy.loads ? tw_find_mbarrier(thread, block, bulk.event) : NULL;
     if (event) {
         copy.global = copy.shared;
         copy.global.access.agent = (uint16_t)(gpu->first_event_agent + (event - gpu->events));
@@ -94,11 +114,11 @@ void tw_bulk_copy(tw_cuda_thread *thread) {
         event->last_load = copy.shared.access;
     } else {
         copy.global.access.clock = TW_NEVER; /* an await covers only the reads */
-        copy.global.may_repeat = true;
+        copy.global.may_repeat = !adds;
         thread->last_store = copy.shared.access;
     }
     if (offset % 128)
-        tw_report_alignment(gpu->launch, &gpu->shared, offset, 128, &copy.shared.access);
+        tw_report_alignment(gpu->launch, &block->shared, offset, 128, &copy.shared.access);
 
     for (int64_t row = 0; row < rows; row++) {
         int64_t index = bulk.at[0], rest = row;
@@ -117,6 +137,13 @@ void tw_bulk_copy(tw_cuda_thread *thread) {
         event->pending_bytes -= rows * copy.row_bytes;
         tw_advance_mbarrier(gpu, event);
     }
+}
+
+void tw_bulk_copy(tw_cuda_thread *thread) {
+    bool is_multicast = thread->operation == TW_CUDA_BULK_LOAD && thread->operands[3];
+    for (tw_cuda_block *block = thread->gpu->blocks; block < thread->gpu->blocks + thread->gpu->block_count; block++)
+        if (is_multicast || block == thread->block)
+            copy_box(thread, block);
 }
 
 /* ---- Registers that wgmma is using ---- */
@@ -175,66 +202,99 @@ static void lend_registers(tw_cuda_thread *thread, int64_t start, int64_t bytes,
 
 /* ---- Fragments. Lane l has elements 2 (l % 4) and the next of row l / 4, in each 8 x 8 matrix ---- */
 
-void tw_load_matrices(tw_cuda_thread *lanes) {
+void tw_move_matrices(tw_cuda_thread *lanes) {
     TW_OPERANDS(move, lanes->operands, registers, row, count, transposes);
-
+    bool loads = lanes->operation == TW_CUDA_LOAD_MATRICES;
     uint16_t *rows[TW_WARP];
     for (int lane = 0; lane < 8 * move.count; lane++) {
-        tw_sim_touch touch = tw_thread_touch(&lanes[lane], TW_SIM_READS);
-        rows[lane] = (uint16_t *)tw_touch_shared(lanes->gpu, lanes[lane].operands[1], CHUNK, CHUNK, &touch);
+        tw_sim_touch touch = tw_thread_touch(&lanes[lane], loads ? TW_SIM_READS : TW_SIM_WRITES);
+        rows[lane] =
+            (uint16_t *)tw_touch_shared(lanes->gpu, lanes->block, lanes[lane].operands[1], CHUNK, CHUNK, &touch);
     }
     for (int lane = 0; lane < TW_WARP; lane++) {
-        tw_touch_registers(&lanes[lane], lanes[lane].operands[0], 4 * move.count, TW_SIM_WRITES);
+        tw_touch_registers(&lanes[lane], lanes[lane].operands[0], 4 * move.count, loads ? TW_SIM_WRITES : TW_SIM_READS);
         uint16_t *registers = tw_host_pointer(lanes[lane].operands[0]);
         for (int i = 0; i < 2 * move.count; i++) {
             int row = lane / 4, column = lane % 4 * 2 + i % 2;
-            registers[i] = move.transposes ? rows[i / 2 * 8 + column][row] : rows[i / 2 * 8 + row][column];
+            uint16_t *element = move.transposes ? &rows[i / 2 * 8 + column][row] : &rows[i / 2 * 8 + row][column];
+            *(loads ? &registers[i] : element) = loads ? *element : registers[i];
         }
     }
 }
 
 /* Moves a warp's 16 x n accumulator, which is operand 0, to or from a row-major matrix. */
-static void exchange_accumulator(tw_cuda_thread *lanes, float *matrix, int64_t n, bool to_matrix) {
+static void exchange_accumulator(tw_cuda_thread *lanes, uint32_t *matrix, int64_t n, bool to_matrix) {
     for (int64_t lane = 0; lane < TW_WARP; lane++) {
-        float *registers = tw_host_pointer(lanes[lane].operands[0]);
+        uint32_t *registers = tw_host_pointer(lanes[lane].operands[0]);
         for (int64_t i = 0; i < n / 2; i += 2) {
-            float *pair = &matrix[(lane / 4 + i % 4 * 4) * n + i / 4 * 8 + lane % 4 * 2];
-            memcpy(to_matrix ? pair : &registers[i], to_matrix ? &registers[i] : pair, 2 * sizeof(float));
+            uint32_t *pair = &matrix[(lane / 4 + i % 4 * 4) * n + i / 4 * 8 + lane % 4 * 2];
+            memcpy(to_matrix ? pair : &registers[i], to_matrix ? &registers[i] : pair, 2 * sizeof *pair);
         }
     }
 }
 
-/* A warp's 16 x 16 left operand, which is operand 1. */
-static void gather_left(const tw_cuda_thread *lanes, uint16_t *matrix) {
+/* A warp's left operand of 16 rows, which is operand 1. */
+static void gather_left(const tw_cuda_thread *lanes, uint8_t *matrix) {
     for (int64_t lane = 0; lane < TW_WARP; lane++)
         for (int64_t i = 0; i < 4; i++)
-            memcpy(&matrix[(lane / 4 + i % 2 * 8) * K + i / 2 * 8 + lane % 4 * 2],
-                   (const uint16_t *)tw_host_pointer(lanes[lane].operands[1]) + 2 * i, 2 * sizeof(uint16_t));
+            memcpy(&matrix[(lane / 4 + i % 2 * 8) * DEPTH_BYTES + i / 2 * CHUNK + lane % 4 * WORD],
+                   (const uint8_t *)tw_host_pointer(lanes[lane].operands[1]) + WORD * i, WORD);
 }
 
-static void multiply(tw_dtype dtype, float *c, const uint16_t *a, const uint16_t *b, int64_t m, int64_t n) {
-    float left[64 * K], right[K * MAX_N];
-    tw_widen_array(dtype, left, a, m * K);
-    tw_widen_array(dtype, right, b, K * n);
-    tw_multiply_matrices(c, left, right, m, n, K);
+/* Tensor cores ignore the low 13 bits of a float. */
+static void read_numbers(tw_dtype dtype, float *to, const void *from, int64_t count) {
+    if (tw_is_narrow_float(dtype))
+        tw_widen_array(dtype, to, from, count);
+    for (int64_t i = 0; i < count && dtype == TW_F32; i++)
+        memcpy(&to[i], &(uint32_t){((const uint32_t *)from)[i] & ~UINT32_C(0x1fff)}, sizeof *to);
+    for (int64_t i = 0; i < count && tw_is_integer(dtype); i++)
+        to[i] = (float)tw_wrap_integer(dtype, ((const uint8_t *)from)[i]);
+}
+
+/* Of a right operand that is given column by column. */
+static void read_right(tw_dtype dtype, float *to, const void *from, int64_t n) {
+    int64_t depth = DEPTH_BYTES / tw_bytes(dtype);
+    float columns[DEPTH_BYTES * MAX_N];
+    read_numbers(dtype, columns, from, n * depth);
+    for (int64_t column = 0; column < n; column++)
+        for (int64_t k = 0; k < depth; k++)
+            to[k * n + column] = columns[column * depth + k];
+}
+
+/* One warp's part. A float holds any sum of 32 products of bytes exactly. */
+static void multiply(tw_cuda_thread *lanes, tw_dtype dtype, const uint8_t *a, const float *right, int64_t n,
+                     bool keeps) {
+    int64_t depth = DEPTH_BYTES / tw_bytes(dtype);
+    float left[16 * DEPTH_BYTES], c[16 * MAX_N];
+    uint32_t sums[16 * MAX_N];
+    read_numbers(dtype, left, a, 16 * depth);
+    void *total = tw_is_float(dtype) ? (void *)c : sums;
+    memset(c, 0, (size_t)n * 16 * sizeof *c);
+    if (keeps)
+        exchange_accumulator(lanes, total, n, true);
+    tw_multiply_matrices(c, left, right, 16, n, depth);
+    for (int64_t i = 0; i < 16 * n && total == sums; i++)
+        sums[i] = (keeps ? sums[i] : 0) + (uint32_t)(int32_t)c[i];
+    exchange_accumulator(lanes, total, n, false);
 }
 
 void tw_mma(tw_cuda_thread *lanes) {
-    uint16_t a[16 * K], b[K * 8];
-    float c[16 * 8];
+    TW_OPERANDS(product, lanes->operands, c, a, b, a_type, b_type);
+    _Alignas(WORD) uint8_t a[16 * DEPTH_BYTES], b[8 * DEPTH_BYTES];
+    float right[8 * DEPTH_BYTES];
     gather_left(lanes, a);
-    for (int lane = 0; lane < TW_WARP; lane++)
-        for (int i = 0; i < 4; i++)
-            b[(i / 2 * 8 + lane % 4 * 2 + i % 2) * 8 + lane / 4] =
-                ((const uint16_t *)tw_host_pointer(lanes[lane].operands[2]))[i];
-    exchange_accumulator(lanes, c, 8, true);
-    multiply((tw_dtype)lanes->operands[3], c, a, b, 16, 8);
-    exchange_accumulator(lanes, c, 8, false);
+    for (int64_t lane = 0; lane < TW_WARP; lane++)
+        for (int64_t i = 0; i < 2; i++)
+            memcpy(&b[lane / 4 * DEPTH_BYTES + i * CHUNK + lane % 4 * WORD],
+                   (const uint8_t *)tw_host_pointer(lanes[lane].operands[2]) + WORD * i, WORD);
+    read_right((tw_dtype)product.b_type, right, b, 8);
+    multiply(lanes, (tw_dtype)product.a_type, a, right, 8, true);
 }
 
-/* Reads the `count` x 16 operand that a descriptor names. Element (i, k) goes to matrix[i * i_step + k * k_step]. */
-static void read_operand(tw_gpu *gpu, const tw_sim_touch *touch, uint64_t descriptor, bool runs_along_mn, int64_t count,
-                         uint16_t *matrix, int64_t i_step, int64_t k_step) {
+/* Reads the `count` rows of 32 bytes that a descriptor names. Only 16-bit elements can run along M or N. */
+static void read_operand(tw_cuda_thread *thread, const tw_sim_touch *touch, uint64_t descriptor, bool runs_along_mn,
+                         int64_t count, uint16_t *matrix) {
+    enum { K = DEPTH_BYTES / 2 };
     int64_t start = (int64_t)(descriptor & 0x3fff) * CHUNK, leading = (int64_t)(descriptor >> 16 & 0x3fff) * CHUNK;
     int64_t stride = (int64_t)(descriptor >> 32 & 0x3fff) * CHUNK,
             width = descriptor >> 62 ? 256 >> (descriptor >> 62) : 0;
@@ -247,19 +307,19 @@ static void read_operand(tw_gpu *gpu, const tw_sim_touch *touch, uint64_t descri
                 offset = 2 * i / width * leading + 2 * i % width + k / 8 * stride + k % 8 * width;
             else
                 offset = i / 8 * stride + k / 8 * leading + k % 8 * CHUNK;
-            const uint16_t *chunk =
-                (uint16_t *)tw_touch_shared(gpu, swizzled(gpu, start + offset, width), CHUNK, CHUNK, touch);
+            const uint16_t *chunk = (uint16_t *)tw_touch_shared(
+                thread->gpu, thread->block, swizzled(thread->block, start + offset, width), CHUNK, CHUNK, touch);
             for (int64_t j = 0; j < 8; j++)
-                matrix[i * i_step + k * k_step + j * (runs_along_mn ? i_step : k_step)] = chunk[j];
+                matrix[i * K + k + j * (runs_along_mn ? K : 1)] = chunk[j];
         }
     }
 }
 
 void tw_wgmma(tw_cuda_thread *threads) {
-    TW_OPERANDS(product, threads->operands, c, a, b, dtype, n, a_in_registers, a_is_mn, b_is_mn, keeps);
+    TW_OPERANDS(product, threads->operands, c, a, b, a_type, b_type, n, a_in_registers, a_is_mn, b_is_mn, keeps);
     tw_gpu *gpu = threads->gpu;
     for (tw_cuda_thread *thread = threads; thread < threads + TW_WARP_GROUP; thread++) {
-        if (thread->operands[2] != product.b || thread->operands[4] != product.n ||
+        if (thread->operands[2] != product.b || thread->operands[5] != product.n ||
             (!product.a_in_registers && thread->operands[1] != product.a))
             TW_FINDING(gpu->launch, thread->runner.site, "threads %d and %d give wgmma different descriptors or shapes",
                        threads->index, thread->index);
@@ -277,20 +337,16 @@ void tw_wgmma(tw_cuda_thread *threads) {
             gpu->scratch[i] =
                 gpu->scratch[i] < threads[first].knowledge[i] ? gpu->scratch[i] : threads[first].knowledge[i];
 
-    uint16_t a[64 * K], b[K * MAX_N];
+    _Alignas(WORD) uint16_t a[64 * DEPTH_BYTES / 2], b[MAX_N * DEPTH_BYTES / 2];
+    float right[MAX_N * DEPTH_BYTES];
     if (!product.a_in_registers)
-        read_operand(gpu, &touch, (uint64_t)product.a, product.a_is_mn, 64, a, K, 1);
-    read_operand(gpu, &touch, (uint64_t)product.b, product.b_is_mn, product.n, b, 1, product.n);
+        read_operand(threads, &touch, (uint64_t)product.a, product.a_is_mn, 64, a);
+    read_operand(threads, &touch, (uint64_t)product.b, product.b_is_mn, product.n, b);
+    read_right((tw_dtype)product.b_type, right, b, product.n);
     for (int64_t warp = 0; warp < 4; warp++) {
-        tw_cuda_thread *lanes = threads + warp * TW_WARP;
-        float c[16 * MAX_N];
+        uint8_t *rows = (uint8_t *)a + warp * 16 * DEPTH_BYTES;
         if (product.a_in_registers)
-            gather_left(lanes, a + warp * 16 * K);
-        if (product.keeps)
-            exchange_accumulator(lanes, c, product.n, true);
-        else
-            memset(c, 0, (size_t)product.n * 16 * sizeof *c);
-        multiply((tw_dtype)product.dtype, c, a + warp * 16 * K, b, 16, product.n);
-        exchange_accumulator(lanes, c, product.n, false);
+            gather_left(threads + warp * TW_WARP, rows);
+        multiply(threads + warp * TW_WARP, (tw_dtype)product.a_type, rows, right, product.n, product.keeps);
     }
 }

@@ -14,6 +14,7 @@ hopper = pytest.mark.targets("sm_90", "gpu")
 
 def matmul(shape, tile, threads=128, stages=2, flips=(False, False), dtype="float16", policy=T.GemmWarpPolicy.Square):
     (m, n, k), (tile_m, tile_n, tile_k) = shape, tile
+    summed = "int32" if "int" in dtype else "float32"
 
     def order(pair, flipped):
         return pair[::-1] if flipped else pair
@@ -22,12 +23,12 @@ def matmul(shape, tile, threads=128, stages=2, flips=(False, False), dtype="floa
     def kernel(
         A: T.Tensor(order((m, k), flips[0]), dtype),
         B: T.Tensor(order((k, n), flips[1]), dtype),
-        C: T.Tensor((m, n), "float32"),
+        C: T.Tensor((m, n), summed),
     ):
         with T.Kernel(T.ceildiv(n, tile_n), T.ceildiv(m, tile_m), threads=threads) as (x, y):
             a = T.alloc_shared(order((tile_m, tile_k), flips[0]), dtype)
             b = T.alloc_shared(order((tile_k, tile_n), flips[1]), dtype)
-            c = T.alloc_fragment((tile_m, tile_n), "float32")
+            c = T.alloc_fragment((tile_m, tile_n), summed)
             T.clear(c)
             for step in T.Pipelined(T.ceildiv(k, tile_k), num_stages=stages):
                 T.copy(A[order((y * tile_m, step * tile_k), flips[0])], a)
@@ -107,10 +108,54 @@ def test_rows_that_tma_cannot_read(run, random, k, expected):
     assert expected in check(run, random, (70, 40, k), (64, 32, 16))
 
 
-@pytest.mark.parametrize(("tile", "dtype"), [((8, 12, 20), "float16"), ((32, 32, 16), "float32")])
+@pytest.mark.parametrize(("tile", "dtype"), [((8, 12, 20), "float16"), ((32, 32, 16), "int16")])
 def test_what_tensor_cores_cannot_do_is_recorded(run, random, tile, dtype):
     check(run, random, (40, 36, 40), tile, dtype=dtype)
     assert "does not use tensor cores" in reasons(run)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float8_e4m3fn", "int8"])
+@pytest.mark.parametrize(("flips", "tile"), [((False, True), (128, 40, 64)), ((True, False), (64, 32, 32))])
+def test_other_types_reach_the_tensor_cores(run, random, dtype, flips, tile):
+    source = check(run, random, (144, 48, 160), tile, flips, dtype)
+    assert ("tw_mma" if run.name == "sm_80" else "tw_wgmma") in source
+    assert ("transposed first" in reasons(run)) == (flips[0] and not (run.name == "sm_80" and "e4m3" in dtype))
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "summed"),
+    [
+        ("float8_e5m2", "float8_e4m3fn", "float32"),
+        ("uint8", "int8", "int32"),
+        ("float32", "float32", "float32"),
+        ("float8_e4m3fn", "bfloat16", "float32"),
+    ],
+)
+def test_a_result_of_any_type_feeds_the_next_product(run, random, left, right, summed):
+    @T.prim_func
+    def kernel(A: T.Tensor((128, 64), left), B: T.Tensor((64, 64), right), C: T.Tensor((128, 64), summed)):
+        with T.Kernel(1, threads=128):
+            a = T.alloc_fragment((128, 64), left)
+            b = T.alloc_shared((64, 64), right)
+            c = T.alloc_fragment((128, 64), summed)
+            T.copy(A, a)
+            T.copy(B, b)
+            T.gemm(a, b, c, transpose_B=True, clear_accum=True)
+            for i, j in T.Parallel(128, 64):
+                a[i, j] = T.min(T.abs(c[i, j]), 6)
+            T.gemm(a, b, c, transpose_B=True)
+            T.copy(c, C)
+
+    a, b = random.integers(0, 3, (128, 64)), random.integers(-1, 2, (64, 64))
+    stored = [x.astype(getattr(ml_dtypes, dtype, dtype)) for x, dtype in ((a, left), (b, right))]
+    assert_array_equal(run(kernel, *stored, out_idx=-1), (a + np.minimum(abs(a @ b.T), 6)) @ b.T)
+    assert "does not use tensor cores" not in reasons(run)
+
+
+def test_tensor_cores_keep_ten_bits_of_a_float32(run):
+    a = np.full((64, 8), 1 + 2**-10 + 2**-11, np.float32)
+    kernel = matmul((64, 8, 8), (64, 8, 8), flips=(False, True), dtype="float32")
+    assert_array_equal(run(kernel, a, np.eye(8, dtype=np.float32), out_idx=-1), np.full((64, 8), 1 + 2**-10))
 
 
 def test_operands_and_accumulators_anywhere(run, random):

@@ -61,3 +61,11 @@ def test_a_producer_gives_up_registers_to_make_room_for_a_second_block(run, rand
     compare(run(attention.causal_attention, *inputs, block_k=64, threads=128), expected, tolerance)
     source = run.kernel.get_kernel_source()
     assert "__launch_bounds__(256, 2)" in source and "tw_grow_registers<232>" in source
+
+
+@pytest.mark.parametrize(("block_q", "threads"), [(128, 256), (192, 384)])
+def test_a_product_runs_while_the_threads_work_on_the_next_tile(run, random, block_q, threads):
+    inputs, expected, tolerance = attention.case(random, 1, 400, 64)
+    compare(run(attention.causal_attention, *inputs, block_q=block_q, threads=threads), expected, tolerance)
+    assert run.kernel.report()["kernels"][0]["pipelines"][0]["stages"] == 2
+    assert takes_turns(run) and "tw_wgmma_await<1>" in run.kernel.get_kernel_source()

@@ -9,6 +9,7 @@
 #define __forceinline__ TW_INLINE
 #define __grid_constant__
 #define __launch_bounds__(...)
+#define __cluster_dims__(...)
 #define __align__(bytes) alignas(bytes)
 #define TW_DEVICE TW_INLINE
 #define memcpy(to, from, bytes) tw_sim_copy(to, from, bytes, 1, 1)
@@ -52,6 +53,29 @@ template <class T> TW_INLINE uint32_t tw_pack(float low, float high) {
 template <int N, class T> TW_INLINE void tw_narrow(T *to, const float *from) {
     for (int i = 0; i < N; i++)
         to[i] = tw_cast<T>(from[i]);
+}
+
+template <class T> TW_INLINE uint32_t tw_pair(T low, T high) { return low.bits | (uint32_t)high.bits << 16; }
+template <class T> TW_INLINE void tw_set_pair(T *to, uint32_t pair) {
+    to[0] = {(uint16_t)pair}, to[1] = {(uint16_t)(pair >> 16)};
+}
+template <class T> TW_INLINE float tw_half_of(uint32_t pair, int half) {
+    return tw_cast<float>(T{(uint16_t)(pair >> 16 * half)});
+}
+#define TW_PAIR(name, op)                                                                                              \
+    template <class T> TW_INLINE uint32_t tw_pair_##name(uint32_t a, uint32_t b) {                                     \
+        return tw_pack<T>(tw_half_of<T>(a, 0) op tw_half_of<T>(b, 0), tw_half_of<T>(a, 1) op tw_half_of<T>(b, 1));     \
+    }
+TW_PAIR(add, +)
+TW_PAIR(sub, -)
+TW_PAIR(mul, *)
+
+TW_INLINE float tw_divide(float a, float b) {
+    float scale = __builtin_fabsf(b) < 0x1p-24f ? 0x1p24f : __builtin_fabsf(b) > 0x1p100f ? 0x1p-24f : 1.0f;
+    a *= scale, b *= scale;
+    float reciprocal = 1 / b, quotient = a * reciprocal, rest = __builtin_fmaf(-quotient, b, a);
+    float corrected = __builtin_fmaf(rest, reciprocal, quotient);
+    return rest != 0 && corrected == corrected ? corrected : quotient;
 }
 
 template <class T> TW_INLINE T tw_floor_div(T a, T b) { return a / b - (a % b != 0 && (a < 0) != (b < 0)); }
@@ -137,6 +161,11 @@ template <class T> TW_INLINE T tw_atomic_compare(T *at, T x, T expected) {
     return tw_atomic_update(
         at, [=](T old) __attribute__((always_inline)) { return tw_sim_bits(old) == tw_sim_bits(expected) ? x : old; });
 }
+template <int N, class T> TW_INLINE void tw_add_vector(T *to, const T *from) {
+    __builtin_assume((uintptr_t)to % (N * sizeof(T)) == 0);
+    for (int i = 0; i < N; i++)
+        tw_atomic_add(to + i, from[i]);
+}
 TW_INLINE void tw_release(const void *at) { tw_call(TW_CUDA_RELEASE, at); }
 TW_INLINE void tw_acquire(const void *at) { tw_call(TW_CUDA_ACQUIRE, at); }
 
@@ -147,12 +176,15 @@ template <class T> TW_INLINE T tw_shuffle(T x, int lane) {
 }
 template <class T> TW_INLINE T tw_shuffle_xor(T x, int mask) { return tw_shuffle(x, (int)threadIdx.x ^ mask); }
 TW_INLINE void tw_barrier(int id, int threads) { tw_call(TW_CUDA_BARRIER, id, (threads + 31) / 32 * 32, true); }
-TW_INLINE void tw_take_turn() { tw_call(TW_CUDA_BARRIER, 2 + (threadIdx.x >> 7), 256, true); }
-TW_INLINE void tw_pass_turn() { tw_call(TW_CUDA_BARRIER, 3 - (threadIdx.x >> 7), 256, false); }
+TW_INLINE void tw_warp_barrier() { tw_call(TW_CUDA_WARP_BARRIER); }
+TW_INLINE void tw_cluster_barrier() { tw_call(TW_CUDA_CLUSTER_BARRIER); }
+TW_INLINE void tw_take_turn() { tw_call(TW_CUDA_BARRIER, 2 + threadIdx.x / 128, 256, true); }
+TW_INLINE void tw_pass_turn(int groups) { tw_call(TW_CUDA_BARRIER, 2 + (threadIdx.x / 128 + 1) % groups, 256, false); }
 TW_INLINE void tw_async_fence() { tw_call(TW_CUDA_ASYNC_FENCE); }
 
 TW_INLINE void tw_event_init(uint64_t *event, int arrivals) { tw_call(TW_CUDA_EVENT_INIT, event, arrivals); }
-TW_INLINE void tw_event_arrive(uint64_t *event) { tw_call(TW_CUDA_EVENT_ARRIVE, event); }
+TW_INLINE void tw_event_arrive(uint64_t *event) { tw_call(TW_CUDA_EVENT_ARRIVE, event, false); }
+TW_INLINE void tw_event_arrive_in_pair(uint64_t *event) { tw_call(TW_CUDA_EVENT_ARRIVE, event, true); }
 TW_INLINE void tw_event_expect(uint64_t *event, int bytes) { tw_call(TW_CUDA_EVENT_EXPECT, event, bytes); }
 TW_INLINE void tw_event_wait(uint64_t *event, int phase) { tw_call(TW_CUDA_EVENT_WAIT, event, phase); }
 
@@ -168,13 +200,13 @@ template <int PENDING> TW_INLINE void tw_async_await() { tw_call(TW_CUDA_AWAIT, 
 struct tw_tensor_map {
     int64_t argument;
 };
-template <class... Coordinates>
+template <bool TO_PAIR = false, class... Coordinates>
 TW_INLINE void tw_bulk_load(void *to, const tw_tensor_map &map, uint64_t *event, Coordinates... at) {
-    tw_call(TW_CUDA_BULK_LOAD, to, map.argument, event, sizeof...(at), (int)at...);
+    tw_call(TW_CUDA_BULK_LOAD, to, map.argument, event, TO_PAIR, sizeof...(at), (int)at...);
 }
-template <class... Coordinates>
+template <bool ADDS = false, class... Coordinates>
 TW_INLINE void tw_bulk_store(const tw_tensor_map &map, const void *from, Coordinates... at) {
-    tw_call(TW_CUDA_BULK_STORE, from, map.argument, 0, sizeof...(at), (int)at...);
+    tw_call(TW_CUDA_BULK_STORE, from, map.argument, 0, ADDS, sizeof...(at), (int)at...);
 }
 TW_INLINE void tw_bulk_commit() { tw_call(TW_CUDA_COMMIT, TW_CUDA_STORES); }
 template <int PENDING> TW_INLINE void tw_bulk_await() { tw_call(TW_CUDA_AWAIT, TW_CUDA_STORES, PENDING); }
@@ -186,18 +218,21 @@ template <int COUNT, bool TRANSPOSE, class T> TW_INLINE void tw_load_matrices(T 
     tw_call(TW_CUDA_LOAD_MATRICES, to, row, COUNT, TRANSPOSE);
 }
 
-template <class T> TW_INLINE void tw_mma(float *c, const T *a, const T *b) {
-    static_assert(sizeof(T) == 2);
-    tw_call(TW_CUDA_MMA, c, a, b, tw_sim_dtype<T>);
+template <bool TRANSPOSE, class T> TW_INLINE void tw_store_matrices(T *row, const T *from) {
+    tw_call(TW_CUDA_STORE_MATRICES, from, row, 4, TRANSPOSE);
 }
 
-template <int N, class T, int A_MN, int B_MN> TW_INLINE void tw_wgmma(float *c, uint64_t a, uint64_t b, bool keep) {
-    static_assert(sizeof(T) == 2 && N % 8 == 0 && N >= 8 && N <= 256);
-    tw_call(TW_CUDA_WGMMA, c, a, b, tw_sim_dtype<T>, N, false, A_MN, B_MN, keep);
+template <class C, class A, class B> TW_INLINE void tw_mma(C *c, const A *a, const B *b) {
+    static_assert(sizeof(A) == sizeof(B) && sizeof(C) == 4);
+    tw_call(TW_CUDA_MMA, c, a, b, tw_sim_dtype<A>, tw_sim_dtype<B>);
 }
-template <int N, class T, int A_MN, int B_MN> TW_INLINE void tw_wgmma(float *c, const T *a, uint64_t b, bool keep) {
-    static_assert(sizeof(T) == 2 && N % 8 == 0 && N >= 8 && N <= 256);
-    tw_call(TW_CUDA_WGMMA, c, a, b, tw_sim_dtype<T>, N, true, false, B_MN, keep);
+
+template <int N, class A, int A_MN, int B_MN, class B = A, class C, class Left>
+TW_INLINE void tw_wgmma(C *c, Left a, uint64_t b, bool keep) {
+    static_assert(sizeof(A) == sizeof(B) && (sizeof(A) == 2 || !(A_MN || B_MN)) && N % 8 == 0 && N >= 8 && N <= 256);
+    static_assert(tw_sim_dtype<C> == TW_SIM_F32 || N <= 32 || N % 16 == 0);
+    tw_call(TW_CUDA_WGMMA, c, a, b, tw_sim_dtype<A>, tw_sim_dtype<B>, N, tw_sim_describe<Left>.is_pointer, A_MN, B_MN,
+            keep);
 }
 TW_INLINE void tw_wgmma_begin() { tw_call(TW_CUDA_WGMMA_BEGIN); }
 TW_INLINE void tw_wgmma_commit() { tw_call(TW_CUDA_COMMIT, TW_CUDA_PRODUCTS); }

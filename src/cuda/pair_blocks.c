@@ -1,0 +1,95 @@
+/* See passes.h. The two blocks run the same loads in the same order, and every signal that frees a buffer goes to both.
+ * So they behave as one block with two producers, and the sync that suits one suits the pair. */
+#include "analysis/access.h"
+#include "analysis/taint.h"
+#include "base/text.h"
+#include "cuda/passes.h"
+#include "cuda/tiles.h"
+
+enum { LEAST_SHARED_PERCENT = 30, FEWEST_TRIPS = 4 };
+
+typedef struct {
+    tw_ir *ir;
+    tw_var *index, *pair; /* along the axis: of a block; of its pair */
+    tw_taint differs;
+    bool diverges;
+    int64_t all_bytes, shared_bytes; /* that loops load in a step */
+    TW_LIST(tw_stmt *) shared;
+} survey;
+
+static bool look_for_load(tw_stmt *stmt, void *found) {
+    *(bool *)found |= stmt->engine == TW_BULK_LOAD;
+    return true;
+}
+
+static void look_at(survey *s, tw_stmt *block, bool repeats) {
+    TW_EACH_STMT (stmt, block) {
+        bool differs = tw_has_tainted_operand(&s->differs, stmt), holds_load = false;
+        tw_walk(stmt->body, look_for_load, &holds_load);
+        tw_walk(stmt->otherwise, look_for_load, &holds_load);
+        s->diverges |= holds_load && differs;
+        if (holds_load) {
+            bool is_long = stmt->op == TW_FOR && tw_bounds(tw_trip_count(s->ir, stmt)).max >= FEWEST_TRIPS;
+            look_at(s, stmt->body, repeats || is_long);
+            look_at(s, stmt->otherwise, repeats);
+        }
+        if (stmt->engine != TW_BULK_LOAD || !repeats)
+            continue;
+        int64_t bytes = tw_region_size(stmt->regions) * tw_bytes(stmt->regions[0].buffer->dtype);
+        s->all_bytes += bytes;
+        if (!differs && tw_axis_to_halve(stmt->regions) >= 0) {
+            s->shared_bytes += bytes;
+            TW_PUSH(s->ir->context, s->shared, stmt);
+        }
+    }
+}
+
+/* Neighbours agree on index // 2, and so on its quotient by any even number, as heads that share their keys do. */
+static tw_expr *by_pair(tw_ir *ir, tw_expr *expr, void *data) {
+    const survey *s = data;
+    bool halves = expr->op == TW_FLOOR_DIV && tw_is_var(expr->args[0], s->index) && expr->args[1]->op == TW_INT &&
+                  expr->args[1]->integer % 2 == 0;
+    return halves ? tw_over(ir, tw_use(ir, s->pair), expr->args[1]->integer / 2) : expr;
+}
+
+static survey try_axis(tw_ir *ir, const tw_axis *axis) {
+    survey s = {ir, axis->var, tw_new_var(ir, tw_format(ir->context, "%s_pair", axis->var->name), axis->var->dtype)};
+    tw_stmt *body = ir->body;
+    ir->body = tw_clone_block(ir, body);
+    tw_learn_block(ir, ir->body);
+    tw_rewrite_block(ir, ir->body, by_pair, &s);
+    s.differs = tw_find_dependent(ir, axis->var);
+    look_at(&s, ir->body, false);
+    ir->body = body;
+    return s;
+}
+
+void tw_pair_blocks(tw_compilation *compilation) {
+    tw_ir *ir = compilation->ir;
+    tw_axis *best = NULL;
+    int64_t most = 0;
+    for (tw_axis *axis = ir->grid; axis < ir->grid + 3 && !tw_contains(ir->body, TW_MEET); axis++) {
+        survey s = axis->var && tw_divisor(axis->extent) % 2 == 0 ? try_axis(ir, axis) : (survey){0};
+        if (!s.diverges && s.shared_bytes > most && 100 * s.shared_bytes >= LEAST_SHARED_PERCENT * s.all_bytes) {
+            most = s.shared_bytes;
+            best = axis;
+        }
+    }
+    if (!best)
+        return;
+    ir->here = ir->position;
+    survey s = {ir, best->var, tw_new_var(ir, tw_format(ir->context, "%s_pair", best->var->name), best->var->dtype)};
+    tw_rewrite_block(ir, ir->body, by_pair, &s);
+    s.differs = tw_find_dependent(ir, best->var);
+    look_at(&s, ir->body, false);
+    TW_EACH (copy, s.shared)
+        (*copy)->copy.multicast = true;
+    tw_expr *index = tw_add(ir, tw_times(ir, tw_use(ir, s.pair), 2), tw_cast(ir, s.pair->dtype, tw_rank_in_pair(ir)));
+    tw_insert(&ir->body, tw_let(ir, best->var, index));
+    *best = (tw_axis){s.pair, tw_over(ir, best->extent, 2)};
+    if (best - ir->grid == (ir->order == TW_COLUMN_PANELS ? 0 : 1))
+        ir->panel /= 2;
+    compilation->program->cluster_blocks = 2;
+}
+
+tw_expr *tw_rank_in_pair(tw_ir *ir) { return tw_modulo(ir, tw_symbol(ir, TW_I32, "blockIdx.x"), 2); }
