@@ -6,7 +6,7 @@
 
 #include "base/integer.h"
 
-enum { LARGE = 1 << 28 };
+enum { LARGE = 1 << 28, LARGEST_ODD_STRIDE = 1 << 18 };
 
 static tw_interval range_of(tw_dtype dtype) {
     return (tw_interval){dtype == TW_I64 ? -TW_INFINITE : tw_integer_min(dtype), tw_integer_max(dtype)};
@@ -40,6 +40,11 @@ static tw_interval quotient(tw_interval a, int64_t b) {
                          tw_is_infinite(a.max) ? a.max : tw_floor_quotient(a.max, b)};
 }
 
+/* No stride is both large and odd, and a hash's multiplier is. */
+static tw_interval as_factor(tw_interval a) {
+    return a.min == a.max && a.min > LARGEST_ODD_STRIDE && a.min % 2 ? (tw_interval){LARGE, LARGE} : a;
+}
+
 /* Beside loaded data or a hash's constant, an unknown i32 is no longer sure to be small enough. */
 static tw_interval beside(tw_interval a, tw_interval other, tw_dtype dtype) {
     bool is_large =
@@ -54,7 +59,8 @@ static tw_interval bounds_of_choice(const tw_expr *select) {
 
 static tw_interval bounds_of_binary(const tw_expr *expr) {
     tw_interval left = tw_bounds(expr->args[0]), right = tw_bounds(expr->args[1]), unknown = range_of(expr->dtype);
-    tw_interval a = beside(left, right, expr->dtype), b = beside(right, left, expr->dtype);
+    tw_interval a = beside(left, expr->op == TW_MUL ? as_factor(right) : right, expr->dtype);
+    tw_interval b = beside(right, expr->op == TW_MUL ? as_factor(left) : left, expr->dtype);
     bool is_plain = a.min >= 0 && b.min >= 0, is_shift = b.min == b.max && b.min >= 0 && b.min < 31;
     /* A divisor that is not negative is positive, or the program has no meaning. */
     tw_interval divisor = {tw_larger(b.min, 1), tw_larger(b.max, 1)};

@@ -1,6 +1,7 @@
 /* Takes accesses out of a batch's body, as vectors. One that moves takes along the conditions on its path. Those that
  * cannot differ within a vector are tested once. Those that can only switch once, such as a bound, choose between the
  * vector and its elements one by one. */
+#include "analysis/harmless.h"
 #include "base/integer.h"
 #include "base/text.h"
 #include "cuda/batch.h"
@@ -49,18 +50,9 @@ void tw_add_conjuncts(tw_ir *ir, tw_conditions *list, tw_expr *condition) {
     }
 }
 
-/* Whether it can be worked out where the program would not have. */
-static bool is_harmless(const tw_expr *expr) {
-    for (int i = 0; i < expr->count; i++)
-        if (!is_harmless(expr->args[i]))
-            return false;
-    bool divides = expr->op >= TW_FLOOR_DIV && expr->op <= TW_TRUNC_MOD && expr->args[1]->op != TW_INT;
-    return !divides && (expr->op != TW_LOAD || (expr->buffer->space == TW_GLOBAL && !expr->buffer->unchecked));
-}
-
-static bool has_harmless_indices(const move *m) {
+static bool has_harmless_indices(tw_ir *ir, const move *m) {
     for (int i = 0; i < tw_index_count(m->memory); i++)
-        if (!is_harmless(m->indices[i]))
+        if (!tw_is_harmless(ir, m->indices[i], TW_CHECKED_LOADS))
             return false;
     return true;
 }
@@ -87,7 +79,7 @@ static bool is_a_bound(tw_ir *ir, const move *m, const tw_expr *condition) {
  */
 static bool take_path(const tw_batcher *v, move *m, bool may_speculate, unsigned *counters) {
     tw_ir *ir = v->ir;
-    bool has_dropped = false, may_rely_on_bounds = has_harmless_indices(m);
+    bool has_dropped = false, may_rely_on_bounds = has_harmless_indices(ir, m);
     TW_EACH (each, v->path) {
         tw_expr *closed = tw_close_over(&v->view, *each), *condition = tw_simplify(ir, tw_placed(v, closed));
         if (tw_is_constant(condition, true))
@@ -97,7 +89,7 @@ static bool take_path(const tw_batcher *v, move *m, bool may_speculate, unsigned
             continue;
         }
         variation how = tw_is_stable(&v->view, closed) ? variation_of(ir, condition, m) : MAY_DIFFER;
-        bool is_out_of_turn = (has_dropped || m->each.count) && !is_harmless(condition);
+        bool is_out_of_turn = (has_dropped || m->each.count) && !tw_is_harmless(ir, condition, TW_CHECKED_LOADS);
         if (may_speculate && (how != CANNOT_DIFFER || is_out_of_turn || (counters_in(v, condition) & ~*counters))) {
             has_dropped = true;
             continue;
@@ -122,7 +114,7 @@ static bool plan_move(tw_batcher *v, move *m, tw_expr *const *indices) {
         tw_expr *closed = tw_close_over(&v->view, indices[i]);
         if (!tw_is_stable(&v->view, closed))
             return false;
-        may_speculate &= is_harmless(closed);
+        may_speculate &= tw_is_harmless(ir, closed, TW_CHECKED_LOADS);
         m->indices[i] = tw_simplify(ir, tw_placed(v, closed));
         counters |= counters_in(v, m->indices[i]);
     }
@@ -202,7 +194,7 @@ static tw_stmt *vector_or_elements(tw_ir *ir, const move *m, tw_expr *once, tw_e
     is_whole = tw_simplify(ir, is_whole);
     /* Inside a branch, narrow elements would be unpacked at once, and the next load would wait for this one. */
     tw_expr *loads = tw_and(ir, once, is_whole);
-    if (!m->is_store && !can_be_cut && !tw_is_constant(loads, true) && has_harmless_indices(m)) {
+    if (!m->is_store && !can_be_cut && !tw_is_constant(loads, true) && has_harmless_indices(ir, m)) {
         const char *name = tw_format(ir->context, "tw_load_or_clear<%d>", (int)m->width);
         tw_expr *registers = tw_address(ir, m->registers, m->place), *memory = tw_address(ir, m->memory, m->indices);
         return at_lane(ir, m, tw_call(ir, name, TW_ARGS(registers, memory, loads)), first);

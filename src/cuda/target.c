@@ -9,6 +9,7 @@ static void assign_scalars(tw_compilation *compilation) { tw_assign_scalars(comp
 
 const tw_pass *tw_cuda_passes(void) {
     static const tw_pass passes[] = {
+        {"admit", tw_admit},
         {"normalise", tw_normalise},
         {"settle-scalars", tw_settle_scalars},
         {"split-values", tw_split_values},

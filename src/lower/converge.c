@@ -4,6 +4,7 @@
  *     if t < 64 { s[t] = s[63 - t] }    =>    let value = s[63 - t] if t < 64; s[t] = value if t < 64
  *     for i = t, n { S }                =>    for trip = 0, <the most of any thread> { let i = ...; S if i < n } */
 #include "analysis/access.h"
+#include "analysis/harmless.h"
 #include "analysis/taint.h"
 #include "lower/passes.h"
 
@@ -121,17 +122,9 @@ static void converge_while(converger *c, tw_block *out, tw_stmt *loop, tw_expr *
     tw_emit(out, loop);
 }
 
-/* Whether every thread may work it out, even those that would not have. */
-static bool is_harmless(const tw_expr *expr) {
-    for (int i = 0; i < expr->count; i++)
-        if (!is_harmless(expr->args[i]))
-            return false;
-    return expr->op != TW_LOAD && (expr->op < TW_FLOOR_DIV || expr->op > TW_TRUNC_MOD || expr->args[1]->op == TW_INT);
-}
-
 static void emit_guarded(converger *c, tw_block *out, tw_stmt *stmt, tw_expr *condition, bool varies) {
-    bool is_free =
-        stmt->op == TW_ALLOC || stmt->op == TW_BARRIER || (stmt->op == TW_LET && !varies && is_harmless(stmt->args[0]));
+    bool is_free = stmt->op == TW_ALLOC || stmt->op == TW_BARRIER ||
+                   (stmt->op == TW_LET && !varies && tw_is_harmless(c->ir, stmt->args[0], TW_NO_LOADS));
     if (!is_free && !tw_is_constant(condition, true)) {
         stmt->guard = condition;
         for (int i = 0; i < stmt->var_count; i++)

@@ -5,6 +5,10 @@
 #include "ir/stmt.h"
 #include "machine/compilation.h"
 
+/* Refuses what only lowering may put in a kernel, such as engines and calls, and drops layouts that are not one to one.
+ */
+void tw_admit(tw_compilation *compilation);
+
 /* Leaves a form that later passes rely on:
  *   - no guard, break or continue, and no parallel loop directly or deeply inside another;
  *   - every parallel loop has constant extents;
