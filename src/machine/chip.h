@@ -73,6 +73,7 @@ typedef struct {
     tw_memory memories[TW_SPACE_COUNT];
     tw_engine_info engines[TW_ENGINE_COUNT];
     int multiply_adds_per_cycle; /* of a gemm, whichever engine runs it */
+    int memory_bytes_per_cycle;  /* above 0, one core's share of device memory's bandwidth, for explaining a kernel */
     /* SIMT chips. A block's warps are dealt to the schedulers, each of which has this many registers for each lane. */
     int schedulers, scheduler_registers;
     int architecture; /* Ascend: the vendor's number, on which the arguments of its calls depend */

@@ -25,6 +25,7 @@ typedef struct {
     const char *name;
     tw_space space;
     int64_t address, bytes;
+    int buffer, first, last; /* if plan-memory placed it: its id, and its life in statements, counted in order from 1 */
 } tw_placement;
 
 typedef struct {
@@ -39,12 +40,23 @@ typedef struct {
 
 typedef enum { TW_UNPROVED, TW_OPTIMAL, TW_OUT_OF_BUDGET } tw_schedule_proof;
 
+/* A task's work on one engine. Its iteration i starts at `start` in step i + stage. */
+typedef struct {
+    tw_position position;
+    tw_op op;
+    tw_engine engine;
+    int stage;
+    int64_t start, cycles, latency;
+} tw_task_report;
+
 /* Cycles are the scheduler's estimates. */
 typedef struct {
-    int line, stages;
+    tw_position position;
+    int stages;
     int64_t interval, lower_bound;
     tw_schedule_proof proof;
     int64_t built_in_interval; /* before the exact scheduler, if that ran */
+    TW_LIST(tw_task_report) tasks;
 } tw_pipeline_report;
 
 typedef struct {

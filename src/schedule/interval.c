@@ -190,6 +190,8 @@ int64_t tw_interval_of(tw_timer *t, const int *stages, const int *order, int64_t
     return largest_ratio(t, t->bound, limit);
 }
 
+int64_t tw_start_in_step(const tw_timer *timer, int task) { return timer->times[task * TIMES + START]; }
+
 int tw_critical_tasks(const tw_timer *timer, int *tasks) {
     int count = (int)tw_smaller(timer->circuit.count, timer->problem->task_count);
     for (int i = 0; i < count; i++)

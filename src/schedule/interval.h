@@ -13,6 +13,8 @@ tw_timer *tw_new_timer(tw_context *context, const tw_loop_problem *problem);
 int64_t tw_lower_bound(tw_timer *timer);
 /* Of a legal schedule. It may stop early, with any result above `limit`. */
 int64_t tw_interval_of(tw_timer *timer, const int *stages, const int *order, int64_t limit);
+/* When a task starts, from the start of its step, under the schedule that was last timed in full. */
+int64_t tw_start_in_step(const tw_timer *timer, int task);
 /* Lists the tasks on the circuit that set the last interval, and returns how many; 0 if it was the lower bound. */
 int tw_critical_tasks(const tw_timer *timer, int *tasks);
 

@@ -247,7 +247,8 @@ static int64_t plan_space(planner *p, tw_space space) {
         report_overflow(compilation, space, lives, used, capacity);
     TW_EACH (life, lives)
         TW_PUSH(ir->context, compilation->program->placements,
-                (tw_placement){life->buffer->name, space, life->buffer->address, life->bytes});
+                (tw_placement){life->buffer->name, space, life->buffer->address, life->bytes, life->buffer->id,
+                               life->first, life->last});
     return used;
 }
 

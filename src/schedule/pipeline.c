@@ -6,6 +6,7 @@
 #include "ir/advice.h"
 #include "schedule/cost.h"
 #include "schedule/interval.h"
+#include "schedule/outline.h"
 #include "schedule/passes.h"
 
 enum {
@@ -489,9 +490,10 @@ static void pipeline(pipeliner *p, const tw_scope *scope, tw_block *lifted) {
     int last_stage = 0;
     for (int i = 0; i < p->tasks.count; i++)
         last_stage = (int)tw_larger(last_stage, p->stages[i]);
-    TW_PUSH(ir->context, p->compilation->program->pipelines,
-            (tw_pipeline_report){p->loop->position.line, last_stage + 1, schedule.interval, schedule.lower_bound,
-                                 schedule.proof, built_in_interval});
+    tw_pipeline_report report = {p->loop->position,    last_stage + 1, schedule.interval,
+                                 schedule.lower_bound, schedule.proof, built_in_interval};
+    tw_outline_loop(ir->context, &problem, &schedule, p->tasks.items, &report);
+    TW_PUSH(ir->context, p->compilation->program->pipelines, report);
 
     tw_block body = {0};
     tw_accesses *accesses = TW_NEW_ARRAY(ir->context, tw_accesses, p->tasks.count);
