@@ -150,8 +150,8 @@ void tw_emit_ascend(tw_compilation *compilation) {
     print_signature(compilation, printer);
     tw_print_line(printer, "asc_init();");
     tw_print_line(printer,
-                  "asc_set_ctrl((asc_get_ctrl() | 1ull << 48) & ~(1ull << 53%s)); // floats overflow, integers wrap",
-                  is_950 ? " | 1ull << 60" : "");
+                  "asc_set_ctrl((asc_get_ctrl() | 1ull << 48%s) & ~(1ull << 53%s)); // floats overflow, integers wrap",
+                  is_950 ? " | 1ull << 50" : "", is_950 ? " | 1ull << 60" : "");
     for (int i = 0; i < TW_COUNT(settings); i++) {
         const char *setting = is_950 ? settings[i].setting_on_950 : settings[i].setting;
         if (setting && calls(ir, settings[i].call))

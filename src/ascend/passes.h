@@ -8,6 +8,11 @@
 /* Refuses what the chip cannot do at all. */
 void tw_check_for_ascend(tw_compilation *compilation);
 
+/* The Vector unit's minimum and maximum of a NaN are NaN, so it is given none.
+ *
+ *     max(x, 0.0)    =>    max(select(x != x, 0.0, x), 0.0) */
+void tw_pass_over_nans(tw_compilation *compilation);
+
 /* Takes over streams that the author wrote: binds the number of the Vector core, renumbers flags, and marks the buffers
  * that those order. Later passes do not split such a kernel. */
 void tw_adopt_streams(tw_compilation *compilation);

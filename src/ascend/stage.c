@@ -29,12 +29,6 @@ bool tw_varies_in(const tw_stmt *loop, const tw_expr *expr) {
     return expr->op == TW_VAR && binds(loop, expr->var);
 }
 
-bool tw_is_harmless_step(tw_ir *ir, const tw_expr *expr) {
-    if (expr->op == TW_LOAD)
-        return expr->buffer->space == TW_GLOBAL || tw_is_constant(tw_in_bounds(ir, expr->buffer, expr->args), true);
-    return expr->op < TW_FLOOR_DIV || expr->op > TW_TRUNC_MOD || tw_bounds(expr->args[1]).min > 0;
-}
-
 /* ---- Transfers ---- */
 
 bool tw_is_transfer(tw_ir *ir, const tw_region *to, const tw_region *from) {

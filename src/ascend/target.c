@@ -13,9 +13,11 @@ static void loop_over_grid(tw_compilation *compilation) {
 
 const tw_pass *tw_ascend_passes(void) {
     static const tw_pass passes[] = {
+        {"admit", tw_admit},
         {"check", tw_check_for_ascend},
         {"normalise", tw_normalise},
         {"split-values", tw_split_values},
+        {"pass-over-nans", tw_pass_over_nans},
         {"adopt-streams", tw_adopt_streams},
         {"take-leftover-flags", tw_take_leftover_flags},
         {"serialise-atomics", tw_serialise_atomics},

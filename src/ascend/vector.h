@@ -2,12 +2,11 @@
 #ifndef TW_ASCEND_VECTOR_H
 #define TW_ASCEND_VECTOR_H
 
+#include "analysis/harmless.h"
 #include "ascend/tiles.h"
 
 /* Whether an expression mentions one of a parallel loop's indices, or a variable that its body binds. */
 bool tw_varies_in(const tw_stmt *loop, const tw_expr *expr);
-/* Whether it does no harm to evaluate this node, given its operands, where the kernel would not have. */
-bool tw_is_harmless_step(tw_ir *ir, const tw_expr *expr);
 
 /* ---- Transfers ---- */
 

@@ -6,6 +6,8 @@
  * Following those rows through every use shows that none reaches memory, so the load may as well give zero for them. */
 #include "triton/triton.h"
 
+enum { LARGEST_TEST = 1000 };
+
 static int axis_named(const tw_triton *t, const tw_expr *expr) {
     for (int axis = 0; axis < TW_MAX_RANK; axis++)
         if (tw_is_var(expr, t->axes[axis]))
@@ -39,7 +41,7 @@ tw_bound_kind tw_read_bound(tw_triton *t, tw_expr *condition, tw_prefix *bound) 
     if (!factor)
         return TW_NO_BOUND;
     if (factor > 1 || factor < -1) {
-        tw_expr *rest = tw_written(t, &bound->limit, tw_type_for(&bound->limit));
+        tw_expr *rest = tw_written(t, &bound->limit, tw_type_for_limit(&bound->limit));
         bound->limit = tw_expanded(t, tw_simplify(t->ir, tw_over(t->ir, rest, factor < 0 ? -factor : factor)), TW_I64);
     }
     bound->limit.constant += factor < 0;
@@ -110,3 +112,31 @@ bool tw_needs_only(tw_triton *t, tw_node *node, const tw_prefix *prefix) {
     t->visit++;
     return needs_only(t, node, prefix);
 }
+
+/* ---- Programs that do nothing, as at the end of a grid that is too large ---- */
+
+static tw_expr *when_empty(tw_triton *t, tw_expr *mask) {
+    tw_ir *ir = t->ir;
+    tw_prefix bound;
+    tw_expr *test = NULL;
+    if (mask->op == TW_AND)
+        return tw_binary(ir, TW_OR, when_empty(t, mask->args[0]), when_empty(t, mask->args[1]));
+    if (!tw_has_lanes(t, mask))
+        test = tw_unary(ir, TW_NOT, mask);
+    else if (tw_read_bound(t, mask, &bound) == TW_UPPER_BOUND)
+        test = tw_binary(ir, TW_LE, tw_written(t, &bound.limit, tw_type_for_limit(&bound.limit)), tw_index(ir, 0));
+    test = test ? tw_at_start(t, test) : NULL;
+    return test ? test : tw_bool(ir, false);
+}
+
+static tw_expr *when_idle(tw_triton *t, const tw_node *node) {
+    tw_expr *test = tw_bool(t->ir, node->kind != TW_NODE_EFFECT);
+    if (node->kind == TW_NODE_STORE || node->kind == TW_NODE_ATOMIC)
+        return when_empty(t, node->operands.items[1].element);
+    for (int side = 0; side < 2; side++)
+        TW_EACH (inner, node->sides[side])
+            test = test->size > LARGEST_TEST ? tw_bool(t->ir, false) : tw_and(t->ir, test, when_idle(t, *inner));
+    return test;
+}
+
+tw_expr *tw_is_idle(tw_triton *t) { return when_idle(t, &t->kernel); }

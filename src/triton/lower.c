@@ -235,8 +235,11 @@ static tw_stmt *access_lanes(tw_triton *t, tw_node *node, const order *axes) {
 static tw_stmt *access_region(tw_triton *t, const tw_node *node, tw_region region, const order *axes) {
     tw_ir *ir = t->ir;
     tw_block out = {0};
-    for (int axis = 0; axis < region.buffer->rank; axis++)
+    for (int axis = 0; axis < region.buffer->rank; axis++) {
         region.start[axis] = scalar_value(t, &out, region.start[axis]);
+        if (region.valid && region.valid[axis])
+            region.valid[axis] = scalar_value(t, &out, region.valid[axis]);
+    }
     if (node->kind == TW_NODE_LOAD) {
         tw_emit(&out, tw_copy(ir, tw_whole(ir, node->storage), region));
     } else if (node->kind == TW_NODE_STORE) {
@@ -251,6 +254,12 @@ static tw_stmt *access_region(tw_triton *t, const tw_node *node, tw_region regio
         tw_emit(&out, end_sweep(&s, tw_when(ir, exists, atomic_at(&s, node, region.buffer, indices))));
     }
     return out.first;
+}
+
+/* Only one lane at a time can order the whole program's accesses. */
+static tw_stmt *one_at_a_time(tw_ir *ir, tw_stmt *stmt, void *unused) {
+    (void)unused;
+    return stmt->op == TW_PARALLEL ? tw_as_serial(ir, stmt, false) : stmt;
 }
 
 static void lower_access(tw_triton *t, tw_block *out, tw_node *node) {
@@ -268,7 +277,13 @@ static void lower_access(tw_triton *t, tw_block *out, tw_node *node) {
         tw_emit(out, write_node(t, node, &(tw_array){node->shape, tw_constant(t->ir, node->tile->dtype, 0)}));
     tw_stmt *fast = found.region.buffer ? access_region(t, node, found.region, &axes) : NULL;
     tw_stmt *slow = !fast || found.condition ? access_lanes(t, node, &axes) : NULL;
-    tw_emit(out, found.condition ? tw_if(t->ir, found.condition, fast, slow) : fast ? fast : slow);
+    if (node->kind == TW_NODE_ATOMIC && node->stmt->fold.ordered) {
+        tw_expand(t->ir, &fast, one_at_a_time, NULL);
+        tw_expand(t->ir, &slow, one_at_a_time, NULL);
+    }
+    tw_emit(out, found.condition ? tw_if(t->ir, scalar_value(t, out, found.condition), fast, slow)
+                 : fast          ? fast
+                                 : slow);
 }
 
 /* ---- Tiles ---- */
@@ -429,7 +444,8 @@ static void add_checks(tw_triton *t, tw_block *out, const tw_node *block, int fi
         t->doubted.items[i] = t->doubted.items[--t->doubted.count];
         ir->here = let->position;
         tw_stmt *check = tw_new_stmt(ir, TW_ASSERT, 0, 1, 0);
-        check->args[0] = tw_binary(ir, TW_LE, tw_index(ir, 0), tw_use(ir, let->var));
+        check->args[0] =
+            tw_binary(ir, TW_OR, tw_binary(ir, TW_LE, tw_index(ir, 0), tw_use(ir, let->var)), tw_is_idle(t));
         check->text = "this quotient picks a tile in memory, so its divisor must be positive";
         tw_emit(out, check);
     }

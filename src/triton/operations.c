@@ -94,8 +94,7 @@ tw_operand tw_triton_atomic(tw_triton *t, const tw_operand *in) {
         parts[i] = tw_array_as(t, in[i], dtype);
     tw_broadcast_all(t, count, parts);
     tw_stmt *stmt = folding(t, TW_ATOMIC, in[0], dtype);
-    /* Only a scalar can be a lock or a flag. */
-    stmt->fold.ordered = tw_flag_of(t->builder, in[5], "an order") && !parts[0].shape.rank;
+    stmt->fold.ordered = tw_flag_of(t->builder, in[5], "an order");
     tw_node *node = tw_add_node(t, TW_NODE_ATOMIC, count, parts);
     node->stmt = stmt;
     return tw_give_array(t, spread(t, node, &parts[0].shape, dtype, &parts[0].shape));

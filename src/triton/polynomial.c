@@ -142,6 +142,18 @@ tw_dtype tw_type_for(const tw_affine *sum) {
     return is_wide ? TW_I64 : TW_I32;
 }
 
+/* The end of the type often stands for "no limit", in a parameter or in loaded data. */
+tw_dtype tw_type_for_limit(const tw_affine *limit) {
+    bool is_alone = limit->terms.count == 1 && limit->terms.items[0].factor == 1 && !limit->constant;
+    TW_EACH (term, limit->terms) {
+        tw_interval range = tw_bounds(term->atom);
+        bool is_data = range.min == INT32_MIN && range.max == INT32_MAX;
+        if (!is_alone && (is_data || (term->factor == 1 && tw_is_infinite(range.max) && limit->constant > 0)))
+            return TW_I64;
+    }
+    return tw_type_for(limit);
+}
+
 static bool remove_factor(factors *list, const tw_expr *factor) {
     for (int i = 0; i < list->count; i++)
         if (tw_same(list->items[i], factor)) {
@@ -185,11 +197,13 @@ typedef struct {
     tw_triton *t;
     const tw_node *block;
     int steps;
+    bool keeps_ids; /* of the program, though they lie within the kernel */
 } lifter;
 
 static tw_expr *lift(tw_ir *ir, tw_expr *expr, void *data) {
     lifter *l = data;
-    if (!tw_lies_within(tw_maker_of(l->t, expr), l->block) || l->steps < 0)
+    const tw_node *maker = tw_maker_of(l->t, expr);
+    if (!tw_lies_within(maker, l->block) || l->steps < 0 || (l->keeps_ids && maker == &l->t->kernel))
         return expr;
     if (expr->op != TW_VAR || !expr->var->definition) {
         l->steps = -1;
@@ -199,10 +213,17 @@ static tw_expr *lift(tw_ir *ir, tw_expr *expr, void *data) {
     return tw_rewrite(ir, expr->var->definition, lift, l);
 }
 
+static tw_expr *lifted(lifter l, tw_expr *expr) {
+    expr = tw_rewrite(l.t->ir, expr, lift, &l);
+    return l.steps < 0 ? NULL : expr;
+}
+
 tw_expr *tw_outside(tw_triton *t, tw_expr *expr, const tw_node *block) {
-    lifter l = {t, block, LARGEST_EXPANSION};
-    tw_expr *lifted = tw_rewrite(t->ir, expr, lift, &l);
-    return l.steps < 0 ? NULL : lifted;
+    return lifted((lifter){t, block, LARGEST_EXPANSION}, expr);
+}
+
+tw_expr *tw_at_start(tw_triton *t, tw_expr *expr) {
+    return lifted((lifter){t, &t->kernel, LARGEST_EXPANSION, true}, expr);
 }
 
 /* ---- Signs ---- */

@@ -66,9 +66,11 @@ tw_buffer *tw_flat_view(tw_triton *t, tw_allocation *memory) {
 
 static tw_expr *written(const finder *f, const tw_affine *sum) { return tw_written(f->t, sum, tw_type_for(sum)); }
 
-static tw_expr *at_launch(const finder *f, const tw_affine *sum) {
-    return tw_outside(f->t, written(f, sum), &f->t->kernel);
+static tw_expr *written_limit(const finder *f, const tw_affine *limit) {
+    return tw_written(f->t, limit, tw_type_for_limit(limit));
 }
+
+static tw_expr *at_launch(const finder *f, tw_expr *value) { return tw_outside(f->t, value, &f->t->kernel); }
 
 static tw_expr *smaller(tw_ir *ir, tw_expr *a, tw_expr *b) { return a ? tw_binary(ir, TW_MIN, a, b) : b; }
 
@@ -80,7 +82,8 @@ static tw_expr *not_negative(tw_ir *ir, tw_expr *value) {
 
 static bool can_assume(finder *f, const tw_prefix *prefix) {
     tw_ir *ir = f->ir;
-    tw_expr *covers = tw_binary(ir, TW_LE, tw_index(ir, f->shape->extents[prefix->axis]), written(f, &prefix->limit));
+    tw_expr *covers =
+        tw_binary(ir, TW_LE, tw_index(ir, f->shape->extents[prefix->axis]), written_limit(f, &prefix->limit));
     if (tw_prove(ir, covers))
         return true;
     if (tw_confines(f->t, f->access->operands.items[1].element, prefix) ||
@@ -239,17 +242,17 @@ static tw_region describe(finder *f, const tw_footprint *found, bool is_absorbed
         const line *own = &f->lines[found->axes[i]];
         int axis = model.rank;
         extents[axis] = f->shape->extents[found->axes[i]];
-        model.strides[axis] = not_negative(ir, at_launch(f, &own->step));
+        model.strides[axis] = not_negative(ir, at_launch(f, written(f, &own->step)));
         starts[axis] = written(f, &own->start);
         if (!own->has_floor && f->access->kind != TW_NODE_LOAD && tw_is_natural(f->t, &own->start))
             starts[axis] = not_negative(ir, starts[axis]);
         TW_EACH (limit, own->limits) {
             tw_affine end = tw_sum(f->t, limit, &own->start, 1);
-            tw_expr *shape = is_absorbed && !i ? NULL : at_launch(f, &end);
+            tw_expr *shape = is_absorbed && !i ? NULL : at_launch(f, written_limit(f, &end));
             if (shape && !(model.shape[axis] && tw_same(model.shape[axis], not_negative(ir, shape))))
                 model.shape[axis] = smaller(ir, model.shape[axis], not_negative(ir, shape));
             else if (!shape)
-                valid[axis] = smaller(ir, valid[axis], as_valid(ir, written(f, limit), extents[axis]));
+                valid[axis] = smaller(ir, valid[axis], as_valid(ir, written_limit(f, limit), extents[axis]));
         }
         if (!i && !tw_is_constant(f->is_wanted, true))
             valid[axis] =
@@ -281,7 +284,7 @@ static void order_axes(const finder *f, tw_footprint *found) {
 static bool has_good_steps(const finder *f, const tw_footprint *found) {
     for (int i = 0; i < found->rank; i++) {
         const tw_affine *step = &f->lines[found->axes[i]].step;
-        if (tw_is_nothing(step) || !at_launch(f, step) || !tw_is_natural(f->t, step))
+        if (tw_is_nothing(step) || !at_launch(f, written(f, step)) || !tw_is_natural(f->t, step))
             return false;
     }
     return found->rank && found->rank < TW_MAX_RANK && is_unit(&f->lines[found->axes[found->rank - 1]].step);

@@ -163,14 +163,49 @@ static void plan_block(tw_triton *t, const tw_node *block) {
         }
 }
 
-/* An atomic orders accesses for a program that learns of it, which takes another whose result is used. */
-static void relax_atomics(const tw_triton *t) {
-    TW_EACH (node, t->of_tile)
-        if (*node && (*node)->kind == TW_NODE_ATOMIC && (*node)->read_count)
-            return;
-    TW_EACH (node, t->of_tile)
-        if (*node && (*node)->kind == TW_NODE_ATOMIC)
-            (*node)->stmt->fold.ordered = false;
+/* ---- Which atomics need to order other accesses ---- */
+
+static bool may_share(const tw_node *a, const tw_node *b) {
+    const tw_allocation *first = a->operands.items[0].memory->original, *second = b->operands.items[0].memory->original;
+    return first == second || !first || !second;
+}
+
+static void list_accesses(tw_triton *t, const tw_node *block, tw_nodes *accesses) {
+    for (int side = 0; side < 2; side++)
+        TW_EACH (node, block->sides[side]) {
+            if ((*node)->is_live && (*node)->kind >= TW_NODE_LOAD && (*node)->kind <= TW_NODE_ATOMIC)
+                TW_PUSH(t->ir->context, *accesses, *node);
+            list_accesses(t, *node, accesses);
+        }
+}
+
+/* Whether, after an atomic whose result is used, the kernel loads from a tensor that it also writes. */
+static bool passes_data(const tw_nodes *accesses) {
+    bool has_learnt = false;
+    TW_EACH (node, *accesses)
+        has_learnt |= (*node)->kind == TW_NODE_ATOMIC && (*node)->read_count && tw_loop_depth(*node);
+    TW_EACH (node, *accesses) {
+        has_learnt |= (*node)->kind == TW_NODE_ATOMIC && (*node)->read_count;
+        for (int i = 0; has_learnt && (*node)->kind == TW_NODE_LOAD && i < accesses->count; i++)
+            if (accesses->items[i]->kind != TW_NODE_LOAD && may_share(*node, accesses->items[i]))
+                return true;
+    }
+    return false;
+}
+
+/* An atomic orders accesses for a program that learns of it, which takes one whose result is used. A tile of them must
+ * go a lane at a time to do so, which is worth it only for integers that guard data. */
+static void relax_atomics(tw_triton *t) {
+    tw_nodes accesses = {0};
+    list_accesses(t, &t->kernel, &accesses);
+    bool is_observed = false;
+    TW_EACH (node, accesses)
+        is_observed |= (*node)->kind == TW_NODE_ATOMIC && (*node)->read_count;
+    bool guards_data = is_observed && passes_data(&accesses);
+    TW_EACH (node, accesses)
+        if ((*node)->kind == TW_NODE_ATOMIC)
+            (*node)->stmt->fold.ordered &=
+                (*node)->shape.rank ? guards_data && !tw_is_float((*node)->tile->dtype) : is_observed;
 }
 
 void tw_plan_storage(tw_triton *t) {

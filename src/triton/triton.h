@@ -181,8 +181,12 @@ static inline bool tw_is_nothing(const tw_affine *sum) { return !sum->terms.coun
 tw_expr *tw_written(tw_triton *t, const tw_affine *sum, tw_dtype dtype);
 /* i32, unless a term needs more. */
 tw_dtype tw_type_for(const tw_affine *sum);
+/* The same for the difference of the two sides of a comparison, which may overflow though they do not. */
+tw_dtype tw_type_for_limit(const tw_affine *limit);
 /* The same value in terms of what exists outside a block, or NULL. Outside the kernel, only parameters do. */
 tw_expr *tw_outside(tw_triton *t, tw_expr *expr, const tw_node *block);
+/* The same in terms of parameters and program ids, or NULL. */
+tw_expr *tw_at_start(tw_triton *t, tw_expr *expr);
 /* Whether no term is negative. */
 bool tw_is_natural(tw_triton *t, const tw_affine *sum);
 
@@ -212,6 +216,9 @@ bool tw_read_shift(tw_triton *t, tw_expr *index, tw_prefix *shift);
 bool tw_confines(tw_triton *t, tw_expr *mask, const tw_prefix *prefix);
 /* Whether nothing outside the prefix of a node's result can reach memory. */
 bool tw_needs_only(tw_triton *t, tw_node *node, const tw_prefix *prefix);
+
+/* A test, over parameters and program ids, that holds only if the program has no effect at all. */
+tw_expr *tw_is_idle(tw_triton *t);
 
 /* ---- Accesses (regions.c) ---- */
 

@@ -223,8 +223,10 @@ static tw_expr *on_bools(tw_ir *ir, tw_operator op, tw_expr *a, tw_expr *b) {
 static tw_expr *applied(tw_triton *t, tw_operator op, tw_expr *a, tw_expr *b) {
     tw_ir *ir = t->ir;
     if (op == TW_TRUNC_DIV || op == TW_TRUNC_MOD) {
-        /* A lane that was masked off holds zero, and dividing by it must not stop the kernel. */
-        if (b->reads_memory)
+        /* A lane that is masked off may hold zero, and dividing by it must not stop the kernel. */
+        const tw_node *let = b->op == TW_VAR ? tw_maker_of(t, b) : NULL;
+        bool is_data = b->reads_memory || (let && let->kind == TW_NODE_LET && !b->var->definition);
+        if ((is_data || tw_has_lanes(t, b)) && tw_bounds(b).min <= 0)
             b = tw_select(ir, converted(ir, b, TW_BOOL), b, tw_constant(ir, b->dtype, 1));
         return a->dtype == TW_BOOL ? on_bools(ir, op, a, b) : truncating(t, op, a, b);
     }

@@ -1,5 +1,5 @@
-"""Random valid TileLang kernels. Each step takes tiles that earlier steps filled, and is kept only if NumPy finds the program
-still defined. No two iterations of a parallel loop, and no two blocks, write the same element but by atomics."""
+"""Random valid TileLang kernels. Each step takes tiles that earlier steps filled, and is kept only if NumPy finds the
+program still defined. No two iterations of a parallel loop, and no two blocks, write one element but by atomics."""
 
 import math
 

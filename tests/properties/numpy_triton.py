@@ -92,13 +92,13 @@ def data_of(value):
 
 class Memory:
     def __init__(self, values, dtype):
-        self.data, self.dtype, self.reach = Value(values, dtype).data.copy(), dtype, 1
+        self.data, self.dtype, self.reach = Value(values, dtype).data.copy(), dtype, 0
         self.readers, self.writers = np.full((2, values.size), NOBODY)
 
     def touch(self, places, program, writes):
         if np.any((places < 0) | (places >= self.data.size)):
             raise Undefined
-        self.reach = max(self.reach, int(places.max(initial=0)) + 1)
+        self.reach = max(self.reach, int(places.max(initial=-1)) + 1)
         for others in (self.writers, self.readers)[: 1 + writes]:
             if np.any((others[places] != NOBODY) & (others[places] != program)):
                 raise Undefined

@@ -134,7 +134,7 @@ class Writer:
         any(self.attempt(self.store_unread) for _ in range(20))
 
     def write(self):
-        for _ in range(self.random.randint(2, 5)):
+        for _ in range(self.random.randint(2, 6)):
             while not self.attempt(self.step):
                 pass
         self.finish()

@@ -194,7 +194,7 @@ class TritonProgram(Program):
         """Every other tensor ends at the last element that is touched, so that a simulator sees a lane stray."""
         memories = self.memories()
         for tensor in self.used_tensors()[::2]:
-            tensor.values = tensor.values[: memories[tensor.name].reach]
+            tensor.values = tensor.values[: memories[tensor.name].reach or 1]
 
     def with_one_block(self):
         return dataclasses.replace(self, grid=(1,)) if self.grid != (1,) else None

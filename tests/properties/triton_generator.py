@@ -3,6 +3,7 @@
 import dataclasses
 import math
 
+from numpy_language import Undefined
 from operands import FACTOR_DTYPES
 from programs import Line
 from triton_operands import TritonOperands, along, spelled
@@ -15,6 +16,8 @@ def arithmetic_type(dtype):
 
 
 class TritonGenerator(TritonOperands):
+    idle = 0
+
     # Memory
 
     def store_and_reload(self):
@@ -256,6 +259,13 @@ class TritonGenerator(TritonOperands):
                 variable.is_read = variable not in unread
 
         return restore
+
+    def check(self):
+        """Few steps may leave a tensor untouched, as a mask that is never true does."""
+        idle = sum(not memory.reach for memory in self.program.memories().values())
+        if idle > self.idle and self.chance(0.8):
+            raise Undefined
+        self.idle = idle
 
     def finish(self):
         super().finish()

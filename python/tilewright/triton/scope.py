@@ -2,12 +2,13 @@
 
 import builtins
 import functools
-from collections.abc import Callable, Sequence
-from types import ModuleType
+from collections.abc import Callable, Iterable, Sequence
+from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from ..capture.scope import _COMPARISONS
-from ..errors import KernelError
+from ..dependencies import guards_for
+from ..errors import PACKAGE, KernelError
 from .dtypes import constexpr, int1, unwrap
 from .language import printing
 from .language import tiles as core
@@ -58,6 +59,26 @@ def _is_same(a: Any, b: Any) -> bool:
     return a is b or (type(a) is type(b) and isinstance(a, (int, float, str)) and a == b)
 
 
+def _contents(values: Iterable[Any]) -> list[Any]:
+    """What lists and dicts hold, however deep, and how much."""
+    found: list[Any] = []
+    for value in values:
+        if isinstance(value, (list, tuple, dict, set)):
+            items = [*value, *value.values()] if isinstance(value, dict) else list(value)
+            found += [len(items), *items, *_contents(items)]
+    return found
+
+
+def _refuse_changes(names: dict[str, Any], body: Callable[[], Any]) -> Any:
+    """Runs the body of a loop or a branch. Only names are carried or merged, so it must change nothing in place."""
+    contents = _contents(names.values())
+    result = body()
+    after = _contents(names.values())
+    if len(after) != len(contents) or not all(map(_is_same, after, contents)):
+        raise KernelError("a list or a dict is changed in a run-time loop or branch", "Assign a new one to its name.")
+    return result
+
+
 class Scope:
     """One call of a rewritten function."""
 
@@ -77,6 +98,7 @@ class Scope:
     def outer(self, name: str, value: Any) -> Any:
         if name in self.namespace and not isinstance(value, ModuleType):
             self.trace.depend_on(self.namespace, name, functools.partial(self.namespace.get, name))
+        self._depend_on_inside(value)
         return _BUILTINS.get(value, value) if name in ("range", "print", "min", "max") else unwrap(value)
 
     def attribute(self, owner: Any, name: str) -> Any:
@@ -89,7 +111,15 @@ class Scope:
         is_ours = (owner.__name__ if isinstance(owner, ModuleType) else type(owner).__module__).startswith("tilewright")
         if not is_ours and value is getattr(owner, name):
             self.trace.depend_on(owner, name, functools.partial(getattr, owner, name, None))
+            self._depend_on_inside(value)
         return unwrap(value)
+
+    def _depend_on_inside(self, value: Any) -> None:
+        """On what a list or a dict holds, and on what a plain function reads."""
+        is_plain = isinstance(value, FunctionType) and not value.__code__.co_filename.startswith(PACKAGE)
+        if is_plain or isinstance(value, (list, dict)):
+            for number, (read, _) in enumerate(guards_for(value)):
+                self.trace.depend_on(value, str(number), read)
 
     def bind(self, name: str, value: Any) -> None:
         value = unwrap(value)
@@ -160,7 +190,7 @@ class Scope:
                 self.trace.build(*opening)
             self.names = dict(before)
             self.trace.flags = flags.copy()
-            result = side()
+            result = _refuse_changes(before, side)
             left.append(self.trace.flags)
             sides.append({"": result} if gives_value else self.names)
         self.trace.flags = left[0] & left[1]
@@ -207,7 +237,7 @@ class Scope:
         def run(numbers: Sequence[tensor]) -> list[tensor]:
             enter(numbers)
             flags = self.trace.flags.copy()
-            body()
+            _refuse_changes(self.names.copy(), body)
             if flags - self.trace.flags:
                 raise KernelError("each trip of this loop waits for a flag more often than it sets it", IN_ORDER)
             self.trace.flags = flags

@@ -78,10 +78,10 @@ def _operator(name: str, is_reflected: bool = False) -> Callable[["tensor", Any]
 
 
 def _remainder(a: Any, b: Any) -> "tensor":
-    from .language.libdevice import fmod
+    from .language.libdevice import short_fmod
 
     are_floats = any(to_tensor(x).dtype.is_floating() for x in (a, b))
-    return fmod(a, b) if are_floats else binary("trunc_mod", a, b)
+    return short_fmod(a, b) if are_floats else binary("trunc_mod", a, b)
 
 
 class Shape(tuple[int, ...]):

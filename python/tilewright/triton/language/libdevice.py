@@ -8,10 +8,11 @@ from typing import Any
 
 from ...errors import UnknownNameError
 from ..dtypes import float32, get_int_dtype, int32, int64
-from ..values import binary, current, to_tensor
+from ..values import binary, build, current, to_tensor
 from . import math as basic
+from .folds import max as largest
 from .math import abs, ceil, cos, div_rn, erf, floor, fma, log, log2, sin, sqrt_rn, tanh, umulhi, unary  # noqa: F401
-from .tiles import maximum, minimum, where
+from .tiles import broadcast, maximum, minimum, where
 
 exp, exp2, sqrt, rsqrt = (unary(name, True) for name in ("exp", "exp2", "sqrt", "rsqrt"))
 trunc, rint = unary("trunc"), unary("round")
@@ -105,7 +106,7 @@ def ilogb(x: Any) -> Any:
 
 def ldexp(x: Any, exponent: Any) -> Any:
     result, rest = x.to(float32) if x.dtype.primitive_bitwidth < 32 else x, to_tensor(exponent).to(int32)
-    for _ in range(3):
+    for _ in range(17 if x.dtype.is_fp64() else 3):
         step = minimum(maximum(rest, -126), 127)
         result, rest = result * int_as_float(step + 127 << 23), rest - step
     return result.to(x.dtype)
@@ -149,13 +150,41 @@ def _less_product(x: Any, a: Any, b: Any) -> Any:
     return x
 
 
+def _less_multiples(size: Any, period: Any, quotient: Any) -> Any:
+    """Exact while the quotient is below 2^24, in float32."""
+    rest = _less_product(size, floor(quotient), period)
+    return where(size < period, size, where(rest < 0, rest + period, where(rest >= period, rest - period, rest)))
+
+
+@_in_float32
+def short_fmod(x: Any, y: Any) -> Any:
+    """What `%` is in Triton: one division."""
+    return copysign(_less_multiples(abs(x), abs(y), abs(x / y)), x)
+
+
 @_in_float32
 def fmod(x: Any, y: Any) -> Any:
-    """Exact while the quotient is below 2^24, in float32."""
-    size, period = abs(x), abs(y)
-    rest = _less_product(size, floor(size / period), period)
-    rest = where(rest < 0, rest + period, where(rest >= period, rest - period, rest))
-    return where(size < period, x, copysign(rest, x))
+    """Long division, 20 bits at a time, for as long as any lane needs."""
+    digits, period = 2.0**20, abs(y)
+    size = abs(broadcast(x, y)[0])
+
+    def is_long(size: Any) -> Any:
+        return (size > period * digits) & (size < math.inf) & (period > 0)
+
+    def reduced(size: Any, step: Any) -> Any:
+        scale = where(step < 2.0**-100, 2.0**30, 1.0)  # as a chip's division may take a subnormal for zero
+        return _less_multiples(size, step, size * scale / (step * scale))
+
+    def shortened(size: Any) -> list[Any]:
+        step = ldexp(period, maximum(ilogb(size) - ilogb(period) - 19, 0) * is_long(size))
+        size = where(is_long(size), reduced(size, step), size)
+        return [largest(is_long(size).to(float32)) > 0, size]
+
+    first = [largest(is_long(size).to(float32)) > 0, size]
+    build("while")
+    tried = shortened(build("enter", first)[1])
+    size = build("leave", shortened(build("again", tried)[1]))[1]
+    return copysign(reduced(size, period), x)
 
 
 @_in_float32

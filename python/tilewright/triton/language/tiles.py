@@ -267,7 +267,8 @@ def _extreme(name: str, x: Any, y: Any, propagate_nan: Any) -> Any:
     result = binary(name, x, y)
     if not propagate_nan or not result.dtype.is_floating():
         return result
-    return where((to_tensor(x) != x) | (to_tensor(y) != y), math.nan, result)
+    x, y = (to_tensor(each).to(result.dtype) for each in (x, y))
+    return where((x > y if name == "max" else x < y) | (x != x), x, y)
 
 
 def maximum(x: Any, y: Any, propagate_nan: Any = PropagateNan.NONE) -> Any:
