@@ -116,6 +116,9 @@ typedef struct {
 
 int tw_kernel_parameter_count(const tw_kernel *kernel);
 const tw_parameter_info *tw_kernel_parameter(const tw_kernel *kernel, int index);
+/* For free(). A tensor's extents and then its strides, one to a line, as expressions of text IR. There `argument3` is
+ * the scalar parameter 3, and `size0` the first size. */
+char *tw_kernel_layout(const tw_kernel *kernel, int index, tw_diagnostic *error);
 
 typedef enum {
     TW_DEVICE_HOST,

@@ -52,6 +52,8 @@ static bool refuse(const char *problem) {
     return false;
 }
 
+const char *tw_dtype_name(tw_dtype dtype) { return dtypes[dtype].name; }
+
 int tw_element_bytes(tw_dtype dtype) { return dtypes[dtype].bits / 8; }
 
 static bool read_dl_tensor(const dl_tensor *given, tw_tensor *tensor) {

@@ -31,11 +31,13 @@ bool tw_find_stream(PyObject *exporter, PyObject *stream_of, PyObject *tensor, t
 /* Without the GIL, and so that Ctrl-C stops a simulator. */
 bool tw_launch(PyObject *kernel, const tw_argument *arguments, int count, tw_launch_options *options);
 
+const char *tw_dtype_name(tw_dtype dtype);
 int tw_element_bytes(tw_dtype dtype);
 
 /* Functions of the module. */
 PyObject *tw_call_signature(PyObject *module, PyObject *const *given, Py_ssize_t count);
 PyObject *tw_take_shortcut(PyObject *module, PyObject *const *given, Py_ssize_t count);
+PyObject *tw_describe(PyObject *module, PyObject *args);
 PyObject *tw_export(PyObject *module, PyObject *args);
 
 #endif

@@ -84,6 +84,13 @@ static PyObject *ir(PyObject *self, PyObject *args) {
     return PyArg_ParseTuple(args, "z", &pass) ? take_text(tw_kernel_ir(kernel_of(self), pass, &error), &error) : NULL;
 }
 
+static PyObject *layout(PyObject *self, PyObject *args) {
+    int index;
+    tw_diagnostic error;
+    return PyArg_ParseTuple(args, "i", &index) ? take_text(tw_kernel_layout(kernel_of(self), index, &error), &error)
+                                               : NULL;
+}
+
 static PyObject *report(PyObject *self, PyObject *unused) {
     (void)unused;
     tw_diagnostic error;
@@ -240,6 +247,23 @@ static PyObject *tuple_of(int count, const int64_t *numbers) {
     return tuple;
 }
 
+PyObject *tw_describe(PyObject *module, PyObject *args) {
+    (void)module;
+    PyObject *object, *exporters, *kept = NULL;
+    tw_argument given;
+    bool is_read = PyArg_ParseTuple(args, "OO", &object, &exporters) &&
+                   tw_read_argument(exporters, object, "input", &given, &kept);
+    Py_XDECREF(kept);
+    if (!is_read || given.given == TW_GIVEN_NOTHING)
+        return is_read ? Py_NewRef(Py_None) : NULL;
+    if (given.given != TW_GIVEN_TENSOR)
+        return given.given == TW_GIVEN_REAL ? PyFloat_FromDouble(given.real) : PyLong_FromLongLong(given.integer);
+    const tw_tensor *tensor = &given.tensor;
+    return Py_BuildValue("NsNNii", PyLong_FromVoidPtr(tensor->data), tw_dtype_name(tensor->dtype),
+                         tuple_of(tensor->rank, tensor->shape), tuple_of(tensor->rank, tensor->strides),
+                         (int)tensor->device.kind, tensor->device.index);
+}
+
 static PyObject *describe_outputs(PyObject *self, PyObject *args) {
     PyObject *objects, *exporters;
     call made;
@@ -305,6 +329,7 @@ static PyObject *launch(PyObject *self, PyObject *const *args, Py_ssize_t count)
 
 static PyMethodDef methods[] = {{"source", source, METH_NOARGS},
                                 {"ir", ir, METH_VARARGS},
+                                {"layout", layout, METH_VARARGS},
                                 {"report", report, METH_NOARGS},
                                 {"cubin", cubin, METH_NOARGS},
                                 {"save", save, METH_VARARGS},

@@ -1,6 +1,6 @@
 """Tilewright: TileLang kernels, unchanged, on NVIDIA GPUs, Ascend NPUs and simulators of both."""
 
-from . import cache, language, layout, math, profiler, testing
+from . import cache, language, layout, math, profiler, testing, tuning
 from .autotuner import autotune
 from .cache import disable_cache, enable_cache
 from .capture.values import DType as DataType
@@ -13,5 +13,6 @@ from .profiler import Profiler, TensorSupplyType
 from .redirect import install
 from .targets import PassConfigKey
 from .tensors import DeviceArray, gpu_count
+from .torch_op import custom_op
 
 __version__ = "0.1.0"

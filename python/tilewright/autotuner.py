@@ -1,21 +1,19 @@
-"""Tries each configuration in turn, on copies of the inputs, and keeps the fastest that is right.
-
-Where there is no clock for the target, only the host's, the first that is right is kept.
-"""
+"""TileLang's `autotune` and `AutoTuner`, on the search in `tuning`."""
 
 import contextlib
+import dataclasses
 import functools
 import threading
-import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .errors import ArgumentError, KernelError
-from .jit import JITImpl, freeze
+from .errors import ArgumentError
+from .jit import JITImpl, freeze, settings
 from .kernel import JITKernel
-from .profiler import HostTimeWarning, TensorSupplyType
+from .shortcuts import NO_SHORTCUTS, Shortcuts, general_path
 from .tensors import MISSING, duplicate
+from .tuning import Candidate, Reference, Search, Settings, Tuning
 
 __all__ = ["AutoTuner", "AutotuneResult", "autotune", "set_autotune_inputs"]
 
@@ -43,86 +41,66 @@ def set_autotune_inputs(*inputs: Any) -> Iterator[None]:
 class AutotuneResult:
     kernel: JITKernel
     config: Config
-    latency: float
+    latency: float | None
     ref_latency: float | None
+    tuning: Tuning
+    is_final: bool = True  # false for a stopgap, chosen while a graph was being captured
 
 
-@dataclass
-class _Trial:
-    """How a candidate is checked and timed."""
+# These shorten upstream's search, and change nothing here.
+_IGNORED = {"early_stop", "early_stop_factor", "do_not_specialize", "cache_input_tensors", "backend"}
 
-    warmup: float = 25
-    rep: float = 100
-    supply_type: TensorSupplyType = TensorSupplyType.Auto
-    ref_prog: Callable[..., Any] | None = None
-    supply_prog: Callable[..., Any] | None = None
-    rtol: float = 1e-2
-    atol: float = 1e-2
-    max_mismatched_ratio: float = 0
-    skip_check: bool = False
-    manual_check_prog: Callable[..., Any] | None = None
-    # These shorten upstream's search, and change nothing here.
-    early_stop: bool = False
-    early_stop_factor: float = 0
-    do_not_specialize: Sequence[str] = ()
-    timeout: float = 0
-    cache_input_tensors: bool = False
-    backend: str = "event"
 
-    def inputs(self, kernel: JITKernel, own: Sequence[Any] | None) -> Sequence[Any]:
-        if _given.inputs is not None:
-            return _given.inputs
-        if self.supply_prog is not None:
-            return list(self.supply_prog(kernel.inputs))
-        return kernel.get_profiler(self.supply_type)._get_inputs() if own is None else own
+class _Method:
+    """How candidates are given inputs, checked and timed."""
 
-    def check(self, kernel: JITKernel, inputs: Sequence[Any]) -> None:
-        if self.ref_prog is None or self.skip_check:
-            return
-        if self.manual_check_prog is not None:
-            kernel.get_profiler().manual_assert_close(self.ref_prog, inputs, self.manual_check_prog)
-        else:
-            kernel.get_profiler().assert_allclose(
-                self.ref_prog, inputs, self.atol, self.rtol, self.max_mismatched_ratio
-            )
+    def __init__(
+        self,
+        ref_prog: Callable[..., Any] | None = None,
+        supply_prog: Callable[..., Any] | None = None,
+        manual_check_prog: Callable[..., Any] | None = None,
+        max_mismatched_ratio: float = 0,
+        **options: Any,
+    ) -> None:
+        self.reference = Reference(ref_prog, max_mismatched_ratio, manual_check_prog) if ref_prog else None
+        self.supply_prog = supply_prog
+        self.settings = Settings(**{name: value for name, value in options.items() if name not in _IGNORED})
 
-    def time(self, kernel: JITKernel, program: Callable[..., Any], inputs: Sequence[Any]) -> tuple[float, bool]:
-        """Milliseconds, and whether they are only the host's."""
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", HostTimeWarning)
-            copies = [duplicate(tensor) for tensor in inputs]
-            latency = kernel.get_profiler().do_bench(program, self.warmup, self.rep, input_tensors=copies)
-        return latency, any(warning.category is HostTimeWarning for warning in caught)
+    def time(self, kernel: JITKernel, program: Callable[..., Any], inputs: Sequence[Any]) -> Any:
+        copies = [duplicate(tensor) for tensor in inputs]
+        return kernel.get_profiler().do_bench(program, self.settings.warmup, self.settings.rep, input_tensors=copies)
 
     def search(
-        self, configs: Sequence[Config], make: Callable[[Config], tuple[JITKernel, Sequence[Any] | None]]
+        self,
+        name: str,
+        configs: Sequence[Config],
+        make: Callable[[Config], tuple[JITKernel, Sequence[Any] | None]],
+        wants_latency: bool,
     ) -> AutotuneResult:
-        best: AutotuneResult | None = None
-        failure: Exception = ArgumentError("there are no configurations to try")
-        for config in configs:
-            try:
-                kernel, own = make(config)
-                inputs = self.inputs(kernel, own)
-                self.check(kernel, inputs)
-            except (KernelError, AssertionError) as error:
-                # Not fitting the chip is routine; a wrong result is not.
-                if isinstance(error, AssertionError):
-                    warnings.warn(f"the configuration {config} is skipped: {error}", stacklevel=3)
-                failure = error
-                continue
-            latency, on_host = self.time(kernel, kernel, inputs)
-            if best is None or latency < best.latency:
-                best, best_inputs = AutotuneResult(kernel, config, latency, None), inputs
-            if on_host:
-                warnings.warn("only the host's time is known, so nothing was tuned", HostTimeWarning, stacklevel=3)
-                break
-        if best is None:
-            failure.add_note(f"None of the {len(configs)} configurations could be used.")
-            raise failure
-        if self.ref_prog is not None:
-            best.ref_latency, _ = self.time(best.kernel, self.ref_prog, best_inputs)
-        best.kernel.config, best.kernel.latency, best.kernel.ref_latency = best.config, best.latency, best.ref_latency
-        return best
+        """`make` gives a kernel, and the caller's own inputs if there are any. Where the target has no clock,
+        `wants_latency` asks for the host's time, as scripts divide by it."""
+        search = Search(name, self.settings, self.reference)
+        candidates: dict[int, Candidate] = {}
+        supplied: dict[str, list[Any]] = {}
+
+        def prepare(config: Config) -> Candidate:
+            kernel, inputs = make(config)
+            if _given.inputs is not None:
+                inputs = _given.inputs
+            elif self.supply_prog is not None and search.is_final:
+                types = repr(kernel.inputs)
+                inputs = supplied[types] = supplied.get(types) or list(self.supply_prog(kernel.inputs))
+            return candidates.setdefault(id(config), Candidate(kernel, inputs))
+
+        tuning = search.run(configs, prepare)
+        best = candidates[id(tuning.best.config)]
+        kernel = best.kernel
+        kernel.config, kernel.latency, kernel.tuning = tuning.best.config, tuning.best.latency, tuning
+        if search.is_final and self.reference:
+            kernel.ref_latency = self.time(kernel, self.reference.program, search.inputs_of(best))
+        if search.is_final and kernel.latency is None and wants_latency:
+            kernel.latency = self.time(kernel, kernel, search.inputs_of(best))
+        return AutotuneResult(kernel, tuning.best.config, kernel.latency, kernel.ref_latency, tuning, search.is_final)
 
 
 def _split(config: Config, options: dict[str, Any]) -> tuple[Config, dict[str, Any]]:
@@ -138,7 +116,7 @@ class AutoTuner:
     def __init__(self, kernel: Callable[..., Any], configs: Sequence[Config]) -> None:
         self.kernel, self.configs = kernel, configs
         self.options: dict[str, Any] = {}
-        self.trial = _Trial()
+        self.method = _Method()
 
     @classmethod
     def from_kernel(cls, kernel: Callable[..., Any], configs: Sequence[Config]) -> "AutoTuner":
@@ -149,17 +127,20 @@ class AutoTuner:
         return self
 
     def set_profile_args(self, **options: Any) -> "AutoTuner":
-        self.trial = _Trial(**options)
+        self.method = _Method(**options)
         return self
 
-    def run(self, warmup: float | None = None, rep: float | None = None, **_: Any) -> AutotuneResult:
-        self.trial.warmup, self.trial.rep = warmup or self.trial.warmup, rep or self.trial.rep
+    def run(
+        self, warmup: float | None = None, rep: float | None = None, timeout: float | None = None, **_: Any
+    ) -> AutotuneResult:
+        given = {name: value for name, value in {"warmup": warmup, "rep": rep, "timeout": timeout}.items() if value}
+        self.method.settings = dataclasses.replace(self.method.settings, **given)  # type: ignore[arg-type]
 
         def make(config: Config) -> tuple[JITKernel, None]:
             arguments, options = _split(config, self.options)
             return JITKernel(self.kernel(**arguments), **options), None
 
-        return self.trial.search(self.configs, make)
+        return self.method.search(getattr(self.kernel, "__name__", "kernel"), self.configs, make, True)
 
     __call__ = run
 
@@ -178,49 +159,72 @@ def _ask(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, 
 class _Tuned:
     """A @jit function whose tunable arguments are filled in, once for each set of the others."""
 
-    def __init__(self, function: JITImpl, configs: Any, trial: _Trial) -> None:
+    def __init__(self, function: JITImpl, configs: Any, method: _Method) -> None:
         if not isinstance(function, JITImpl):
             raise ArgumentError("@autotune needs a @jit function", "Put @jit under it.")
-        self.function, self.configs, self.trial = function, configs, trial
+        self.function, self.configs, self.method = function, configs, method
         self.best: dict[Hashable, tuple[JITImpl, Config]] = {}
         self.variants: dict[Hashable, JITImpl] = {}  # by pass configs
+        self._take = NO_SHORTCUTS.take
+        self.tuning: Tuning | None = None  # of the last search
         functools.update_wrapper(self, function.func)
+
+    @functools.cached_property
+    def _shortcuts(self) -> Shortcuts:
+        return self.function.make_shortcuts()
 
     def _configured(self, config: Config) -> tuple[JITImpl, Config]:
         arguments, options = _split(config, self.function.options)
         variant = JITImpl(self.function.source, options)
         return self.variants.setdefault(freeze(options["pass_configs"]), variant), arguments
 
-    def _best(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[JITImpl, Config]:
+    def _best(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[JITImpl, Config, bool]:
+        """The function and the keywords to call it with, and whether that choice is to last."""
         function = self.function
         given = dict(zip(function.names, args, strict=False)) | kwargs
         launched = [function.names[i] for i in function.run_time or ()]
-        shapes = [tuple(getattr(given.get(name), "shape", ())) for name in launched]
-        key = freeze((shapes, {name: value for name, value in given.items() if name not in launched}))
-        if key not in self.best:
-            configs = _ask(self.configs, args, kwargs) if callable(self.configs) else self.configs
-            # What the caller has fixed is not tuned.
-            free = [{name: value for name, value in config.items() if name not in given} for config in configs]
-            distinct = list({freeze(config): config for config in free}.values())
+        tensors = [given.get(name) for name in launched]
+        places = [(tuple(getattr(x, "shape", ())), str(getattr(x, "device", ""))) for x in tensors]
+        key = freeze((places, {name: value for name, value in given.items() if name not in launched})), settings()
+        if key in self.best:
+            return *self.best[key], True
+        configs = _ask(self.configs, args, kwargs) if callable(self.configs) else self.configs
+        # What the caller has fixed is not tuned.
+        free = [{name: value for name, value in config.items() if name not in given} for config in configs]
+        distinct = list({freeze(config): config for config in free}.values())
 
-            def make(config: Config) -> tuple[JITKernel, list[Any] | None]:
-                variant, arguments = self._configured(config)
-                kernel = variant.compile(*args, **kwargs, **arguments)
-                own = [given.get(parameter.name, MISSING) for parameter in kernel.inputs]
-                return kernel, own if launched and not any(each is MISSING for each in own) else None
+        def make(config: Config) -> tuple[JITKernel, list[Any] | None]:
+            variant, arguments = self._configured(config)
+            kernel = variant.compile(*args, **kwargs, **arguments)
+            values = dict(zip(function.names, variant.bind(args, kwargs)[0], strict=True)) if launched else {}
+            own = [values.get(parameter.name, MISSING) for parameter in kernel.inputs]
+            return kernel, own if launched and not any(each is MISSING for each in own) else None
 
-            self.best[key] = self._configured({} if distinct == [{}] else self.trial.search(distinct, make).config)
-        return self.best[key]
+        config: Config = {}
+        if distinct != [{}]:
+            result = self.method.search(function.func.__name__, distinct, make, function.run_time is None)
+            config, self.tuning = result.config, result.tuning
+            if not result.is_final:
+                return *self._configured(config), False
+        self.best[key] = self._configured(config)
+        return *self.best[key], True
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        function, arguments = self._best(args, kwargs)
-        return function(*args, **kwargs, **arguments)
+        result = self._take(args, kwargs, ())
+        return general_path(self._call, args, kwargs) if result is NotImplemented else result
+
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        self._take = self._shortcuts.take
+        function, arguments, is_final = self._best(args, kwargs)
+        if not is_final:
+            return function(*args, **kwargs, **arguments)
+        return function.call_and_learn(self._shortcuts, args, kwargs, arguments)
 
     def compile(self, *args: Any, **kwargs: Any) -> JITKernel:
-        function, arguments = self._best(args, kwargs)
+        function, arguments, _ = self._best(args, kwargs)
         return function.compile(*args, **kwargs, **arguments)
 
 
 def autotune(configs: Any, **options: Any) -> Callable[[JITImpl], Any]:
     """`configs` is a list of dictionaries of compile-time arguments, or a function of the call that returns one."""
-    return lambda function: _Tuned(function, configs, _Trial(**options))
+    return lambda function: _Tuned(function, configs, _Method(**options))

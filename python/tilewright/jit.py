@@ -16,7 +16,7 @@ from .capture.values import DType, TensorType
 from .dependencies import guards_for
 from .errors import ArgumentError, KernelError
 from .kernel import JITKernel, in_threads
-from .shortcuts import Guard, Plan, Shortcuts, hold, placeholders
+from .shortcuts import NO_SHORTCUTS, Guard, Plan, Shortcuts, general_path, hold, placeholders
 from .targets import OVERRIDE, PassContext, active_context
 from .tensors import MISSING, strides_of
 
@@ -40,6 +40,8 @@ def freeze(value: Any) -> Any:
         return kind, frozenset(value)
     if isinstance(value, Value):
         return _Identity(value)
+    if kind.__name__ == "SymInt":  # PyTorch's, which this fixes at its present value
+        return int(value)
     if isinstance(value, TensorType):
         return kind, freeze(vars(value))
     if not isinstance(value, Hashable) or hasattr(kind, "__dlpack__"):
@@ -96,6 +98,7 @@ class JITImpl:
         self._kept: dict[Hashable, Any] = {}
         self._guards: tuple[Guard, ...] = ()  # of all that is kept
         self._compiled: dict[Hashable, JITKernel] = {}  # by IR and settings
+        self._take = NO_SHORTCUTS.take  # until the parameters have been sorted out
         self._unbilled = 0.0  # seconds spent on the source, which the next compilation reports
 
     @property
@@ -197,7 +200,7 @@ class JITImpl:
         for name, position, part, axis in family.sources:
             tensor = values[position]
             try:
-                sizes.append((tensor.shape if part == "shape" else strides_of(tensor))[axis])
+                sizes.append(int((tensor.shape if part == "shape" else strides_of(tensor))[axis]))
             except AttributeError:
                 problem = "is missing" if tensor is MISSING else f"is a {type(tensor).__name__}, not a tensor"
                 raise ArgumentError(f"argument `{self.names[position]}`, which gives `{name}`, {problem}") from None
@@ -223,8 +226,12 @@ class JITImpl:
         return found
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        result = self._shortcuts.take(args, kwargs, ())
-        return self.call_and_learn(self._shortcuts, args, kwargs, {}) if result is NotImplemented else result
+        result = self._take(args, kwargs, ())
+        return general_path(self._call, args, kwargs) if result is NotImplemented else result
+
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        self._take = self._shortcuts.take
+        return self.call_and_learn(self._shortcuts, args, kwargs, {})
 
     def call_and_learn(
         self, shortcuts: Shortcuts, args: tuple[Any, ...], kwargs: dict[str, Any], added: dict[str, Any]

@@ -1,5 +1,6 @@
 """Compiled kernels."""
 
+import functools
 import json
 import operator
 import os
@@ -13,12 +14,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from . import _core
 from .capture.function import Parameter, PrimFunc
-from .capture.values import Expr, Formula, Size, TensorType
+from .capture.values import TensorType
 from .errors import ArgumentError, TilewrightError
-from .shortcuts import Given, Guard, Plan, Shortcuts, placeholders
+from .shortcuts import Given, Guard, Plan, Shortcuts, general_path, placeholders
 from .targets import NAMES, PassConfigKey, PassContext, Target, choose_target, flag_words, kernel_options
 from .tensors import (
     EXPORTERS,
+    Extents,
     allocate_like,
     allocator_of,
     as_declared,
@@ -27,12 +29,14 @@ from .tensors import (
     is_on_npu,
     is_torch,
     pairs_as_bytes,
+    rehearsal,
     spoil,
     stream_of,
 )
 
 if TYPE_CHECKING:
     from .profiler import Profiler, TensorSupplyType
+    from .tuning import Tuning
 
 
 class _SimulatedClock(threading.local):
@@ -57,12 +61,6 @@ def _is_packed(parameter: Parameter) -> bool:
     return isinstance(parameter.type, TensorType) and parameter.type.is_packed
 
 
-def _needs_scalars(extent: Any) -> bool:
-    if isinstance(extent, Formula):
-        return any(map(_needs_scalars, extent.operands))
-    return isinstance(extent, Expr) and not isinstance(extent, Size)
-
-
 class JITKernel:
     """Call it with a tensor or a number for each parameter that is not an output. It returns the outputs."""
 
@@ -72,6 +70,7 @@ class JITKernel:
     config: dict[str, Any] | None = None
     latency: float | None = None
     ref_latency: float | None = None
+    tuning: "Tuning | None" = None
 
     def __init__(
         self,
@@ -104,8 +103,6 @@ class JITKernel:
         types = [func.params[i].type for i in self._allocated]
         extents = [each for type in types for part in ("shape", "strides") for each in getattr(type, part) or ()]
         self._is_static = all(isinstance(extent, int) for extent in extents)
-        # Whether the layouts of the inputs settle those of the outputs.
-        self._is_predictable = not any(map(_needs_scalars, extents))
         names = [parameter.name for parameter in self.inputs]
         self._shortcuts = Shortcuts(names, names)
         self._packed = [i for i, parameter in enumerate(func.params) if _is_packed(parameter)]
@@ -132,18 +129,19 @@ class JITKernel:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         result = self._shortcuts.take(args, kwargs, ())
-        if result is NotImplemented:
-            result, plan_from = self.launch(args, kwargs)
-            self._shortcuts.learn(args, kwargs, lambda: plan_from(*placeholders(args, kwargs)))
+        return general_path(self._call_and_learn, args, kwargs) if result is NotImplemented else result
+
+    def _call_and_learn(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        result, plan_from = self.launch(args, kwargs)
+        self._shortcuts.learn(args, kwargs, lambda: plan_from(*placeholders(args, kwargs)))
         return result
 
-    def launch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Callable[..., Plan | None]]:
-        """The general path. Gives the result, and what makes a plan from the origins of these arguments."""
+    def adapt(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        """A call's arguments as the compiled kernels take them, one for each input."""
         if self.prim_func.dialect == "a2" and self._allocated == list(range(len(self.inputs), len(args))):
             args = args[: len(self.inputs)]  # that dialect lets a caller pass the last outputs, and ignores them
         if kwargs or len(args) != len(self.inputs):
             args = self._by_position(args, kwargs)
-        given, count = args, len(args)
         if (
             not self._has_run
             and self._asked.name == "auto"
@@ -157,21 +155,40 @@ class JITKernel:
             args = tuple(
                 pairs_as_bytes(arg) if _is_packed(of) else arg for arg, of in zip(args, self.inputs, strict=True)
             )
-        arguments = self._with_outputs(args) if self._allocated else list(args)
+        return args
+
+    def launch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Callable[..., Plan | None]]:
+        """The general path. Gives the result, and what makes a plan from the origins of these arguments."""
+        inputs = self.adapt(args, kwargs)
+        if rehearsal.outputs_of:
+            return self._result(rehearsal.outputs_of(self, inputs)), lambda *_: None
+        arguments = self._with_outputs(inputs) if self._allocated else list(inputs)
         simulated = [kernel.launch(arguments, EXPORTERS, stream_of) for kernel in self._kernels]
         simulated_clock.microseconds += sum(filter(None, simulated))
         if not self._has_run:
             self._has_run = True
             self._notify()
-        for i in self._packed:
-            arguments[i] = bytes_as_pairs(arguments[i])
 
         def plan_from(origins: tuple[Any, ...], named: dict[str, Any]) -> Plan | None:
-            is_plain = not self._packed and not any(simulated) and all(map(operator.is_, args, given))
+            count = len(inputs)
+            is_unchanged = all(map(operator.is_, inputs, self._by_position(args[:count], kwargs)))
+            is_plain = is_unchanged and not self._packed and not any(simulated)
             return self._plan(self._by_position(origins[:count], named), arguments) if is_plain else None
 
-        outputs = [arguments[i] for i in self.out_idx]
-        return outputs[0] if len(outputs) == 1 else outputs or None, plan_from
+        return self._result(arguments), plan_from
+
+    def _result(self, arguments: Any) -> Any:
+        outputs = [bytes_as_pairs(arguments[i]) if i in self._packed else arguments[i] for i in self.out_idx]
+        return outputs[0] if len(outputs) == 1 else outputs or None
+
+    def layout(self, parameter: int) -> list[str]:
+        """As tw_kernel_layout."""
+        return self._kernels[0].layout(parameter).splitlines()
+
+    @functools.cached_property
+    def _is_predictable(self) -> bool:
+        """Whether the layouts of the inputs settle those of the outputs."""
+        return self._is_static or not any("argument" in each for i in self._allocated for each in self.layout(i))
 
     def _plan(self, origins: Sequence[Any], arguments: list[Any]) -> Plan | None:
         if not self._is_predictable or not all(isinstance(origin, (Given, int, float)) for origin in origins):
@@ -203,19 +220,27 @@ class JITKernel:
         return (*args, *(kwargs[name] for name in names[len(args) :]))
 
     def _with_outputs(self, args: tuple[Any, ...]) -> list[Any]:
-        arguments = list(args)
-        for i in self._allocated:
-            arguments.insert(i, None)
-        described = self._described or self._kernels[0].describe_outputs(arguments, EXPORTERS)
+        arguments, described = list(args), self._described or self.describe_outputs(args)
         if self._is_static:
             self._described = described
         models = [args[i] for i in self._tensors] or [default_model(self.target.name)]
-        for i in self._allocated:
-            shape, strides = described[i]
-            arguments[i] = allocate_like(models, shape, strides, self.params[i].dtype)
+        for i, shape, strides in described:
+            arguments.insert(i, allocate_like(models, shape, strides, self.params[i].dtype))
             if i not in self.out_idx:
                 spoil(arguments[i])
         return arguments
+
+    def describe_outputs(self, args: Sequence[Any]) -> list[tuple[int, Extents, Extents]]:
+        """For each tensor that a call allocates, in order: its place among the parameters, shape and strides."""
+        arguments = list(args)
+        for i in self._allocated:
+            arguments.insert(i, None)
+        described = self._kernels[0].describe_outputs(arguments, EXPORTERS)
+        return [(i, *described[i]) for i in self._allocated]
+
+    def saved(self) -> list[bytes]:
+        """Each kernel's IR and options, for another process."""
+        return [kernel.save([], False) for kernel in self._kernels]
 
     def written_inputs(self) -> list[int]:
         """The positions of the arguments that a call may change."""
@@ -248,7 +273,8 @@ class JITKernel:
     export_library = export
 
     def get_tuner_result(self) -> dict[str, Any]:
-        return {"latency": self.latency, "config": self.config, "ref_latency": self.ref_latency}
+        clock = self.tuning and self.tuning.clock
+        return {"latency": self.latency, "config": self.config, "ref_latency": self.ref_latency, "clock": clock}
 
     def get_profiler(self, tensor_supply_type: "TensorSupplyType | None" = None) -> "Profiler":
         from .profiler import Profiler, TensorSupplyType

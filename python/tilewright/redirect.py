@@ -1,13 +1,19 @@
 """Makes `import tilelang` give Tilewright, and sets up each process of a `tilewright run`."""
 
 import atexit
+import contextlib
 import importlib
+import itertools
 import json
 import os
+import shutil
 import sys
+import tempfile
+import threading
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
+from pathlib import Path
 from types import ModuleType, TracebackType
 from typing import Any
 
@@ -16,6 +22,8 @@ from .errors import PACKAGE, TilewrightError
 from .kernel import JITKernel
 
 REPORT_FOLDER = "TILEWRIGHT_REPORT_FOLDER"
+STARTUP_FOLDER = PACKAGE + "_startup"  # on PYTHONPATH, it has each process call `start_process`
+_ONLY_IMPORTS = "TILEWRIGHT_ONLY_IMPORTS"  # the redirect came from `install`, and not from the command
 _UPSTREAM = "tilelang"
 # Upstream's modules whose names are in a module of ours that is called something else.
 _MOVED = {
@@ -62,8 +70,35 @@ class _Alias:
             sys.modules[module.__name__] = ours
 
 
-def install() -> None:
-    """From now on, `tilelang`, `triton` and their modules mean Tilewright's. Touches no device."""
+def merged_reports(folder: str) -> dict[str, Any]:
+    parts = [json.loads(path.read_text()) for path in sorted(Path(folder).glob("*.json"))]
+    return {"kernels": [kernel for part in parts for kernel in part["kernels"]]}
+
+
+def install(report: str | os.PathLike[str] | None = None) -> None:
+    """From now on, here and in each Python process that this one starts, `tilelang`, `triton` and their modules mean
+    Tilewright's. Touches no device. At exit, the reports of all their kernels are written to `report`."""
+    _redirect_imports()
+    folders = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    if STARTUP_FOLDER not in folders:
+        os.environ.update({"PYTHONPATH": os.pathsep.join(filter(None, [STARTUP_FOLDER, *folders])), _ONLY_IMPORTS: "1"})
+    # A worker runs the same call as its parent, and must leave the file to it.
+    if report is None or REPORT_FOLDER in os.environ:
+        return
+    path, owner = Path(report).absolute(), os.getpid()
+    path.touch()
+    folder = os.environ[REPORT_FOLDER] = tempfile.mkdtemp(prefix="tilewright-")
+
+    @atexit.register
+    def merge() -> None:
+        if os.getpid() == owner:
+            path.write_text(json.dumps(merged_reports(folder), indent=2) + "\n")
+            shutil.rmtree(folder)
+
+    _record_reports(folder)
+
+
+def _redirect_imports() -> None:
     redirect_triton.install()
     if not any(isinstance(finder, _Alias) for finder in sys.meta_path):
         for name in [name for name in sys.modules if name.partition(".")[0] == _UPSTREAM]:
@@ -94,12 +129,15 @@ class _AfterTorch:
 def _record_reports(folder: str) -> None:
     """One file for each kernel, kept fresh from the start, as a worker process may end without running `atexit`."""
     paths: dict[JITKernel, str] = {}
+    numbers = itertools.count()
 
     def save(kernel: JITKernel) -> None:
-        path = paths.setdefault(kernel, os.path.join(folder, f"{os.getpid():010}-{len(paths):010}.json"))
-        with open(f"{path}.{os.getpid()}", "w") as file:
-            json.dump(kernel.report(), file)
-        os.replace(file.name, path)
+        path = paths.setdefault(kernel, os.path.join(folder, f"{os.getpid():010}-{next(numbers):010}.json"))
+        # A process that outlives the run finds the folder gone.
+        with contextlib.suppress(FileNotFoundError):
+            draft = Path(f"{path}.{threading.get_native_id()}")
+            draft.write_text(json.dumps(kernel.report()))
+            draft.replace(path)
 
     @atexit.register
     def save_all() -> None:
@@ -123,8 +161,9 @@ def _show_error(kind: type[BaseException], error: BaseException, traceback: Trac
 
 
 def start_process() -> None:
-    install()
-    sys.meta_path.insert(0, _AfterTorch())
-    sys.excepthook = _show_error
+    _redirect_imports()
+    if _ONLY_IMPORTS not in os.environ:
+        sys.meta_path.insert(0, _AfterTorch())
+        sys.excepthook = _show_error
     if REPORT_FOLDER in os.environ:
         _record_reports(os.environ[REPORT_FOLDER])

@@ -6,6 +6,7 @@ any two calls that the general path might, and it lapses when something else tha
 """
 
 import functools
+import sys
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -19,6 +20,20 @@ Guard = tuple[Callable[[], Any], Any]  # holds while the function returns that v
 
 def hold(guards: Iterable[Guard]) -> bool:
     return all(read() is value for read, value in guards)
+
+
+def _call(function: Callable[..., Any], *args: Any) -> Any:
+    return function(*args)
+
+
+_hidden_call: list[Callable[..., Any]] = []
+
+
+def general_path(function: Callable[..., Any], *args: Any) -> Any:
+    """Calls it where `torch.compile` does not follow, which would trace the compiler and the user's kernel."""
+    if not _hidden_call and hasattr(sys.modules.get("torch._dynamo"), "disable"):
+        _hidden_call.append(sys.modules["torch"].compiler.disable(_call))
+    return _hidden_call[0](function, *args) if _hidden_call else function(*args)
 
 
 class Given(NamedTuple):
@@ -50,7 +65,6 @@ class Shortcuts:
         positions = bytes(name in self._run_time for name in names)
         self._table = self._plans, positions, self._run_time, EXPORTERS, stream_of, reaches_storage
         self.take = functools.partial(_core.take_shortcut, self._table)
-        self.clear = self._plans.clear
 
     def learn(
         self,
@@ -71,3 +85,6 @@ class Shortcuts:
         if len(self._plans) >= _MOST_PLANS:
             self._plans.clear()
         self._plans[signature[0]] = signature[1], *plan[:-1], (*plan.guards, *guards), constants
+
+
+NO_SHORTCUTS = Shortcuts((), ())

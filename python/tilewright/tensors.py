@@ -7,8 +7,9 @@ import copy
 import functools
 import math
 import sys
+import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import _core
@@ -23,6 +24,15 @@ class _Missing:
 
 
 MISSING: Any = _Missing()
+
+
+class _Rehearsal(threading.local):
+    """While PyTorch calls an operator on tensors that have no data, this stands in for a launch: see torch_op.py."""
+
+    outputs_of: Callable[..., dict[int, Any]] | None = None
+
+
+rehearsal = _Rehearsal()
 
 
 def numpy_dtype(name: str) -> Any:

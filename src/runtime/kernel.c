@@ -5,6 +5,7 @@
 #include "ascend/target.h"
 #include "base/text.h"
 #include "cuda/target.h"
+#include "ir/stmt.h"
 #include "ir/text.h"
 #include "ir/verify.h"
 #include "schedule/cost.h"
@@ -253,6 +254,35 @@ static tw_blob make_text(tw_context *context, void *data) {
 
 char *tw_export_text(const char *(*make)(tw_context *context, void *data), void *data, tw_diagnostic *error) {
     return tw_export_blob(make_text, &(text_maker){make, data}, &(size_t){0}, error);
+}
+
+typedef struct {
+    const tw_kernel *kernel;
+    int index;
+} layout_request;
+
+static const char *spell_layout(tw_context *context, void *data) {
+    const layout_request *request = data;
+    const tw_kernel *kernel = request->kernel;
+    if (!tw_kernel_parameter(kernel, request->index))
+        tw_fail_as(context, TW_ERROR_ARGUMENT, (tw_position){0}, "there is no parameter %d", request->index);
+    tw_ir *ir = tw_clone_ir(context, kernel->ir);
+    int counts[2] = {0};
+    TW_EACH (parameter, ir->parameters) {
+        int number = counts[parameter->is_size]++;
+        if (parameter->var)
+            parameter->var->name = tw_format(context, "%s%d", parameter->is_size ? "size" : "argument", number);
+    }
+    const tw_buffer *buffer = ir->parameters.items[kernel->given.items[request->index]].buffer;
+    tw_text text = {.context = context};
+    for (int i = 0; buffer && i < 2 * buffer->rank; i++)
+        tw_appendf(&text, "%s\n",
+                   tw_print_expr(ir, i < buffer->rank ? buffer->shape[i] : buffer->strides[i - buffer->rank]));
+    return tw_string(&text);
+}
+
+char *tw_kernel_layout(const tw_kernel *kernel, int index, tw_diagnostic *error) {
+    return tw_export_text(spell_layout, &(layout_request){kernel, index}, error);
 }
 
 static tw_blob make_cubin(tw_context *context, void *data) {

@@ -63,6 +63,30 @@ def test_child_processes_are_redirected_and_reported(command, tmp_path, method):
     assert len(json.loads((tmp_path / "report.json").read_text())["kernels"]) == 3
 
 
+def test_pytest_with_workers(command, tmp_path):
+    script = (
+        SCRIPT + "    pass\n" + "".join(f"def test_{n}(): assert total({n}) == {sum(range(n))}\n" for n in (2, 3, 4))
+    )
+    done = command(script, "--target", "reference", "--report", "report.json", "-m", "pytest", "-n", "2", "script.py")
+    assert "3 passed" in done.stdout, done.stdout + done.stderr
+    assert len(json.loads((tmp_path / "report.json").read_text())["kernels"]) == 3
+
+
+def test_workers_inherit_an_install(python, tmp_path):
+    (tmp_path / "library.py").write_text(SCRIPT.replace("cuda", "reference") + "    pass")
+    script = """\
+if __name__ == "__main__":
+    import multiprocessing, tilewright
+    tilewright.install(report="report.json")
+    from library import total
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        print(total(2), pool.map(total, [3, 5]))
+"""
+    done = python(script, "script.py")
+    assert done.stdout == "1 [3, 10]\n", done.stderr
+    assert len(json.loads((tmp_path / "report.json").read_text())["kernels"]) == 3
+
+
 def test_an_error_shows_only_the_users_frames(command):
     done = command(SCRIPT + "    total(-1)", "script.py")
     assert done.returncode == 1

@@ -18,9 +18,9 @@ from ..dependencies import contents_of
 from ..errors import PACKAGE, ArgumentError, KernelError, SetupError, TilewrightError, user_position
 from ..kernel import JITKernel
 from ..redirect_triton import script
-from ..shortcuts import Given, Guard, Plan, Shortcuts, hold, placeholders
+from ..shortcuts import Given, Guard, Plan, Shortcuts, general_path, hold, placeholders
 from ..targets import PassConfigKey, Target
-from ..tensors import is_on_npu
+from ..tensors import is_on_npu, rehearsal
 from . import arguments, options
 from .arguments import Scalar, constant, specialise
 from .device import active, target_for
@@ -135,11 +135,6 @@ class CompiledKernel:
             "anywhere": lambda _, name: arguments.anywhere(beside, name),
         }
         return [makers[how](number, name) for number, how, name in self._origins]
-
-    def written(self, values: list[Any]) -> list[Any]:
-        """The memories that a launch may change, as far as they are arguments."""
-        numbers = {self._numbers[index] for index in self.kernel.written_inputs()}
-        return [values[number] for number in numbers if number >= 0]
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
         given = {name: value for name, value in self._options.items() if name not in self.function.arg_names}
@@ -296,7 +291,7 @@ class JITFunction(KernelInterface):
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
         return functools.partial(self._launch, grid)
 
-    def _launch(self, grid: Any, /, *args: Any, **kwargs: Any) -> CompiledKernel:
+    def _launch(self, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
         if self.pre_run_hooks or "stream" in kwargs:
             self._before_launch(args, kwargs)
         if callable(grid):
@@ -307,8 +302,8 @@ class JITFunction(KernelInterface):
             except KeyError:
                 self.prepare(args, kwargs, (1,))  # which says so, if the launch is at fault
                 raise
-        compiled: CompiledKernel = self._shortcuts.take(args, kwargs, grid)
-        return self._launch_and_learn(args, kwargs, grid) if compiled is NotImplemented else compiled
+        compiled = self._shortcuts.take(args, kwargs, grid)
+        return general_path(self._launch_and_learn, args, kwargs, grid) if compiled is NotImplemented else compiled
 
     def _before_launch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         if "stream" in kwargs and "stream" not in self.arg_names:
@@ -316,7 +311,9 @@ class JITFunction(KernelInterface):
         for hook in self.pre_run_hooks:
             hook(*args, **kwargs)
 
-    def _launch_and_learn(self, args: tuple[Any, ...], kwargs: dict[str, Any], grid: Any) -> CompiledKernel:
+    def _launch_and_learn(self, args: tuple[Any, ...], kwargs: dict[str, Any], grid: Any) -> Any:
+        if rehearsal.outputs_of:
+            return None
         firsts: dict[int, str] = {}
         compiled, values = self._prepare(self.bind(args, kwargs), grid, firsts)
         _, plan_from = compiled.kernel.launch(tuple(compiled.passed(values)), {})
@@ -335,7 +332,7 @@ class JITFunction(KernelInterface):
         self._shortcuts.learn(args, kwargs, plan, guards, grid)
         return compiled
 
-    def run(self, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> CompiledKernel:
+    def run(self, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
         if not warmup:
             return self._launch(grid, *args, **kwargs)
         self._before_launch(args, kwargs)

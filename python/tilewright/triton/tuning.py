@@ -1,24 +1,19 @@
-"""`autotune` and `heuristics`.
+"""`heuristics`, and `autotune` on the search in `tuning`."""
 
-A GPU times each configuration, and an Ascend simulator reckons its time. Where there is no clock for the target, the
-first that compiles is kept. Whatever a trial writes is put back, so the caller's data sees one launch.
-"""
-
-import contextlib
-import ctypes
 import functools
 import os
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..errors import ArgumentError, KernelError
+from ..errors import ArgumentError
 from ..math import next_power_of_2
-from ..profiler import do_bench
-from ..tensors import is_torch, torch_has_gpu
-from .arguments import Memory
-from .dtypes import dtype
-from .function import CompiledKernel, JITFunction, KernelInterface
+from ..shortcuts import Plan, Shortcuts, general_path
+from ..tensors import rehearsal
+from ..tuning import Candidate, Search, Settings, Tuning
+from .arguments import specialise
+from .device import target_for
+from .function import JITFunction, KernelInterface
 
 _WARMUP_MS, _TRIAL_MS = 5, 25
 
@@ -74,28 +69,6 @@ class Heuristics(_Wrapper):
         return self.fn.run(*args, grid=grid, warmup=warmup, **self._with_values(args, kwargs))
 
 
-@contextlib.contextmanager
-def _put_back(memories: Sequence[Any]) -> Iterator[Callable[[], None]]:
-    def saver(memory: Any) -> Callable[[], Any]:
-        if is_torch(memory):
-            return functools.partial(memory.data.copy_, memory.detach().clone())
-        if not isinstance(memory, Memory):
-            raise ArgumentError("a kernel that writes a DeviceArray cannot be tuned", "Pass PyTorch's tensors.")
-        old = ctypes.string_at(memory.address, memory.size * max(dtype(memory.dtype).itemsize, 1))
-        return functools.partial(ctypes.memmove, memory.address, old, len(old))
-
-    restorers = [saver(memory) for memory in memories]
-
-    def restore() -> None:
-        for restorer in restorers:
-            restorer()
-
-    try:
-        yield restore
-    finally:
-        restore()
-
-
 def _innermost(fn: Any) -> JITFunction:
     return fn if isinstance(fn, JITFunction) else _innermost(fn.fn)
 
@@ -119,11 +92,13 @@ class Autotuner(_Wrapper):
         cache_results: bool = False,
         hints: Any = None,
         auto_prof_dir: Any = None,
+        **settings: Any,
     ) -> None:
         self.fn, self.arg_names, self.configs, self.base_fn = fn, arg_names, list(configs or ()), _innermost(fn).fn
         self.keys = list(key.values() if isinstance(key, dict) else key)
         self.reset_to_zero, self.restore_value = list(reset_to_zero or ()), list(restore_value or ())
-        self.pre_hook, self.post_hook, self.do_bench = pre_hook, post_hook, do_bench
+        self.pre_hook, self.post_hook = pre_hook, post_hook
+        self.settings = Settings(warmup=warmup or _WARMUP_MS, rep=rep or _TRIAL_MS, **settings)
         pruning = prune_configs_by or {}
         self.early_config_prune, self.perf_model = pruning.get("early_config_prune"), pruning.get("perf_model")
         self.configs_top_k = pruning.get("top_k", 1.0)
@@ -131,6 +106,9 @@ class Autotuner(_Wrapper):
         self.nargs: dict[str, Any] = {}
         self.best_config: Config | None = None
         self.configs_timings: dict[Config, float] = {}
+        self.tuning: Tuning | None = None  # of the last search
+        run_time = [name for name in _innermost(fn).run_time if name not in self.keys]
+        self._choices = Shortcuts(arg_names, run_time, reaches_storage=True)  # each gives a configuration
 
     def _made_up_configs(self, named: dict[str, Any]) -> list[Config]:
         """With no configurations, every constant that the launch leaves out is taken for a tile's extent."""
@@ -156,77 +134,84 @@ class Autotuner(_Wrapper):
             raise ArgumentError("no configuration is left after pruning")
         return configs
 
-    def _enter(self, config: Config, kwargs: dict[str, Any]) -> dict[str, Any]:
-        for name in kwargs.keys() & config.kwargs.keys():
-            raise ArgumentError(f"`{name}` is given both by the launch and by a configuration")
-        every = {**config.all_kwargs(), **kwargs}
+    def _enter(self, config: Config, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """The keywords of the launch."""
+        every = config.all_kwargs()
+        if kwargs:
+            for name in kwargs.keys() & config.kwargs.keys():
+                raise ArgumentError(f"`{name}` is given both by the launch and by a configuration")
+            every.update(kwargs)
         if config.pre_hook:
-            config.pre_hook({**self.nargs, **every})
+            config.pre_hook({**dict(zip(self.arg_names, args, strict=False)), **every})
         return every
 
-    def _time(self, compiled: CompiledKernel, values: list[Any], named: dict[str, Any]) -> float | None:
-        """In milliseconds, or None if the target has no clock."""
-        passed = compiled.passed(values)
-        is_simulated = compiled.target.name.startswith("ascend") and not any(map(_is_on_device, values))
-        if not is_simulated and not (torch_has_gpu() and any(map(_is_on_device, values))):
-            return None
-        with _put_back(compiled.written(values)) as restore:
-
-            def launch() -> None:
-                if self.pre_hook:
-                    self.pre_hook(named)
-                elif self.restore_value or self.reset_to_zero:
-                    restore()
-                compiled.kernel(*passed)
-                if self.post_hook:
-                    self.post_hook(named, exception=None)
-
-            if is_simulated:
-                return (compiled.kernel.simulate(*passed, timing_only=True) or 0) / 1e3
-            if self.do_bench:
-                return float(self.do_bench(launch, quantiles=(0.5, 0.2, 0.8))[0])
-            return float(do_bench(launch, _WARMUP_MS, _TRIAL_MS, return_mode="median"))
-
-    def _tune(self, args: Sequence[Any], kwargs: dict[str, Any], grid: Any) -> Config:
-        configs = self.prune_configs(kwargs)
+    def _tune(self, args: Sequence[Any], kwargs: dict[str, Any], grid: Any) -> tuple[Config, bool]:
+        """The best configuration, and whether that choice is to last."""
+        nargs = self.nargs = dict(zip(self.arg_names, args, strict=False))
+        try:
+            configs = self.prune_configs(kwargs)
+        finally:
+            self.nargs = {}
         if len(configs) == 1:
-            return configs[0]
-        self.configs_timings, failures = {}, []
-        for config in configs:
-            try:
-                every = self._enter(config, kwargs)
-                compiled, values = self.fn.prepare(args, every, grid)
-                elapsed = self._time(compiled, values, {**self.nargs, **every})
-            except KernelError as error:
-                failures.append(error)
-                continue
-            if elapsed is None:
-                return config
-            self.configs_timings[config] = elapsed
-        if not self.configs_timings:
-            raise failures[0]
-        if failures:
-            warnings.warn(f"{len(failures)} configurations do not compile, such as: {failures[0]}", stacklevel=3)
-        return min(self.configs_timings, key=self.configs_timings.__getitem__)
+            return configs[0], True
 
-    def run(self, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
-        self.nargs = dict(zip(self.arg_names, args, strict=False))
-        named = {**self.nargs, **kwargs}
-        key = (*(named.get(name) for name in self.keys), *(x.dtype for x in named.values() if hasattr(x, "dtype")))
+        def ready(config: Config) -> None:
+            named = nargs | self._enter(config, args, kwargs)
+            if self.pre_hook:
+                self.pre_hook(named)
+
+        def prepare(config: Config) -> Candidate:
+            compiled, values = self.fn.prepare(args, self._enter(config, args, kwargs), grid)
+            return Candidate(compiled.kernel, compiled.passed(values), functools.partial(ready, config))
+
+        hooked: list[Any] = []
+        if self.pre_hook or any(config.pre_hook for config in configs):
+            named = nargs | kwargs
+            specialise([named[name] for name in _innermost(self).run_time if name in named], hooked)
+        search = Search(self.base_fn.__name__, self.settings, hooked=hooked)
+        tuning = self.tuning = search.run(configs, prepare)
+        self.configs_timings = {
+            t.config: t.latency for t in tuning.trials if t.outcome == "ok" and t.latency is not None
+        }
+        invalid = [trial for trial in tuning.trials if trial.outcome == "invalid"]
+        if invalid and tuning.clock != "none":
+            warnings.warn(f"{len(invalid)} configurations do not compile, such as: {invalid[0].detail}", stacklevel=4)
+        return tuning.best.config, search.is_final
+
+    def _choose(self, args: tuple[Any, ...], kwargs: dict[str, Any], grid: Any) -> Config:
+        named = dict(zip(self.arg_names, args, strict=False)) | kwargs
+        tensors = [x for x in named.values() if hasattr(x, "dtype")]
+        place = target_for(), str(getattr(next(iter(tensors), None), "device", ""))
+        key = (*(named.get(name) for name in self.keys), *(x.dtype for x in tensors), place)
         if key not in self.cache:
-            self.cache[key] = self._tune(args, kwargs, grid)
+            config, is_final = self._tune(args, kwargs, grid)
             for name in self.reset_to_zero if len(self.configs) > 1 else ():
                 named[name][...] = 0
+            if not is_final:
+                return config
+            self.cache[key] = config
             if os.environ.get("TRITON_PRINT_AUTOTUNING") == "1":
-                print(f"the best configuration of {self.base_fn.__name__} for {key} is {self.cache[key]}")
-        self.best_config = self.cache[key]
-        every = self._enter(self.best_config, kwargs)
-        self.nargs = {}
-        return self.fn.run(*args, grid=grid, warmup=warmup, **every)
+                clock = " in simulated time" if self.tuning and self.tuning.clock == "simulated" else ""
+                print(f"the best configuration of {self.base_fn.__name__} for {key[:-1]}{clock} is {config}")
+        config = self.cache[key]
+        self._choices.learn(args, kwargs, lambda: Plan(value=config), [(lambda: self.cache.get(key), config)])
+        return config
 
+    def _launch(self, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
+        config = self._choices.take(args, kwargs, ())
+        if config is NotImplemented:
+            if rehearsal.outputs_of:
+                return None
+            config = general_path(self._choose, args, kwargs, grid)
+        self.best_config = config
+        return self.fn[grid](*args, **self._enter(config, args, kwargs))
 
-def _is_on_device(value: Any) -> bool:
-    return is_torch(value) and value.device.type != "cpu"
+    def __getitem__(self, grid: Any) -> Callable[..., Any]:
+        return functools.partial(self._launch, grid)
+
+    def run(self, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
+        self.best_config = self._choose(args, kwargs, grid)
+        return self.fn.run(*args, grid=grid, warmup=warmup, **self._enter(self.best_config, args, kwargs))
 
 
 def autotune(configs: Sequence[Config] | None, key: Any, prune_configs_by: Any = None, **options: Any) -> Any:

@@ -1,0 +1,189 @@
+"""What is kept in memory and on disk: it is never stale, and losing it costs only a rebuild."""
+
+import os
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import tilewright
+import tilewright.language as T
+from tilewright import _core, cache
+from tilewright.targets import PassContext
+
+SCRIPT = """\
+import sys
+import tilewright
+import tilewright.language as T
+FACTOR = 2
+
+@T.macro
+def helper(x):
+    return x * FACTOR
+
+@tilewright.jit(target="cuda")
+def count(n):
+    Y = T.empty((n,), "float32")
+    with T.Kernel(1):
+        for i in T.Parallel(n):
+            Y[i] = helper(i)
+    return Y
+
+print(count(3).tolist(), *tilewright.cache.statistics())
+"""
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("TILEWRIGHT_CACHE_MB", "")
+    return tmp_path / "cache"
+
+
+def entries(folder):
+    return [path for path in folder.rglob("*") if path.is_file()]
+
+
+def python(*arguments):
+    return subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, text=True)
+
+
+def test_only_a_change_to_the_kernel_builds_it_again(folder, tmp_path):
+    def output(name, script):
+        (tmp_path / name).write_text(script)
+        return python(tmp_path / name).communicate()[0].strip()
+
+    assert output("a.py", SCRIPT) == "[0.0, 2.0, 4.0] 0 1"
+    assert output("moved.py", "# A comment\nOTHER = 1\n" + SCRIPT) == "[0.0, 2.0, 4.0] 1 0"
+    assert output("a.py", SCRIPT.replace("FACTOR = 2", "FACTOR = 3")) == "[0.0, 3.0, 6.0] 0 1"
+    assert output("a.py", SCRIPT.replace("x * FACTOR", "x + FACTOR")) == "[2.0, 3.0, 4.0] 0 1"
+
+
+FACTOR, TABLE, SETTINGS, UNUSED = 2, {"bias": 0}, SimpleNamespace(sign=1), 0
+
+
+def helper(x):
+    return x * FACTOR + TABLE["bias"]
+
+
+def lazy(n):
+    @T.prim_func
+    def count(Y: T.Tensor((n,), "int32")):
+        with T.Kernel(1):
+            for i in T.Parallel(n):
+                Y[i] = helper(i) * SETTINGS.sign
+
+    return count
+
+
+def eager(n):
+    Y = T.empty((n,), "int32")
+    with T.Kernel(1):
+        for i in T.Parallel(n):
+            Y[i] = helper(i) * SETTINGS.sign
+    return Y
+
+
+@pytest.mark.parametrize(("function", "out_idx"), [(lazy, 0), (eager, None)])
+def test_a_kernel_in_memory_follows_what_it_read(function, out_idx, monkeypatch):
+    jitted = tilewright.jit(function, out_idx=out_idx, target="reference")
+
+    def second():
+        return np.asarray(jitted(2)() if function is lazy else jitted(2))[1]
+
+    first = jitted.compile(2)
+    monkeypatch.setitem(globals(), "UNUSED", 1)
+    monkeypatch.setitem(globals(), "TABLE", {"bias": 0})
+    assert jitted.compile(2) is first and second() == 2
+    with PassContext(config={"tl.enable_fast_math": True}):
+        assert jitted.compile(2).pass_configs == {"tl.enable_fast_math": True}
+    assert jitted.compile(2) is first
+    monkeypatch.setitem(globals(), "FACTOR", 3)
+    assert second() == 3
+    TABLE["bias"] = 10
+    assert second() == 13
+    monkeypatch.setattr(SETTINGS, "sign", -1)
+    assert second() == -13
+    monkeypatch.setitem(globals(), "helper", lambda x: x + 6)
+    assert second() == -7
+
+
+def test_a_damaged_entry_is_no_entry(folder):
+    _core.cache_write("key", b"value")
+    (path,) = entries(folder)
+    whole = path.read_bytes()
+    flipped = [whole[:i] + bytes([whole[i] ^ 128]) + whole[i + 1 :] for i in range(len(whole))]
+    for damaged in [*flipped, *(whole[:size] for size in range(len(whole))), whole + b"\0"]:
+        path.write_bytes(damaged)
+        assert _core.cache_read("key") is None
+    _core.cache_write("key", b"value")
+    assert _core.cache_read("key") == b"value"
+
+
+def test_it_is_private(folder):
+    _core.cache_write("key", b"value")
+    assert not any(path.stat().st_mode & 0o077 for path in [folder, *folder.rglob("*")])
+    next(folder.iterdir()).chmod(0o777)
+    assert _core.cache_read("key") is None
+
+
+def test_it_is_bounded_and_keeps_what_is_in_use(folder, monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_CACHE_MB", "1")
+    _core.cache_write("too large", bytes(2 << 20))
+    _core.cache_write("in use", b"value")
+    for i in range(200):
+        for path in entries(folder):
+            os.utime(path, (i, i))
+        assert _core.cache_read("in use")
+        _core.cache_write(str(i), bytes(20000))
+    assert _core.cache_read("199") and 500000 < sum(path.stat().st_size for path in entries(folder)) <= 1 << 20
+
+
+def test_the_switches(folder):
+    _core.cache_write("key", b"value")
+    (folder / "the user's own").touch()
+    cache.disable_cache()
+    assert _core.cache_read("key") is None
+    cache.enable_cache()
+    assert _core.cache_read("key")
+    cache.clear_cache()
+    assert entries(folder) == [folder / "the user's own"]
+
+
+def test_a_home_that_cannot_be_written(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()  # unlike a folder's permissions, this stops root too
+    monkeypatch.setenv("HOME", str(tmp_path / "file"))
+    for name in ("TILEWRIGHT_CACHE_DIR", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    (tmp_path / "a.py").write_text(SCRIPT)
+    assert python(tmp_path / "a.py").communicate()[0] == "[0.0, 2.0, 4.0] 0 1\n"
+
+
+@pytest.mark.parametrize(("handler", "status"), [("SIG_IGN", 0), ("SIG_DFL", -25)], ids=["full disk", "killed"])
+def test_a_write_that_is_cut_short(folder, handler, status):
+    _core.cache_write("key", b"old")
+    script = f"""if True:
+        import resource, signal, tilewright
+        signal.signal(signal.SIGXFSZ, signal.{handler})
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
+        tilewright._core.cache_write("key", bytes(100000))"""
+    assert python("-Bc", script).wait() == status
+    assert _core.cache_read("key") == b"old" and len(entries(folder)) == 1 + bool(status)
+
+
+def test_eight_processes_at_once(folder, monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_CACHE_MB", "1")
+    script = """if True:
+        from tilewright import _core
+        found = 0
+        for i in list(range(60)) * 3:
+            value = _core.cache_read(str(i))
+            assert value in (None, bytes([i]) * 20000)
+            found += bool(value)
+            _core.cache_write(str(i), bytes([i]) * 20000)
+        print(found)"""
+    processes = [python("-c", script) for _ in range(8)]
+    assert sum(int(process.communicate()[0]) for process in processes) > 0
