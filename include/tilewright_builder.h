@@ -87,10 +87,19 @@ typedef enum {
     TW_BUILD_END,
     TW_BUILD_BREAK,
     TW_BUILD_CONTINUE,
-    TW_BUILD_ASSERT, /* condition, and a message or else none for a promise */
-    TW_BUILD_BARRIER,
+    TW_BUILD_ASSERT,  /* condition, and a message or else none for a promise */
+    TW_BUILD_BARRIER, /* its id or none, how many threads or none, whether to wait */
     TW_BUILD_PRINT,   /* a format as text IR has it, values */
     TW_BUILD_EFFECTS, /* -> how many statements so far do more than name a value */
+    /* What one thread does by hand. */
+    TW_BUILD_NEW_BARRIERS, /* the arrivals that each mbarrier counts -> the number of the first */
+    TW_BUILD_EVENT,        /* an mbarrier's number, and a parity to wait for or else none to arrive */
+    TW_BUILD_SOURCE,       /* CUDA text for the open kernel and later ones */
+    TW_BUILD_EXTERN,       /* name, dtype or none, arguments -> scalar or none. An argument is a
+                              scalar, text, or a list of one element for its address */
+    TW_BUILD_MMA,          /* the first elements of c, a and b, the lane */
+    TW_BUILD_RUN,          /* element, length -> the tile that starts there and runs along the last axis */
+    TW_BUILD_POINTEE,      /* address, dtype, shape, strides or none -> the tensor that lies there */
     /* Reducers: fragments that the iterations of a parallel loop may update together. */
     TW_BUILD_REDUCER,    /* fragment, combine */
     TW_BUILD_RESET,      /* reducer */

@@ -5,6 +5,7 @@ time the current stream. What is left is the host's clock, which for a kernel sa
 """
 
 import enum
+import math
 import statistics
 import sys
 import time
@@ -109,16 +110,37 @@ def _evaluate(size: Any, sizes: dict[str, int]) -> Any:
     return size
 
 
-def _random_values(supply: TensorSupplyType, shape: tuple[int, ...], dtype: str) -> Any:
-    from numpy import full, random
-
+def _distribution(supply: TensorSupplyType, dtype: str) -> tuple[str, int, int]:
+    """Whole numbers from one bound up to the other; any between them; or a mean and a deviation."""
     if supply in (TensorSupplyType.Zero, TensorSupplyType.One):
-        return full(shape, int(supply is TensorSupplyType.One))
+        return "whole", int(supply is TensorSupplyType.One), int(supply is TensorSupplyType.One) + 1
     if supply is TensorSupplyType.Integer or "float" not in dtype:
-        return random.randint(0 if dtype.startswith(("u", "bool")) else -2, 2 if dtype == "bool" else 3, shape)
+        return "whole", 0 if dtype.startswith(("u", "bool")) else -2, 2 if dtype == "bool" else 3
     if supply in (TensorSupplyType.Normal, TensorSupplyType.Randn):
-        return random.normal(-1 if supply is TensorSupplyType.Normal else 0, 1, shape)
-    return random.uniform(-1, 1, shape)
+        return "normal", -1 if supply is TensorSupplyType.Normal else 0, 1
+    return "uniform", -1, 1
+
+
+def _made_up(supply: TensorSupplyType, type: TensorType, target: str, sizes: dict[str, int]) -> Any:
+    shape = tuple(_evaluate(size, sizes) for size in type.shape)
+    dense = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    strides = tuple(_evaluate(size, sizes) for size in type.strides or dense)
+    tensor = allocate_like([default_model(target)], shape, strides, type.dtype)
+    kind, a, b = _distribution(supply, type.dtype)
+    if is_torch(tensor):
+        values = sys.modules["torch"].empty(shape, dtype=sys.modules["torch"].float32, device=tensor.device)
+        tensor[...] = {"whole": values.random_, "normal": values.normal_, "uniform": values.uniform_}[kind](a, b)
+    else:
+        from numpy import random
+
+        draw: Any = {"whole": random.randint, "normal": random.normal, "uniform": random.uniform}[kind]
+        tensor[...] = draw(a, b, shape)
+    return tensor
+
+
+def get_tensor_supply(supply_type: TensorSupplyType = TensorSupplyType.Integer) -> Callable[[Any], Any]:
+    """A function that makes up a tensor for one of a kernel's `params`."""
+    return lambda parameter: _made_up(supply_type, parameter.type, "cuda", {})
 
 
 class Profiler:
@@ -132,13 +154,7 @@ class Profiler:
         for name, type in self.func.inputs:
             if not isinstance(type, TensorType):
                 raise ArgumentError(f"a value for the scalar `{name}` cannot be made up", "Pass `input_tensors`.")
-            shape = tuple(_evaluate(size, sizes or {}) for size in type.shape)
-            values = _random_values(self.supply_type, shape, type.dtype)
-            dense = [stride // values.itemsize for stride in values.strides]
-            strides = tuple(_evaluate(size, sizes or {}) for size in type.strides or dense)
-            tensor = allocate_like([default_model(self.func.target.name)], shape, strides, type.dtype)
-            tensor[...] = sys.modules["torch"].from_numpy(values) if is_torch(tensor) else values
-            inputs.append(tensor)
+            inputs.append(_made_up(self.supply_type, type, self.func.target.name, sizes or {}))
         return inputs
 
     def _both(self, reference_program: Callable[..., Any], inputs: Sequence[Any] | None) -> list[list[Any]]:

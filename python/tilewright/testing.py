@@ -1,14 +1,16 @@
 """Comparing results, and the marks that upstream's tests use."""
 
 import functools
+import math
 import operator
 import random
 import sys
 from collections.abc import Callable
+from importlib.util import find_spec
 from typing import Any
 
 from .chip import get_target_compute_version, parse_compute_version
-from .tensors import to_numpy
+from .tensors import is_torch, to_numpy
 
 
 def set_random_seed(seed: int = 42) -> None:
@@ -24,15 +26,21 @@ def assert_close(
     actual: Any, expected: Any, rtol: float = 1e-2, atol: float = 1e-3, max_mismatched_ratio: float = 0, **_: Any
 ) -> None:
     """No element may differ, unless the caller allows a share of them to."""
-    import numpy
+    if is_torch(actual) and is_torch(expected):
+        library, a, b = sys.modules["torch"], actual.detach(), expected.detach().to(actual.device)
+        kind = "float" if a.is_floating_point() and max(a.element_size(), b.element_size()) < 8 else "double"
+        a, b = getattr(a, kind)(), getattr(b, kind)()
+    else:
+        import numpy
 
-    a, b = (numpy.asarray(to_numpy(tensor)).astype(numpy.float64) for tensor in (actual, expected))
+        library, (a, b) = numpy, (numpy.asarray(to_numpy(each)).astype(numpy.float64) for each in (actual, expected))
     if a.shape != b.shape:
-        raise AssertionError(f"the shape is {a.shape}, not {b.shape}")
-    wrong = numpy.argwhere(~numpy.isclose(a, b, rtol, atol, equal_nan=True))
-    if len(wrong) > a.size * max_mismatched_ratio:
-        first = tuple(wrong[0].tolist())
-        raise AssertionError(f"{len(wrong)} of {a.size} elements differ; {first} is {a[first]}, not {b[first]}")
+        raise AssertionError(f"the shape is {tuple(a.shape)}, not {tuple(b.shape)}")
+    differs = ~library.isclose(a, b, rtol, atol, equal_nan=True)
+    count, size = int(differs.sum()), math.prod(a.shape)
+    if count > size * max_mismatched_ratio:
+        first = tuple(library.argwhere(differs)[0].tolist())
+        raise AssertionError(f"{count} of {size} elements differ; {first} is {float(a[first])}, not {float(b[first])}")
 
 
 torch_assert_close = functools.partial(assert_close, max_mismatched_ratio=0.001)  # as TileLang's does
@@ -44,6 +52,12 @@ def requires_cuda(test: Any = None, **_: Any) -> Any:
 
 
 requires_ascend = requires_cuda
+
+
+def requires_package(*names: str) -> Any:
+    import pytest
+
+    return pytest.mark.skipif(not all(map(find_spec, names)), reason=f"needs {', '.join(names)}")
 
 
 def ascend_backend_compiled() -> bool:

@@ -169,6 +169,8 @@ static void end_kernel(tw_builder *builder) {
     tw_clear_recut_tiles(builder);
     if (builder->dialect)
         tw_divide_among_cores(builder);
+    else
+        tw_join_teams(builder);
     TW_PUSH(&builder->context, builder->kernels, *builder->ir);
     memset(&builder->ir->advice, 0, sizeof builder->ir->advice);
     memset(&builder->ir->conflicts, 0, sizeof builder->ir->conflicts);
@@ -215,6 +217,7 @@ tw_operand tw_build_kernel(tw_builder *builder, const tw_operand *in) {
     builder->dialect =
         (tw_dialect)tw_choice_of(builder, in[2], (const char *[]){"gpu", "a2", "950", NULL}, "a dialect");
     builder->npu = (tw_npu_kernel){0};
+    builder->gpu = (tw_gpu_kernel){0};
     bool is_npu = builder->dialect != TW_DIALECT_GPU;
     const tw_operand *grid = tw_items_of(builder, in[0], 1, is_npu ? 1 : 3, "the grid");
     const tw_operand *threads = tw_items_of(builder, in[1], !is_npu, is_npu ? 1 : 3, "`threads`");
@@ -396,12 +399,6 @@ tw_operand tw_build_assert(tw_builder *builder, const tw_operand *in) {
                       ? "a false assumption"
                       : tw_format(&builder->context, "%s", tw_text_of(builder, in[1], "an assertion's message"));
     tw_append_stmts(builder, check);
-    return TW_NOTHING;
-}
-
-tw_operand tw_build_barrier(tw_builder *builder, const tw_operand *in) {
-    (void)in;
-    tw_append_stmts(builder, tw_new_stmt(builder->ir, TW_BARRIER, 0, 0, 0));
     return TW_NOTHING;
 }
 

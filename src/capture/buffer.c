@@ -90,6 +90,44 @@ tw_operand tw_build_tensor(tw_builder *builder, const tw_operand *in) {
     return tw_give_value(builder, NULL, &tile);
 }
 
+/* It is a view of all memory, whose indices say that it starts on a 16-byte boundary. */
+tw_operand tw_build_pointee(tw_builder *builder, const tw_operand *in) {
+    tw_ir *ir = builder->ir;
+    tw_dtype dtype = tw_dtype_of(builder, in[1]);
+    tw_expr *shape[TW_MAX_RANK], *strides[TW_MAX_RANK], *address = tw_scalar_of(builder, in[0]);
+    if (tw_bytes(address->dtype) != 8 || tw_is_float(address->dtype))
+        TW_REFUSE(builder, "an address is an int64, not a %s\tRead it from a T.Tensor(shape, T.ptr).",
+                  tw_dtypes[address->dtype].long_name);
+    int rank = shape_of(builder, in[2], shape);
+    row_major_strides(ir, rank, shape, strides);
+    for (int axis = 0; axis < rank && in[3].kind != TW_OPERAND_NONE; axis++)
+        strides[axis] = tw_index_of(builder, tw_items_of(builder, in[3], rank, rank, "the strides")[axis], "a stride");
+    tw_buffer **memory = &builder->memories[dtype];
+    if (!*memory) {
+        *memory = tw_new_buffer(ir, "memory", TW_GLOBAL, dtype, 1, (int64_t[]){TW_ADDRESS_SPACE / tw_bytes(dtype)});
+        (*memory)->strides[0] = tw_index(ir, 1);
+        (*memory)->is_everywhere = true;
+    }
+    address = tw_hold(builder, tw_cast(ir, TW_I64, address));
+    tw_stmt *check = tw_new_stmt(ir, TW_ASSERT, 0, 1, 0);
+    check->args[0] = tw_equals(ir, tw_modulo(ir, address, 16), 0);
+    check->text = "a tensor that a pointer gives must be aligned to 16 bytes";
+    tw_append_stmts(builder, check);
+    tw_view *view = tw_new_view(builder, *memory, rank, shape);
+    view->is_named = true;
+    view->indices = TW_NEW_ARRAY(ir->context, tw_expr *, TW_MAX_RANK);
+    view->indices[0] =
+        tw_times(ir, tw_plus(ir, tw_over(ir, address, 16), -TW_FIRST_ADDRESS / 16), 16 / tw_bytes(dtype));
+    for (int axis = 0; axis < rank; axis++) {
+        view->shape[axis] = tw_hold(builder, shape[axis]);
+        view->coordinates[axis] = tw_new_var(ir, "coordinate", TW_I32);
+        tw_expr *step = tw_cast(ir, TW_I64, tw_use(ir, view->coordinates[axis]));
+        view->indices[0] = tw_add(ir, view->indices[0], tw_mul(ir, step, tw_hold(builder, strides[axis])));
+    }
+    tw_tile tile = tw_whole_tile(builder, view);
+    return tw_give_value(builder, NULL, &tile);
+}
+
 tw_tile tw_temporary(tw_builder *builder, const char *name, tw_space space, tw_dtype dtype, int rank,
                      tw_expr *const *shape) {
     int64_t size = 1;

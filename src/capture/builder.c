@@ -49,6 +49,9 @@ static tw_operand finish(tw_builder *builder, const tw_operand *in) {
         if (!is_given)
             TW_PUSH(ir->context, ir->parameters, (tw_parameter){.var = *size, .is_size = true});
     }
+    for (int dtype = 0; dtype < TW_DTYPE_COUNT; dtype++)
+        if (builder->memories[dtype])
+            TW_PUSH(ir->context, ir->parameters, (tw_parameter){.buffer = builder->memories[dtype]});
 
     tw_operand *texts = TW_NEW_ARRAY(ir->context, tw_operand, builder->kernels.count);
     for (int i = 0; i < builder->kernels.count; i++) {
@@ -112,7 +115,14 @@ static const struct {
     [TW_BUILD_BREAK] = {"break", tw_build_break, 0, IN_KERNEL},
     [TW_BUILD_CONTINUE] = {"continue", tw_build_continue, 0, IN_KERNEL},
     [TW_BUILD_ASSERT] = {"assert", tw_build_assert, 2},
-    [TW_BUILD_BARRIER] = {"barrier", tw_build_barrier, 0, BY_ALL_THREADS},
+    [TW_BUILD_BARRIER] = {"barrier", tw_build_barrier, 3, BY_ALL_THREADS},
+    [TW_BUILD_NEW_BARRIERS] = {"new_barriers", tw_build_new_barriers, 1, BY_ALL_THREADS},
+    [TW_BUILD_EVENT] = {"mbarrier", tw_build_event, 2, BY_ALL_THREADS},
+    [TW_BUILD_SOURCE] = {"source", tw_build_source, 1},
+    [TW_BUILD_EXTERN] = {"extern", tw_build_extern, 3, IN_KERNEL},
+    [TW_BUILD_MMA] = {"mma", tw_build_mma, 4, BY_ALL_THREADS},
+    [TW_BUILD_RUN] = {"run", tw_build_run, 2, IN_KERNEL},
+    [TW_BUILD_POINTEE] = {"pointee", tw_build_pointee, 4, IN_KERNEL},
     [TW_BUILD_PRINT] = {"print", tw_build_print, 2, IN_KERNEL},
     [TW_BUILD_EFFECTS] = {"effects", effects, 0},
     [TW_BUILD_REDUCER] = {"reducer", tw_build_reducer, 2, IN_KERNEL},
@@ -134,7 +144,7 @@ static const struct {
     [TW_BUILD_SCOPE] = {"scope", tw_build_scope, 1, ON_NPU},
     [TW_BUILD_FLAG] = {"flag", tw_build_flag, 5, ON_NPU},
     [TW_BUILD_MUTEX] = {"mutex", tw_build_mutex, 4, ON_NPU},
-    [TW_BUILD_MEET] = {"meet", tw_build_meet, 2, ON_NPU},
+    [TW_BUILD_MEET] = {"meet", tw_build_meet, 2, IN_KERNEL},
     [TW_BUILD_HF32_MODE] = {"hf32_mode", tw_build_hf32_mode, 1, ON_NPU},
     [TW_BUILD_ADVISE] = {"advise", tw_build_advise, 2, ON_NPU},
     [TW_BUILD_VERSIONS] = {"versions", tw_build_versions, 2, ON_NPU},

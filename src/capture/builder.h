@@ -83,6 +83,22 @@ typedef struct {
     TW_LIST(tw_view *) pinned_views;
 } tw_npu_kernel;
 
+/* A barrier of threads, as T.sync_threads is. The last three fields are for teams.c. */
+typedef struct {
+    tw_stmt *stmt;
+    int id;
+    int64_t count;
+    bool waits;
+    int team, event;
+    tw_buffer *phase;
+} tw_thread_barrier_use;
+
+/* What is gathered while a kernel of the GPU dialect is open. */
+typedef struct {
+    TW_LIST(int64_t) arrive_counts; /* of each mbarrier */
+    TW_LIST(tw_thread_barrier_use) barriers;
+} tw_gpu_kernel;
+
 struct tw_builder {
     tw_context context;
     tw_ir *ir;
@@ -93,12 +109,14 @@ struct tw_builder {
     int effects;
     tw_dialect dialect; /* of the open kernel */
     tw_npu_kernel npu;
+    tw_gpu_kernel gpu;
     bool is_wide; /* a tensor has an axis that 32 bits cannot index, so blocks and loops count in 64 */
     TW_LIST(tw_value *) values;
     TW_LIST(tw_view *) views;
     TW_LIST(tw_buffer *) written_in_parts; /* through a narrower view */
     TW_LIST(tw_var *) sizes;
-    TW_LIST(tw_var *) coordinates; /* of layouts, which no statement binds */
+    tw_buffer *memories[TW_DTYPE_COUNT]; /* the whole address space, for tensors that a pointer gives */
+    TW_LIST(tw_var *) coordinates;       /* of layouts, which no statement binds */
     TW_LIST(tw_var *) unnamed;
     TW_LIST(tw_ir) kernels;
     struct tw_triton *triton; /* see triton/triton.h; NULL for TileLang */
@@ -204,6 +222,8 @@ void tw_apply_modes(tw_builder *builder);
 /* Labels the statements that conflict hints speak of, checks pinned buffers and writes out unrolled loops (advice.c).
  */
 void tw_apply_advice(tw_builder *builder);
+/* Ends a kernel of the GPU dialect (teams.h). */
+void tw_join_teams(tw_builder *builder);
 /* Ends a kernel of an Ascend dialect (cores.c). */
 void tw_divide_among_cores(tw_builder *builder);
 
@@ -219,6 +239,8 @@ tw_performer tw_build_copy, tw_build_transpose, tw_build_fill, tw_build_atomic;
 tw_performer tw_build_gemm, tw_build_reduce, tw_build_scan;
 tw_performer tw_build_kernel, tw_build_for, tw_build_parallel, tw_build_while, tw_build_if, tw_build_test,
     tw_build_else, tw_build_end, tw_build_break, tw_build_continue, tw_build_assert, tw_build_barrier, tw_build_print;
+tw_performer tw_build_new_barriers, tw_build_event, tw_build_source, tw_build_extern, tw_build_mma, tw_build_run,
+    tw_build_pointee;
 tw_performer tw_build_reducer, tw_build_reset, tw_build_contribute;
 tw_performer tw_build_coordinate, tw_build_lay_out, tw_build_block_order;
 tw_performer tw_build_move, tw_build_store_mode, tw_build_within, tw_build_threads, tw_build_locate, tw_build_flat,

@@ -516,6 +516,12 @@ static tw_tile lanes_from(tw_builder *builder, tw_tile tile, int64_t lanes) {
     return tile;
 }
 
+tw_operand tw_build_run(tw_builder *builder, const tw_operand *in) {
+    tw_tile run = lanes_from(builder, tw_tile_of(builder, in[0], "what a pointer points to"),
+                             tw_number_of(builder, in[1], 1, INT32_MAX, "a number of elements"));
+    return tw_give_value(builder, NULL, &run);
+}
+
 tw_operand tw_build_atomic(tw_builder *builder, const tw_operand *in) {
     tw_ir *ir = builder->ir;
     int combine = tw_choice_of(builder, in[0], tw_combine_names(), "an atomic operation");

@@ -1,6 +1,7 @@
 /* See cores.h. Statements on which all threads agree happen once anyway. */
 #include "analysis/taint.h"
 #include "capture/cores.h"
+#include "capture/teams.h"
 #include "ir/advice.h"
 
 /* The result outlives the branch in a scalar. */
@@ -17,6 +18,22 @@ static tw_stmt *atomic_if(tw_ir *ir, tw_expr *condition, tw_stmt *atomic) {
     return block.first;
 }
 
+static bool can_fail(const tw_expr *expr) {
+    bool fails = expr->op == TW_LOAD || expr->op == TW_PRIMITIVE ||
+                 (expr->op >= TW_FLOOR_DIV && expr->op <= TW_TRUNC_MOD && expr->args[1]->op != TW_INT);
+    for (int i = 0; i < expr->count; i++)
+        fails = fails || can_fail(expr->args[i]);
+    return fails;
+}
+
+tw_stmt *tw_only_if(tw_ir *ir, tw_expr *condition, tw_stmt *stmt) {
+    if (stmt->op == TW_LET && can_fail(stmt->args[0]))
+        stmt->args[0] = tw_select(ir, condition, stmt->args[0], tw_constant(ir, stmt->vars[0]->dtype, 0));
+    if (stmt->op == TW_LET || stmt->op == TW_ALLOC || tw_is_constant(condition, true))
+        return stmt;
+    return (stmt->op == TW_ATOMIC && stmt->var_count ? atomic_if : tw_when)(ir, condition, stmt);
+}
+
 static void idle_in(tw_ir *ir, const tw_taint *varying, tw_stmt **link) {
     while (*link) {
         tw_stmt *stmt = *link, *rest = stmt->next;
@@ -31,11 +48,9 @@ static void idle_in(tw_ir *ir, const tw_taint *varying, tw_stmt **link) {
         }
         ir->here = stmt->position;
         tw_expr *is_active = tw_below(ir, tw_use(ir, ir->threads[0].var), count);
-        if (stmt->op == TW_LET)
-            stmt->args[0] = tw_select(ir, is_active, stmt->args[0], tw_constant(ir, stmt->vars[0]->dtype, 0));
         *link = rest;
         stmt->next = NULL;
-        link = tw_insert(link, stmt->op == TW_LET ? stmt : (gives_old ? atomic_if : tw_when)(ir, is_active, stmt));
+        link = tw_insert(link, tw_only_if(ir, is_active, stmt));
     }
 }
 

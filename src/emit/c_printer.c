@@ -24,11 +24,19 @@ struct tw_printer {
     const tw_c_dialect *dialect;
     tw_names names;
     const char *entry, **var_names, **buffer_names, **counter_names;
+    const char *appendix;
     listing out, functions;
     const tw_stmt *function; /* the one being printed */
     tw_position here;
     int depth, function_count;
 };
+
+static bool reserve_callee(tw_stmt *stmt, void *printer) {
+    tw_names *names = &((tw_printer *)printer)->names;
+    if (stmt->op == TW_CALL && strncmp(stmt->text, "tw_", strlen("tw_")) != 0)
+        TW_PUSH(names->context, names->taken, stmt->text);
+    return true;
+}
 
 tw_printer *tw_new_printer(tw_compilation *compilation, const tw_c_dialect *dialect) {
     tw_ir *ir = compilation->ir;
@@ -40,9 +48,11 @@ tw_printer *tw_new_printer(tw_compilation *compilation, const tw_c_dialect *dial
                       .var_names = TW_NEW_ARRAY(ir->context, const char *, ir->vars.count),
                       .counter_names = TW_NEW_ARRAY(ir->context, const char *, ir->vars.count),
                       .buffer_names = TW_NEW_ARRAY(ir->context, const char *, ir->buffers.count),
+                      .appendix = "",
                       .out.text = {ir->context},
                       .functions.text = {ir->context},
                       .here = ir->position};
+    tw_walk(compilation->chip->family == TW_FAMILY_CUDA ? ir->body : NULL, reserve_callee, p);
     p->entry = tw_take_name(&p->names, tw_format(ir->context, "%s_kernel", ir->name));
     return p;
 }
@@ -262,17 +272,6 @@ void tw_print_line(tw_printer *p, const char *format, ...) {
     TW_PUSH(p->context, p->out.lines, p->here);
 }
 
-/* Everything but plain words is escaped, so that the text can neither end the literal nor pass for a primitive. */
-static const char *c_string(tw_printer *p, const char *text) {
-    tw_text out = {p->context};
-    tw_append(&out, "\"");
-    for (; *text; text++)
-        tw_appendf(&out, tw_is_identifier_byte(*text) || strchr(" .,:;<=>!+-()[]'%", *text) ? "%c" : "\\%03o",
-                   (unsigned char)*text);
-    tw_append(&out, "\"");
-    return tw_string(&out);
-}
-
 /* In the few conversions that every chip's printf has. */
 static void print_printf(tw_printer *p, const tw_stmt *stmt) {
     tw_text format = {p->context}, values = {p->context};
@@ -285,8 +284,8 @@ static void print_printf(tw_printer *p, const tw_stmt *stmt) {
         tw_appendf(&format, *at == '%' ? "s" : *at == 'f' ? "f" : "ll%c", *at);
         tw_appendf(&values, ", %s", *at == '%' ? "\"%\"" : tw_c_expr(p, *next++));
     }
-    tw_print_line(p, "%sprintf(%s%s);", has_threads(p) ? TW_THREAD_HELPER_PREFIX : "", c_string(p, tw_string(&format)),
-                  tw_string(&values));
+    tw_print_line(p, "%sprintf(%s%s);", has_threads(p) ? TW_THREAD_HELPER_PREFIX : "",
+                  tw_c_string(p->context, tw_string(&format)), tw_string(&values));
 }
 
 static bool declare_counter(tw_stmt *stmt, void *data) {
@@ -308,6 +307,8 @@ static void print_allocation(tw_printer *p, const tw_buffer *buffer) {
     p->buffer_names[buffer->id] = NULL;
     p->here = buffer->position;
     const char *type = tw_c_type(p, buffer->dtype), *prefix = p->dialect->local_prefix;
+    if (!prefix && buffer->alignment)
+        prefix = tw_format(p->context, "alignas(%d) ", buffer->alignment);
     if (buffer->space != TW_LOCAL)
         p->dialect->declare(p, buffer);
     else if (buffer->rank == 0)
@@ -367,7 +368,7 @@ static void print_simple(tw_printer *p, tw_stmt *stmt) {
             tw_print_line(p, "__builtin_assume(%s);", tw_c_expr(p, stmt->args[0]));
         else
             tw_print_line(p, "%s(%s, %s);", p->compilation->program->has_wgmma ? "tw_require" : "tw_assert",
-                          tw_c_expr(p, stmt->args[0]), c_string(p, stmt->text));
+                          tw_c_expr(p, stmt->args[0]), tw_c_string(p->context, stmt->text));
         break;
     case TW_PRINT: print_printf(p, stmt); break;
     case TW_CLOCK: {
@@ -500,28 +501,38 @@ bool tw_printer_uses(const tw_printer *p, const char *name) {
     return tw_has_identifier(tw_string(&p->out.text), name) || tw_has_identifier(tw_string(&p->functions.text), name);
 }
 
-static bool is_needed(const tw_printer *p, const char *paragraph, const char *later) {
+static bool is_needed(const tw_printer *p, const char *paragraph, const char *later, const char *rest) {
     const char *colon = strchr(paragraph, ':');
     if (strncmp(paragraph, "// ", 3) != 0 || !colon || memchr(paragraph, '\n', (size_t)(colon - paragraph)))
         return true;
     for (const char *name = paragraph + 3; name < colon;) {
         size_t length = strcspn(name, ",:");
         const char *word = tw_format(p->context, "%.*s", (int)length, name);
-        if (tw_printer_uses(p, word) || tw_has_identifier(later, word))
+        if (tw_printer_uses(p, word) || tw_has_identifier(later, word) || tw_has_identifier(rest, word))
             return true;
         name += length + 2;
     }
     return false;
 }
 
-const char *tw_needed_prelude(const tw_printer *p, const char *prelude) {
+static const char *needed_paragraphs(const tw_printer *p, const char *prelude, const char *rest) {
     if (!*prelude)
         return "";
     const char *gap = strstr(prelude, "\n\n");
-    const char *later = gap ? tw_needed_prelude(p, gap + 2) : "";
+    const char *later = gap ? needed_paragraphs(p, gap + 2, rest) : "";
     int length = gap ? (int)(gap - prelude) + 1 : (int)strlen(prelude);
-    return is_needed(p, prelude, later) ? tw_format(p->context, "%.*s%s%s", length, prelude, *later ? "\n" : "", later)
-                                        : later;
+    return is_needed(p, prelude, later, rest)
+               ? tw_format(p->context, "%.*s%s%s", length, prelude, *later ? "\n" : "", later)
+               : later;
+}
+
+const char *tw_needed_prelude(const tw_printer *p, const char *prelude) {
+    return needed_paragraphs(p, prelude, p->appendix);
+}
+
+const char *tw_add_appendix(tw_printer *p, const char *definitions, const char *text) {
+    const char *needed = needed_paragraphs(p, definitions, text);
+    return p->appendix = tw_format(p->context, "%s%s%s", needed, *needed ? "\n" : "", text);
 }
 
 void tw_finish_printing(tw_printer *p, const char *head) {

@@ -54,6 +54,8 @@ bool tw_printer_uses(const tw_printer *printer, const char *name);
 /* The paragraphs of `prelude` that the text needs. Paragraphs are parted by blank lines; one that starts with
  * "// name, name: ..." is kept if the text or a later kept paragraph uses one of those names, and any other always. */
 const char *tw_needed_prelude(const tw_printer *printer, const char *prelude);
+/* Returns `text` after the paragraphs of `definitions` that are needed. The prelude then also serves those two. */
+const char *tw_add_appendix(tw_printer *printer, const char *definitions, const char *text);
 /* Sets program->source to `head` and then the text, with program->lines and program->entry. */
 void tw_finish_printing(tw_printer *printer, const char *head);
 

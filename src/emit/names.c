@@ -63,3 +63,23 @@ const char *tw_take_name(tw_names *names, const char *wanted) {
     TW_PUSH(names->context, names->taken, name);
     return name;
 }
+
+bool tw_is_function_name(const char *name) {
+    bool is_name = tw_is_identifier_byte(*name) || *name == ':';
+    for (int depth = 0; *name && is_name; name++) {
+        depth += (*name == '<') - (*name == '>');
+        is_name = depth >= 0 && (tw_is_identifier_byte(*name) || strchr(depth ? ":<>, -" : ":>", *name));
+    }
+    return is_name;
+}
+
+/* Everything but plain words is escaped, so that the text can neither end the literal nor pass for a primitive. */
+const char *tw_c_string(tw_context *context, const char *text) {
+    tw_text out = {context};
+    tw_append(&out, "\"");
+    for (; *text; text++)
+        tw_appendf(&out, tw_is_identifier_byte(*text) || strchr(" .,:;<=>!+-()[]'%", *text) ? "%c" : "\\%03o",
+                   (unsigned char)*text);
+    tw_append(&out, "\"");
+    return tw_string(&out);
+}

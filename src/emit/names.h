@@ -15,5 +15,8 @@ const char *tw_take_name(tw_names *names, const char *wanted);
 bool tw_is_identifier_byte(char byte);
 /* Whether `name` stands in `text` as a whole identifier. */
 bool tw_has_identifier(const char *text, const char *name);
+/* Perhaps with a namespace and template arguments. */
+bool tw_is_function_name(const char *name);
+const char *tw_c_string(tw_context *context, const char *text);
 
 #endif

@@ -213,6 +213,9 @@ static void run_in_thread(tw_evaluator *e, tw_thread *thread, const tw_stmt *stm
         if (!tw_value_of(e, thread, stmt->args[0]))
             TW_EVAL_FAIL(e, e->here, "assertion failed: %s", stmt->text);
         break;
+    case TW_EXTERN:
+        tw_fail(e->ir->context, e->here,
+                "the reference evaluator cannot call `%s`, which is CUDA source\tUse the cuda target.", stmt->text);
     case TW_CALL: tw_fail(e->ir->context, e->here, "a target's primitive has no meaning on the reference evaluator");
     default: break; /* Barriers, mutexes, commits and awaits: all work is done as soon as it is asked for. */
     }
@@ -297,6 +300,7 @@ static group new_threads(tw_evaluator *e) {
     group made = {TW_NEW_ARRAY(ir->context, tw_thread *, e->thread_count), e->thread_count};
     for (int i = 0; i < made.count; i++) {
         tw_thread *thread = made.threads[i] = TW_NEW(ir->context, tw_thread);
+        thread->number = i;
         thread->vars = TW_NEW_ARRAY(ir->context, tw_value, ir->vars.count);
         thread->limits = TW_NEW_ARRAY(ir->context, tw_value, ir->vars.count);
         thread->locals = TW_NEW_ARRAY(ir->context, unsigned char *, ir->buffers.count);
@@ -414,6 +418,7 @@ static bool run_stmt(machine *m, group g, tw_stmt *stmt) {
     switch (stmt->op) {
     case TW_STORE: run_store(e, g, stmt); break;
     case TW_ATOMIC: run_atomic(e, g, stmt); break;
+    case TW_MMA: tw_run_mma(e, g.threads, g.count, stmt); break;
     case TW_PRINT:
         for (int i = 0; i < count_performers(e, g, stmt); i++)
             run_print(e, g.threads[i], stmt);

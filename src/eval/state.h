@@ -19,6 +19,7 @@ typedef struct {
     tw_value *limits;       /* by id: where a loop's index stops, or a clock's count */
     unsigned char **locals; /* by buffer id */
     tw_jump jump;
+    int number;
     /* A write that waits until every thread has done its reads. */
     void *pending_address;
     tw_value pending_value, expected_value;
@@ -64,5 +65,7 @@ tw_value tw_value_of(tw_evaluator *e, const tw_thread *thread, const tw_expr *ex
 
 /* A copy, fill, gemm, reduce or scan, done once by each of the threads. */
 void tw_run_tile_op(tw_evaluator *e, tw_thread *const *threads, int count, const tw_stmt *stmt);
+/* The threads must be whole warps. */
+void tw_run_mma(tw_evaluator *e, tw_thread *const *threads, int count, const tw_stmt *stmt);
 
 #endif

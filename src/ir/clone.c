@@ -113,6 +113,7 @@ tw_ir *tw_clone_ir(tw_context *context, const tw_ir *ir) {
     clone->order = ir->order;
     clone->panel = ir->panel;
     clone->may_keep_nans = ir->may_keep_nans;
+    clone->source = clone_string(c, ir->source);
     TW_EACH (advice, ir->advice)
         TW_PUSH(context, clone->advice, *advice);
     TW_EACH (conflict, ir->conflicts)

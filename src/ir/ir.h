@@ -64,6 +64,7 @@ typedef struct {
     int alignment;                 /* of the first element, in bytes: promised if global, else required. 0: none */
     bool may_overlap;              /* global only: may share bytes with the other parameters so marked */
     bool is_view;                  /* global only: its argument gives just the memory, of any shape and type */
+    bool is_everywhere;            /* global only: all memory from TW_FIRST_ADDRESS on. The caller leaves it out */
     bool unchecked;                /* global only: accesses are known to lie inside */
     bool hand_ordered;   /* the author's signals order its accesses: between streams if global, else between pipes */
     int versions;        /* above 1, every access has one more index, last, that picks the version */
@@ -71,6 +72,9 @@ typedef struct {
     int wanted_versions; /* above 0, how many the author asks for if a loop can give it versions */
     int labels;          /* see tw_conflict */
 } tw_buffer;
+
+#define TW_FIRST_ADDRESS INT64_C(256)
+#define TW_ADDRESS_SPACE (INT64_C(1) << 47) /* in bytes */
 
 /* A box within a buffer, or one element if `extent` is NULL. It takes its strides from the buffer. */
 typedef struct {
@@ -248,6 +252,10 @@ typedef enum {
     TW_COMMIT,  /* Closes a group of work on the engine `group.of` */
     TW_AWAIT,   /* Waits until at most `pending` closed groups are unfinished */
     TW_CALL,    /* ; arguments; optionally the result. `text` names a target's primitive */
+    TW_EXTERN,  /* a local scalar, for the result if anything reads that; arguments. Each thread calls the author's
+                   function `text`,  which may read and write all of each buffer whose address it is given */
+    TW_MMA,     /* c, a, b: the first of each thread's elements, in local arrays; its lane. A warp's c += a b, in PTX's
+                   layouts for m16n8 and 32 bytes along K */
     TW_OP_COUNT
 } tw_op;
 
@@ -434,6 +442,7 @@ typedef struct {
     tw_block_order order; /* a hint: neighbouring blocks should fill panels... */
     int panel;            /* ...this many blocks across */
     bool may_keep_nans;   /* a minimum or maximum of a NaN and a number may be either */
+    const char *source;   /* NULL, or the author's CUDA text, which comes before the kernel */
     tw_stmt *body;
     TW_LIST(tw_advice) advice;
     TW_LIST(tw_conflict) conflicts;

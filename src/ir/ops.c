@@ -104,6 +104,8 @@ const tw_op_info tw_ops[TW_OP_COUNT] = {
     [TW_COMMIT] = {"commit", .attributes = {{"of", tw_engine_names}}},
     [TW_AWAIT] = {"await", .attributes = {{"of", tw_engine_names}, {"pending"}}},
     [TW_CALL] = {"call", .args = {0, -1}, .vars = {0, 1}, .has_text = true},
+    [TW_EXTERN] = {"extern", .regions = {1, 1}, .args = {0, -1}, .modes = {TW_WRITES}, .has_text = true},
+    [TW_MMA] = {"mma", .regions = {3, 3}, .args = {1, 1}, .modes = {TW_UPDATES, TW_READS, TW_READS}},
 };
 
 const tw_attribute_info tw_advice_fields[] = {

@@ -152,6 +152,8 @@ static bool parse_buffer_attribute(tw_parser *p, tw_buffer *buffer) {
         buffer->hand_ordered = true;
     } else if (tw_accept(p, "view")) {
         buffer->is_view = true;
+    } else if (tw_accept(p, "everywhere")) {
+        buffer->is_everywhere = true;
     } else if (tw_accept(p, "unchecked")) {
         buffer->unchecked = true;
     } else {
@@ -225,13 +227,15 @@ static bool is_before_tile(const tw_parser *p) {
     return binding && binding->buffer && tw_parse_region(&ahead).extent;
 }
 
+static const char *parse_text(tw_parser *p) {
+    if (p->token->kind != TW_TOKEN_STRING)
+        tw_expected(p, "text in double quotes");
+    return p->token++->text;
+}
+
 static void parse_operands(tw_parser *p, tw_stmt *stmt) {
     const tw_op_info *info = &tw_ops[stmt->op];
-    if (info->has_text) {
-        if (p->token->kind != TW_TOKEN_STRING)
-            tw_expected(p, "text in double quotes");
-        stmt->text = p->token++->text;
-    }
+    stmt->text = info->has_text ? parse_text(p) : NULL;
     bool is_first = !info->has_text;
     bool is_ambiguous = info->args.most && info->regions.most > info->regions.least;
     while ((!is_ambiguous || stmt->region_count < info->regions.least || is_before_tile(p)) &&
@@ -403,6 +407,8 @@ static bool parse_header_line(tw_parser *p) {
         parse_conflict(p);
     } else if (tw_accept(p, "may_keep_nans")) {
         ir->may_keep_nans = true;
+    } else if (tw_accept(p, "source")) {
+        ir->source = parse_text(p);
     } else if (tw_accept(p, "order")) {
         ir->order = (tw_block_order)parse_choice(p, tw_order_names);
         ir->panel = accept_key(p, "panel") ? parse_count(p) : 0;

@@ -301,6 +301,7 @@ static void declare_buffer(printer *p, const tw_buffer *buffer) {
         tw_appendf(&p->text, " labels=%d", buffer->labels);
     put(p, buffer->may_overlap ? " may_overlap" : "");
     put(p, buffer->is_view ? " view" : "");
+    put(p, buffer->is_everywhere ? " everywhere" : "");
     put(p, buffer->unchecked ? " unchecked" : "");
     put(p, buffer->hand_ordered ? " hand_ordered" : "");
     print_layout(p, buffer->layout);
@@ -496,6 +497,12 @@ const char *tw_print_ir(const tw_ir *ir, bool with_positions) {
     if (ir->may_keep_nans) {
         start_line(p, NULL);
         put(p, "may_keep_nans\n");
+    }
+    if (ir->source) {
+        start_line(p, NULL);
+        put(p, "source ");
+        tw_append_quoted(&p->text, ir->source);
+        put(p, "\n");
     }
     print_advice(p);
     print_statements(p, ir->body);

@@ -208,7 +208,9 @@ tw_dtype tw_literal_type(bool is_real, tw_dtype wanted) {
     return wanted == TW_BOOL ? TW_I32 : wanted;
 }
 
-tw_dtype tw_wanted_type(const tw_stmt *stmt) { return stmt->region_count ? stmt->regions[0].buffer->dtype : TW_BOOL; }
+tw_dtype tw_wanted_type(const tw_stmt *stmt) {
+    return stmt->region_count && stmt->op < TW_EXTERN ? stmt->regions[0].buffer->dtype : TW_BOOL;
+}
 
 tw_dtype tw_bound_type(const tw_stmt *stmt, int var) {
     return var < stmt->arg_count && !tw_ops[stmt->op].has_text ? stmt->args[var]->dtype : TW_I32;

@@ -331,6 +331,23 @@ static void check_gemm(verifier *v, const tw_stmt *stmt) {
     check_condition(v, stmt);
 }
 
+static void check_extern(verifier *v, const tw_stmt *stmt) {
+    const tw_buffer *result = stmt->regions[0].buffer;
+    REQUIRE(v, result->space == TW_LOCAL && !result->rank, "a function's result needs a local scalar");
+}
+
+static void check_mma(verifier *v, const tw_stmt *stmt) {
+    tw_dtype c = stmt->regions[0].buffer->dtype, a = stmt->regions[1].buffer->dtype, b = stmt->regions[2].buffer->dtype;
+    REQUIRE(v, a == b && ((a == TW_F16 || a == TW_BF16) ? c == TW_F32 : a == TW_I8 && c == TW_I32),
+            "a warp cannot add products of %s and %s to %s\tuse float16 or bfloat16 with float32, or int8 with int32",
+            type_name(a), type_name(b), type_name(c));
+    for (int i = 0; i < 3; i++) {
+        const tw_buffer *buffer = stmt->regions[i].buffer;
+        REQUIRE(v, buffer->space == TW_LOCAL && buffer->rank == 1, "%s is not a local array of one axis", buffer->name);
+    }
+    check_indices(v, stmt);
+}
+
 static void (*const rules[TW_OP_COUNT])(verifier *v, const tw_stmt *stmt) = {
     [TW_LET] = check_let,           [TW_STORE] = check_value,     [TW_ATOMIC] = check_atomic,
     [TW_FOR] = check_indices,       [TW_WHILE] = check_condition, [TW_IF] = check_condition,
@@ -338,7 +355,8 @@ static void (*const rules[TW_OP_COUNT])(verifier *v, const tw_stmt *stmt) = {
     [TW_GEMM] = check_gemm,         [TW_REDUCE] = check_fold,     [TW_SCAN] = check_fold,
     [TW_ASSERT] = check_condition,  [TW_CLOCK] = check_clock,     [TW_SIGNAL] = check_indices,
     [TW_WAIT] = check_indices,      [TW_STREAM] = check_stream,   [TW_PRINT] = check_print,
-    [TW_LOCK] = check_indices,      [TW_UNLOCK] = check_indices,
+    [TW_LOCK] = check_indices,      [TW_UNLOCK] = check_indices,  [TW_EXTERN] = check_extern,
+    [TW_MMA] = check_mma,
 };
 
 /* ---- Statements ---- */
@@ -381,7 +399,7 @@ static void check_operands(verifier *v, const tw_stmt *stmt) {
         check_region(v, region);
     }
     for (int i = 0; i < stmt->arg_count; i++)
-        check_expr(v, stmt->args[i], stmt->op == TW_CALL);
+        check_expr(v, stmt->args[i], stmt->op == TW_CALL || stmt->op == TW_EXTERN);
 }
 
 /* Returns the surroundings of the statement's bodies. */

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from ..errors import KernelError
 from ..targets import PassConfigKey
-from .packed import Packed, stored
+from .packed import seen_as, stored
 from .rewrite import rewrite
 from .scope import Scope
 from .trace import Trace, Value, current, tracing
@@ -163,7 +163,7 @@ class Capture:
         self.pending.discard(parameter.name)
         if not self.pending:
             self.signature_ends()
-        return Packed(value) if getattr(annotation, "is_packed", False) else value
+        return value if isinstance(annotation, DType) else seen_as(value, annotation.element)
 
     def signature_ends(self) -> None:
         if self.constants is None:
@@ -172,7 +172,7 @@ class Capture:
     def allocate(self, type: TensorType, is_returned: bool) -> Any:
         buffer: Buffer = self.trace.build("tensor", None, type.dtype, type.shape, None)
         self.allocated.append((buffer, type, is_returned))
-        return Packed(buffer) if type.is_packed else buffer
+        return seen_as(buffer, type.element)
 
     def kernel_ends(self) -> None:
         self.fallbacks.append(self.trace.fallbacks)

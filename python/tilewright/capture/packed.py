@@ -1,12 +1,13 @@
-"""Four-bit floats. They are stored two to a byte along the last axis, the first in the low bits, and the builder sees
+"""Four-bit numbers. They are stored two to a byte along the last axis, the first in the low bits, and the builder sees
 only those bytes. So they can be moved, and converted by the few operations that know of them."""
 
 from typing import Any, NoReturn
 
 from ..errors import KernelError
-from .trace import Value
+from .trace import Value, current
 
 FLOAT4 = "float4_e2m1fn"
+BYTES_OF = {FLOAT4: "uint8", "int4": "int8", "uint4": "uint8"}
 
 
 def halved(index: Any) -> Any:
@@ -14,7 +15,7 @@ def halved(index: Any) -> Any:
     if isinstance(index, slice):
         return slice(halved(index.start), halved(index.stop), index.step)
     if isinstance(index, int) and index % 2:
-        raise KernelError(f"{index} four-bit floats are not whole bytes", "Make it even.")
+        raise KernelError(f"{index} four-bit numbers are not whole bytes", "Make it even.")
     return index if index is None else index // 2
 
 
@@ -23,25 +24,34 @@ def in_bytes(shape: Any) -> tuple[Any, ...]:
 
 
 class Packed(Value):
-    """A buffer of four-bit floats, or a slice or an element of one."""
+    """A buffer of four-bit numbers, or a slice or an element of one. In a GPU's registers, each has a byte."""
 
-    __slots__ = ("pairs",)
-    dtype = FLOAT4
+    __slots__ = ("dtype", "is_spaced", "pairs")
 
-    def __init__(self, pairs: Any) -> None:
-        self.pairs = pairs
+    def __init__(self, pairs: Any, dtype: str = FLOAT4, is_spaced: bool = False) -> None:
+        self.pairs, self.dtype, self.is_spaced = pairs, dtype, is_spaced
 
-    def __getitem__(self, key: Any) -> "Packed":
+    def __getitem__(self, key: Any) -> Any:
         key = key if isinstance(key, (tuple, list)) else (key,)
-        return Packed(self.pairs[in_bytes(key) if len(key) == len(self.pairs.shape) else key])
+        is_full = len(key) == len(self.pairs.shape)
+        if is_full and current().dialect == "gpu" and not any(isinstance(index, slice) for index in key):
+            from ..language.nibbles import read
+
+            return read(self, key)
+        return Packed(self.pairs[in_bytes(key) if is_full and not self.is_spaced else key], self.dtype, self.is_spaced)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        from ..language.nibbles import write
+
+        (write if current().dialect == "gpu" else Packed.operand)(self, key, value)
 
     def operand(self, *_: Any) -> NoReturn:
         raise KernelError(
-            f"`{self}` holds four-bit floats, which this operation cannot take",
-            "Copy them as they are, multiply them with T.gemm_blockscaled, or convert them with T.simd.vcvt.",
+            f"`{self}` holds four-bit {'floats' if self.dtype == FLOAT4 else 'integers'}, which this operation cannot take",
+            "Copy them to a tile of a wider type."
+            if current().dialect == "gpu"
+            else "Copy them as they are, multiply them with T.gemm_blockscaled, or convert them with T.simd.vcvt.",
         )
-
-    __setitem__ = operand
 
     @property
     def data(self) -> "Packed":
@@ -49,7 +59,7 @@ class Packed(Value):
 
     @property
     def shape(self) -> tuple[Any, ...]:
-        return (*self.pairs.shape[:-1], 2 * self.pairs.shape[-1])
+        return (*self.pairs.shape[:-1], (1 if self.is_spaced else 2) * self.pairs.shape[-1])
 
     def __repr__(self) -> str:
         return repr(self.pairs)
@@ -57,3 +67,7 @@ class Packed(Value):
 
 def stored(tile: Any) -> Any:
     return tile.pairs if isinstance(tile, Packed) else tile
+
+
+def seen_as(tile: Any, dtype: str) -> Any:
+    return Packed(tile, dtype) if dtype in BYTES_OF else tile

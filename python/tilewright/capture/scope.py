@@ -112,7 +112,7 @@ class Scope:
         home = self.homes[name] = self.trace.blocks[-1]
         self.changed_in.pop(name, None)
         buffer = value.place if isinstance(value, (Variable, Held)) else stored(value)
-        if isinstance(value, Scalar):
+        if type(value) is Scalar:
             value = self.trace.build("name", value, name)
         elif isinstance(buffer, Buffer):
             self.trace.build("name", buffer, name)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from ..errors import KernelError
-from .packed import FLOAT4, halved, in_bytes
+from .packed import BYTES_OF, FLOAT4, halved, in_bytes
 from .trace import Trace, Value, active, current
 
 _ALIASES = {
@@ -20,6 +20,8 @@ _ALIASES = {
     "int": "int32",
     "uint": "uint32",
     "long": "int64",
+    "handle": "int64",
+    "Pointer": "int64",
     "float8_e4m3": "float8_e4m3fn",
     "e4m3_float8": "float8_e4m3fn",
     "e5m2_float8": "float8_e5m2",
@@ -214,6 +216,15 @@ class Scalar(_Built, Expr):
     __slots__ = ()
 
 
+class Address(Scalar):
+    """An element, taken for the place where it lies."""
+
+    __slots__ = ()
+
+    def __init__(self, element: Scalar) -> None:
+        super().__init__(element._trace, element._handle)
+
+
 def _indices(key: Any) -> Any:
     return key if isinstance(key, (tuple, list)) else (key,)
 
@@ -228,6 +239,9 @@ class Buffer(_Built):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         current().build("store", self[key], value)
+
+    def access_ptr(self, access_mask: Any = "rw", offset: Any = 0, **_: Any) -> Address:
+        return Address(self[[0] * (len(self.shape) - 1) + [offset] if self.shape else []])
 
     def __iter__(self) -> NoReturn:
         raise KernelError(f"the buffer `{self}` cannot be iterated over", "Loop over its indices with T.serial.")
@@ -304,9 +318,9 @@ class TensorType:
         self.shape = tuple(_indices(shape))
         self.dtype = DType(dtype)
         self.strides = strides if strides is None else tuple(_indices(strides))
-        self.is_packed = self.dtype == FLOAT4
-        if self.is_packed:
-            self.shape, self.dtype = in_bytes(self.shape), DType("uint8")
+        self.element, self.is_packed = self.dtype, self.dtype == FLOAT4
+        if self.element in BYTES_OF:
+            self.shape, self.dtype = in_bytes(self.shape), DType(BYTES_OF[self.element])
             self.strides = self.strides and (*map(halved, self.strides[:-1]), self.strides[-1])
 
     def __repr__(self) -> str:

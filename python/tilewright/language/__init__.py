@@ -9,12 +9,15 @@ from . import tile
 from .arithmetic import *
 from .control import *
 from .dtypes import *
+from .extern import *
+from .gathers import *
 from .layouts import Fragment, Layout, annotate_layout, use_swizzle
 from .memory import *
 from .npu import *
 from .printing import *
 from .random import *
 from .remainder import *
+from .teams import *
 from .tiles import *
 from .warps import *
 

@@ -8,7 +8,7 @@ from typing import Any
 from ..capture.scope import Loop, serial_loop
 from ..capture.trace import Trace, build, current
 from ..capture.values import Expr
-from ..errors import KernelError
+from ..errors import KernelError, choose
 from . import arithmetic
 from .layouts import layout_operand
 
@@ -21,6 +21,7 @@ class Kernel:
     def __init__(
         self, *blocks: Any, threads: Any = None, prelude: str | None = None, is_npu: bool = False, pipeline: Any = None
     ) -> None:
+        self.prelude = prelude
         self.grid, self.dialect = list(blocks) or [1], "a2" if is_npu else "gpu"
         if threads is None:
             threads = [] if is_npu else [128]
@@ -38,6 +39,8 @@ class Kernel:
         trace = current()
         trace.function.signature_ends()
         self.block_indices, self.thread_indices = trace.open("kernel", self.grid, self.threads, self.dialect)
+        if self.prelude and self.dialect == "gpu":
+            trace.build("source", self.prelude)
         trace.launch = self
         trace.dialect = self.dialect
         return _one_or_all(self.block_indices + self.thread_indices if self.dialect == "a2" else self.block_indices)
@@ -60,7 +63,8 @@ def _axes(name: str, absent: int) -> list[Any]:
 
 
 def get_thread_bindings() -> list[Any]:
-    return _axes("thread_indices", 0)
+    indices = _axes("thread_indices", 0)
+    return [0, 0, 0] if current().dialect == "gpu" and math.prod(get_thread_extents()) == 1 else indices
 
 
 def get_block_bindings() -> list[Any]:
@@ -77,6 +81,17 @@ def get_block_extents() -> list[Any]:
 
 def get_thread_binding(dim: int = 0) -> Any:
     return get_thread_bindings()[dim]
+
+
+def thread_binding(start: Any, stop: Any = None, thread: str = "threadIdx.x", **_: Any) -> Any:
+    """The index of that name, which must run over that range."""
+    axes = zip(get_thread_bindings() + get_block_bindings(), get_thread_extents() + get_block_extents(), strict=True)
+    names = [f"{kind}Idx.{axis}" for kind in ("thread", "block") for axis in "xyz"]
+    index, extent = choose(dict(zip(names, axes, strict=True)), thread, "`thread`")
+    start, stop = (0, start) if stop is None else (start, stop)
+    if not isinstance(extent, Expr) and (start, stop) != (0, extent):
+        raise KernelError(f"{thread} runs from 0 to {extent}, not from {start} to {stop}", "Give T.Kernel that extent.")
+    return index
 
 
 def get_block_binding(dim: int = 0) -> Any:
@@ -144,6 +159,13 @@ def Parallel(
     return Loop(trace_once)
 
 
+@contextlib.contextmanager
+def _each_element(shape: Any) -> Iterator[list[Any]]:
+    """A parallel loop, for the operations that are written in Python."""
+    yield current().open("parallel", shape, None, None)[0]
+    current().close()
+
+
 def grid(*extents: Any) -> Loop:
     def trace_once(trace: Trace) -> Iterator[Any]:
         yield _one_or_all([trace.open("for", 0, extent, 1, 0, False) for extent in extents])
@@ -204,8 +226,12 @@ def loop_break() -> None:
     build("break")
 
 
-def sync_threads() -> None:
-    build("barrier")
+def sync_threads(barrier_id: int | None = None, arrive_count: int | None = None) -> None:
+    build("barrier", barrier_id, arrive_count, True)
+
+
+def sync_grid() -> None:
+    build("meet", "all", None)
 
 
 def device_assert(condition: Any, msg: str = "", no_stack_info: bool = False) -> None:
@@ -222,7 +248,7 @@ def _hint(*args: Any, **kwargs: Any) -> None:
 
 evaluate = func_attr = annotate_compile_flags = annotate_l2_hit_ratio = annotate_min_blocks_per_sm = _hint
 annotate_restrict_buffers = annotate_consumer_reg_alloc = annotate_producer_reg_dealloc = _hint
-disable_warp_group_reg_alloc = no_set_max_nreg = _hint
+disable_warp_group_reg_alloc = no_set_max_nreg = set_max_nreg = inc_max_nreg = dec_max_nreg = _hint
 
 
 def annotate_pass_configs(configs: dict[str, Any]) -> None:

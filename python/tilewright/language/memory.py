@@ -4,9 +4,9 @@ import functools
 from typing import Any
 
 from ..capture.function import Pointer, Ref
-from ..capture.packed import FLOAT4, Packed, in_bytes, stored
+from ..capture.packed import BYTES_OF, Packed, in_bytes, stored
 from ..capture.trace import build, current
-from ..capture.values import DType, Size, TensorType, Variable
+from ..capture.values import Address, DType, Expr, Size, TensorType, Variable
 
 ptr = handle = Pointer
 Var = Ref
@@ -54,6 +54,9 @@ def const(name: str, dtype: Any = "int32") -> Any:
 
 
 def make_tensor(ptr: Any, shape: Any, dtype: Any = "float32", strides: Any = None, **_: Any) -> Any:
+    """The tensor at a parameter that has no type yet, or at an address."""
+    if isinstance(ptr, Expr):
+        return build("pointee", ptr, DType(dtype), _shape(shape), strides)
     return current().function.declare(ptr, TensorType(shape, dtype, strides))
 
 
@@ -76,9 +79,11 @@ def _shape(shape: Any) -> Any:
 
 
 def _allocate(space: str, shape: Any, dtype: Any) -> Any:
-    if DType(dtype) == FLOAT4:
-        return Packed(_allocate(space, in_bytes(_shape(shape)), "uint8"))
-    return build("allocate", space, DType(dtype), _shape(shape))
+    dtype, shape = DType(dtype), _shape(shape)
+    if dtype not in BYTES_OF:
+        return build("allocate", space, dtype, shape)
+    is_spaced = current().dialect == "gpu" and space != "shared"
+    return Packed(_allocate(space, shape if is_spaced else in_bytes(shape), BYTES_OF[dtype]), dtype, is_spaced)
 
 
 def alloc_shared(shape: Any, dtype: Any, scope: str = "shared.dyn") -> Any:
@@ -120,13 +125,15 @@ def reshape(src: Any, shape: Any) -> Any:
 
 
 def _view(src: Any, shape: Any, dtype: Any, may_be_smaller: bool) -> Any:
-    if DType(dtype) == FLOAT4:
-        return Packed(_view(src, in_bytes(shape), "uint8", may_be_smaller))
+    if isinstance(src, Packed) and src.is_spaced:
+        src.operand()
+    if DType(dtype) in BYTES_OF:
+        return Packed(_view(src, in_bytes(shape), BYTES_OF[DType(dtype)], may_be_smaller), DType(dtype))
     return build("view", stored(src), shape, DType(dtype), may_be_smaller, None)
 
 
 def view(src: Any, shape: Any = None, dtype: Any = None) -> Any:
-    dtype = dtype or (FLOAT4 if isinstance(src, Packed) else build("dtype", src))
+    dtype = dtype or (src.dtype if isinstance(src, Packed) else build("dtype", src))
     return _view(src, _shape_of(src) if shape is None else _shape(shape), dtype, False)
 
 
@@ -135,11 +142,11 @@ def _shape_of(tile: Any) -> Any:
 
 
 def access_ptr(base: Any, access_type: Any = "r", *extents: Any, offset: Any = 0, **_: Any) -> Any:
-    """The first element, as the destination of an atomic."""
+    """The first element, as the destination of an atomic or the argument of a function."""
     if isinstance(base, Packed):
-        return Packed(access_ptr(base.pairs, offset=in_bytes([offset])[0]))
+        return Packed(access_ptr(base.pairs, offset=in_bytes([offset])[0]), base.dtype)
     rank = len(build("shape", base))
-    return build("index", base, [0] * (rank - 1) + [offset] if rank or offset else [])
+    return Address(build("index", base, [0] * (rank - 1) + [offset] if rank or offset else []))
 
 
 def address_of(element: Any) -> Any:

@@ -73,7 +73,8 @@ def _stream() -> Any:
     stream = current().launch and current().launch.settings.get("random")
     if not stream or stream.seed.block.closed:
         raise KernelError("random numbers need a T.rng_init on every path to them")
-    if any(block.kind == "parallel" for block in current().blocks[current().blocks.index(stream.seed.block) :]):
+    inside = current().blocks[current().blocks.index(stream.seed.block) :]
+    if thread_number()[1] > 1 and any(block.kind == "parallel" for block in inside):
         raise KernelError("a thread draws its numbers in order, which T.Parallel has not", "Loop with T.serial.")
     return stream
 

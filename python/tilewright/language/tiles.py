@@ -7,6 +7,7 @@ from typing import Any
 
 from ..capture.trace import build, current
 from ..errors import KernelError
+from . import nibbles
 from .arithmetic import And, Or
 from .layouts import layout_operand
 from .memory import alloc_fragment
@@ -36,6 +37,8 @@ def copy(
 ) -> None:
     if current().dialect == "a2" or enable_relu or transpose or pad_value is not None:
         build("move", src, dst, enable_relu, transpose, pad_value, False)
+    elif nibbles.are_among(src, dst):
+        nibbles.copy(src, dst)
     else:
         current().remark(build("copy", src, dst, layout_operand(loop_layout), coalesced_width))
 
@@ -61,10 +64,16 @@ def gemm(
     policy: int = GemmWarpPolicy.Square,
     clear_accum: Any = False,
     k_pack: int = 1,
+    wg_wait: int = 0,
     annotations: Any = None,
 ) -> None:
     split = {0: "any", 1: "rows", 2: "columns"}.get(policy, policy)
+    if current().dialect == "gpu":
+        A, B = nibbles.as_operand(A, B), nibbles.as_operand(B, A)
     build("gemm", A, B, C, transpose_A, transpose_B, split, clear_accum, None)
+
+
+wgmma_gemm = gemm
 
 
 def _real_parts(src: Any, out: Any, dim: int, real_shape: Any) -> tuple[Any, Any]:

@@ -1,28 +1,41 @@
 """What the 32 threads of a warp do together. Threads run in lockstep, so each of these is a store to shared memory and
 loads from it."""
 
+import contextlib
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..capture.trace import build, current
+from ..capture.values import Scalar
+from ..errors import KernelError
 from . import arithmetic as scalar
-from .memory import alloc_shared
-from .tiles import clear
+from .memory import alloc_shared, alloc_var
+from .tiles import clear, reduce_sum
 
 __all__ = [
     "all_sync",
     "any_sync",
+    "attr",
     "ballot",
     "ballot_sync",
+    "comm_reducer",
     "get_lane_idx",
     "get_warp_idx",
+    "get_warp_idx_sync",
     "shfl_down",
     "shfl_sync",
     "shfl_up",
     "shfl_xor",
     "sync_warp",
+    "syncthreads_and",
+    "syncthreads_count",
+    "syncthreads_or",
+    "tvm_thread_allreduce",
+    "tvm_warp_shuffle",
+    "tvm_warp_shuffle_down",
+    "tvm_warp_shuffle_up",
     "warp_reduce_bitand",
     "warp_reduce_bitor",
     "warp_reduce_max",
@@ -46,6 +59,9 @@ def get_lane_idx(warp_size: int = _WARP) -> Any:
 
 def get_warp_idx(warp_size: int = _WARP) -> Any:
     return thread_number()[0] // warp_size
+
+
+get_warp_idx_sync = get_warp_idx
 
 
 def sync_warp(mask: Any = None) -> None:
@@ -75,6 +91,13 @@ def _shuffle(source: Callable[[Any, Any, int], Any]) -> Callable[..., Any]:
 
 shfl_sync, shfl_xor = _shuffle(lambda _, lane, width: lane % width), _shuffle(lambda own, bits, _: own ^ bits)
 shfl_down, shfl_up = _shuffle(lambda own, delta, _: own + delta), _shuffle(lambda own, delta, _: own - delta)
+
+
+def _mask_first(shuffle: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda mask, value, which, width=_WARP, warp_size=_WARP: shuffle(value, which, width, mask)
+
+
+tvm_warp_shuffle, tvm_warp_shuffle_up, tvm_warp_shuffle_down = map(_mask_first, (shfl_sync, shfl_up, shfl_down))
 
 
 def _reduction(combine: Callable[[Any, Any], Any]) -> Callable[[Any], Any]:
@@ -109,3 +132,58 @@ def any_sync(predicate: Any, mask: Any = _ALL) -> Any:
 
 def all_sync(predicate: Any, mask: Any = _ALL) -> Any:
     return 1 - any_sync(scalar.Not(predicate), mask)
+
+
+# The whole block.
+
+
+def syncthreads_count(predicate: Any) -> Any:
+    thread, count = thread_number()
+    votes, total = alloc_shared(count, "int32"), alloc_shared(1, "int32")
+    votes[thread] = scalar.cast(predicate, "bool")
+    reduce_sum(votes, total)
+    return total[0]
+
+
+def syncthreads_or(predicate: Any) -> Any:
+    return scalar.cast(syncthreads_count(predicate) != 0, "int32")
+
+
+def syncthreads_and(predicate: Any) -> Any:
+    return 1 - syncthreads_or(scalar.Not(predicate))
+
+
+class comm_reducer(NamedTuple):
+    combiner: Callable[..., Any]
+    identity: Any
+
+
+def attr(node: Any, key: str, value: Any = None) -> Any:
+    """Only "reduce_scope" has a meaning: it names the reducer of the calls of T.tvm_thread_allreduce that follow."""
+    if key == "reduce_scope":
+        current().launch.settings["reducer"] = node
+    return contextlib.nullcontext()
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    return isinstance(a, Scalar) and isinstance(b, Scalar) and a.operand(current()) == b.operand(current())
+
+
+def tvm_thread_allreduce(count: Any, value: Any, condition: Any, result: Any, *indices: Any, dtype: Any = None) -> None:
+    """Combines the values of the threads that differ only in these indices."""
+    trace = current()
+    reducer, (bindings, extents) = trace.launch.settings.get("reducer"), trace.launch.thread_axes()
+    axes = [axis for axis in range(3) if any(_is_same(index, bindings[axis]) for index in indices)]
+    if not isinstance(reducer, comm_reducer) or len(axes) != sum(not isinstance(index, int) for index in indices):
+        raise KernelError(
+            "T.tvm_thread_allreduce combines one value along thread indices",
+            'Pass what T.get_thread_binding gives, under `with T.attr(T.comm_reducer(...), "reduce_scope", ...)`.',
+        )
+    board = alloc_shared(extents[::-1], value.dtype)
+    board[bindings[::-1]] = scalar.if_then_else(condition, value, reducer.identity[0])
+    total = alloc_var(value.dtype, reducer.identity[0])
+    other = [trace.open("for", 0, extents[axis], 1, 0, 0) if axis in axes else bindings[axis] for axis in range(3)]
+    total.write(reducer.combiner(total.read(), board[other[::-1]]))
+    for _ in axes:
+        trace.close()
+    build("store", result, total)
