@@ -5,10 +5,15 @@ typedef struct {
     tw_accesses found;
     tw_stmt *stmt;
     tw_engine engine;
+    const tw_buffer *only; /* if set, nothing is listed, and `mode` says how this is used */
+    tw_mode mode;
 } collector;
 
 static void record(collector *c, tw_region region, tw_mode mode) {
-    TW_PUSH(c->ir->context, c->found, (tw_access){region, mode, c->stmt, c->engine});
+    if (c->only)
+        c->mode |= region.buffer == c->only ? mode : 0;
+    else
+        TW_PUSH(c->ir->context, c->found, (tw_access){region, mode, c->stmt, c->engine});
 }
 
 static void collect_expr(collector *c, tw_expr *expr) {
@@ -70,7 +75,10 @@ static tw_mode mode_among(tw_accesses accesses, const tw_buffer *buffer) {
 }
 
 tw_mode tw_mode_of(tw_ir *ir, tw_stmt *stmt, const tw_buffer *buffer) {
-    return mode_among(tw_accesses_of(ir, stmt), buffer);
+    collector c = {.ir = ir, .only = buffer};
+    if (buffer)
+        collect(&c, stmt);
+    return c.mode;
 }
 
 int *tw_count_accesses(tw_ir *ir, tw_stmt *block) {
@@ -184,6 +192,8 @@ static fate fate_if_run(tracker *t, tw_stmt *stmt) {
     bool is_target = stmt->region_count && stmt->regions[0].buffer == t->buffer;
     if (stmt->op == TW_ALLOC)
         return is_target ? IS_LOST : SURVIVES;
+    if (!tw_mode_of(t->ir, stmt, t->buffer) && !tw_ops[stmt->op].bodies)
+        return SURVIVES;
     tw_accesses own = tw_own_accesses(t->ir, stmt);
     if (is_target && stmt->op == TW_GEMM && clears_on_first_trips(t, stmt))
         own.items[own.count - 1].mode = TW_WRITES;

@@ -5,7 +5,7 @@
 
 #include "base/integer.h"
 
-enum { HANDSHAKE_IDS = 2 };
+enum { MOST_CHOSEN = 48, HANDSHAKE_IDS = 2 };
 
 /* The events that draw on the same ids. */
 typedef struct {
@@ -36,7 +36,8 @@ int tw_ids_of(const tw_chip *chip, const tw_link *event) {
     return tw_events_between(chip, event->from, event->to)->kind == TW_EVENT_COUNTER ? 1 : event->slots;
 }
 
-static bool try_to_number(const pool *p, tw_orders orders) {
+/* Returns how many ids are lacking. */
+static int try_to_number(const pool *p, tw_orders orders) {
     int next = p->first_free, reserved = 0;
     TW_EACH (order, orders)
         TW_EACH (link, (*order)->links) {
@@ -47,7 +48,7 @@ static bool try_to_number(const pool *p, tw_orders orders) {
                 next += tw_ids_of(p->chip, link);
             }
         }
-    return next + reserved <= p->info->ids;
+    return next + reserved - p->info->ids;
 }
 
 static bool is_movable(const pool *p, const tw_link *link) {
@@ -59,9 +60,9 @@ static bool merge(const pool *p, tw_order *order) {
     tw_link *kept = NULL, *dropped = NULL;
     int best = 0;
     TW_EACH (a, order->links)
-        TW_EACH (b, order->links) {
-            if (a == b || !draws_on(p, a, false) || !is_movable(p, a) || b->kind != a->kind || b->from != a->from ||
-                b->to != a->to)
+        for (tw_link *b = draws_on(p, a, false) && is_movable(p, a) ? order->links.items : NULL;
+             b && b < order->links.items + order->links.count; b++) {
+            if (a == b || b->kind != a->kind || b->from != a->from || b->to != a->to)
                 continue;
             int slack = (a->received < b->received ? a->received : b->received) - a->sent;
             if (a->sent >= b->sent && slack > best) {
@@ -115,6 +116,18 @@ static bool give_way(const pool *p, tw_orders orders) {
     return false;
 }
 
+/* Choosing each remedy with care takes too long where hundreds of ids are lacking. */
+static void thin_out(const pool *p, tw_orders orders) {
+    int surplus = try_to_number(p, orders) - MOST_CHOSEN;
+    TW_EACH (order, orders) {
+        int before = surplus;
+        while (surplus > 0 && stop_fully(p, *order))
+            surplus--;
+        if (surplus < before)
+            tw_bound_events(*order);
+    }
+}
+
 /* Whether everything fitted as it was. */
 static bool number_all(const tw_chip *chip, tw_orders orders) {
     bool fitted = true, is_numbered[TW_ENGINE_COUNT][TW_ENGINE_COUNT] = {{false}};
@@ -126,7 +139,8 @@ static bool number_all(const tw_chip *chip, tw_orders orders) {
             is_numbered[link.from][link.to] = true;
             pool p = {chip, tw_events_between(chip, link.from, link.to), link.from, link.to};
             tw_walk((*order)->ir->body, skip_taken_ids, &p);
-            for (; !try_to_number(&p, orders); fitted = false)
+            thin_out(&p, orders);
+            for (; try_to_number(&p, orders) > 0; fitted = false)
                 if (!give_way(&p, orders))
                     tw_fail((*order)->ir->context, (*order)->nodes.items[0]->position,
                             "the kernel needs more than the %d events that %s has\tuse fewer copies or stages",

@@ -101,13 +101,12 @@ static bool may_share(const lifetime *a, const lifetime *b, sharing level) {
 /* The lowest free address from `start` on that is `start` plus a multiple of the alignment. */
 static int64_t first_fit(lifetimes lives, const lifetime *life, int64_t start, int64_t alignment, sharing level) {
     int64_t address = start;
-    for (const lifetime *other = lives.items; other < life;) {
-        int64_t end = other->buffer->address + other->bytes;
-        if (!may_share(life, other, level) && address < end && other->buffer->address < address + life->bytes) {
-            address = tw_round_up(end - start, alignment) + start;
-            other = lives.items;
-        } else {
-            other++;
+    for (int64_t tried = -1; tried != address;) {
+        tried = address;
+        for (const lifetime *other = lives.items; other < life; other++) {
+            int64_t end = other->buffer->address + other->bytes;
+            if (address < end && other->buffer->address < address + life->bytes && !may_share(life, other, level))
+                address = tw_round_up(end - start, alignment) + start;
         }
     }
     return address;

@@ -25,6 +25,7 @@ typedef struct {
     /* Sets of engines, for a side that is a nested block whose own links help. */
     unsigned have_done, will_wait; /* have that kind of knowledge by `after` */
     unsigned can_tell;             /* it is enough that one of these could vouch for it by `before` */
+    bool is_only_question;         /* once it is met, who else knows does not matter */
 } demand;
 
 static const tw_engine_info *engine_info(const tw_order *order, tw_engine engine) {
@@ -87,25 +88,49 @@ static int next_arrival(const tw_order *order, const tw_link *link, int known) {
     return link->received + (int)tw_larger(tw_ceil_quotient(known - link->sent, length), 0) * length;
 }
 
-/* Follows links, but for `without`, as far as the horizon. */
-static void spread(const tw_order *order, knowledge *k, int horizon, bool fence, const tw_link *without) {
+/* The first and the last time at which some party learns. */
+static tw_interval times_known(const tw_order *order, const knowledge *k) {
+    tw_interval times = {NEVER, 0};
+    for (tw_engine engine = TW_CONTROL + 1; engine < TW_ENGINE_COUNT; engine++) {
+        times.min = tw_smaller(times.min, k->done[engine]);
+        if (engine_info(order, engine)->exists)
+            times.max = tw_larger(times.max, tw_larger(k->done[engine], k->start[engine]));
+    }
+    return times;
+}
+
+/* Follows links, but for `without`, as far as the horizon. Stops early once nothing can lower `*goal`, if given. */
+static void spread(const tw_order *order, knowledge *k, int horizon, bool fence, const tw_link *without,
+                   const int *goal) {
     while (k->changed) {
         k->changed = false;
-        TW_EACH (link, order->links) {
-            int known = known_at_source(order, k, link);
-            bool lacks_fence = fence && !link->fence && engine_info(order, link->from)->is_synchronous;
-            if (known > horizon || link == without || lacks_fence)
-                continue;
-            int arrival = next_arrival(order, link, known);
-            if (arrival <= horizon)
-                receive(order, k, link, arrival);
-        }
+        tw_interval times = times_known(order, k);
+        int last = (int)tw_smaller(horizon, times.max);
+        for (int gap = (int)(times.min / TW_PHASE_COUNT); gap <= (goal && *goal < last ? *goal : last) / TW_PHASE_COUNT;
+             gap++)
+            TW_EACH (number, order->sent_in[gap % (order->nodes.count + 1)]) {
+                const tw_link *link = &order->links.items[*number];
+                int known = known_at_source(order, k, link);
+                bool lacks_fence = fence && !link->fence && engine_info(order, link->from)->is_synchronous;
+                if (known > horizon || link == without || lacks_fence)
+                    continue;
+                int arrival = next_arrival(order, link, known);
+                if (arrival <= horizon)
+                    receive(order, k, link, arrival);
+            }
         TW_EACH (passage, order->passages) {
             int known = known_at_source(order, k, passage);
             if (known <= horizon && !fence)
                 receive(order, k, passage, next_arrival(order, passage, known));
         }
     }
+}
+
+static void index_links(tw_order *order) {
+    for (int gap = 0; gap <= order->nodes.count; gap++)
+        order->sent_in[gap].count = 0;
+    for (int i = 0; i < order->links.count; i++)
+        TW_PUSH(order->ir->context, order->sent_in[order->links.items[i].sent / TW_PHASE_COUNT], i);
 }
 
 static knowledge follow(const tw_order *order, const demand *d, const tw_link *without) {
@@ -121,7 +146,8 @@ static knowledge follow(const tw_order *order, const demand *d, const tw_link *w
         if (d->will_wait >> engine & 1)
             k.start[engine] = d->after;
     }
-    spread(order, &k, d->before, d->fence, without);
+    spread(order, &k, d->before, d->fence, without,
+           d->is_only_question ? &(d->in_registers ? k.done : k.start)[d->to] : NULL);
     return k;
 }
 
@@ -164,12 +190,16 @@ static void add_link(tw_order *order, tw_link link) {
     int runs = link.sent / tw_run_length(order) * tw_run_length(order);
     link.sent -= runs;
     link.received -= runs;
-    TW_EACH (known, order->links)
+    tw_link_numbers *neighbours = &order->sent_in[link.sent / TW_PHASE_COUNT];
+    TW_EACH (number, *neighbours) {
+        tw_link *known = &order->links.items[*number];
         if (known->kind == link.kind && known->from == link.from && known->to == link.to && known->sent == link.sent &&
             known->received == link.received) {
             known->fence |= link.fence;
             return;
         }
+    }
+    TW_PUSH(order->ir->context, *neighbours, order->links.count);
     TW_PUSH(order->ir->context, order->links, link);
 }
 
@@ -186,6 +216,7 @@ static int relay_time(const tw_order *order, const demand *d) {
 }
 
 static void meet(tw_order *order, demand d) {
+    d.is_only_question = true;
     knowledge k = follow(order, &d, NULL);
     if (is_met(&d, &k))
         return;
@@ -409,7 +440,10 @@ static bool is_awaited_inside(const tw_order *order, const tw_dependence *d) {
 /* A transfer signals once, to the first task that needs it. From then on that task's stream speaks for it. */
 static void attach_transfers(tw_order *order, demands all) {
     tw_engine listener = order->chip->roles[0].scalar;
-    for (int node = 0; node < order->nodes.count; node++) {
+    bool has_any = false;
+    for (tw_engine engine = TW_CONTROL + 1; engine < TW_ENGINE_COUNT; engine++)
+        has_any |= engine_info(order, engine)->completion == TW_BY_TRANSFER;
+    for (int node = 0; has_any && node < order->nodes.count; node++) {
         int after = tw_time(node + 1, TW_AT_SIGNAL), known = NEVER;
         tw_engine engine = order->nodes.items[node]->engine;
         if (engine_info(order, engine)->completion == TW_BY_TRANSFER) {
@@ -433,17 +467,22 @@ static void attach_transfers(tw_order *order, demands all) {
 static demands latest_only(const tw_order *order, demands all) {
     demands kept = {0};
     int length = tw_run_length(order);
+    tw_link_numbers *ending_in = TW_NEW_ARRAY(order->ir->context, tw_link_numbers, order->nodes.count + 1);
     TW_EACH (d, all) {
         demand *twin = NULL;
-        TW_EACH (other, kept)
+        tw_link_numbers *neighbours = &ending_in[d->before % length / TW_PHASE_COUNT];
+        TW_EACH (number, *neighbours) {
+            demand *other = &kept.items[*number];
             if (other->before % length == d->before % length && other->from == d->from && other->to == d->to &&
                 other->in_registers == d->in_registers && other->fence == d->fence &&
                 other->is_public == d->is_public && other->have_done == d->have_done &&
                 other->will_wait == d->will_wait && other->can_tell == d->can_tell)
                 twin = other;
-        if (!twin)
+        }
+        if (!twin) {
+            TW_PUSH(order->ir->context, *neighbours, kept.count);
             TW_PUSH(order->ir->context, kept, *d);
-        else if (d->before - d->after < twin->before - twin->after)
+        } else if (d->before - d->after < twin->before - twin->after)
             *twin = *d;
     }
     return kept;
@@ -518,6 +557,7 @@ static tw_dependences survey(tw_order *order, const tw_scope *scope) {
         }
         TW_PUSH(ir->context, order->nodes, stmt);
     }
+    order->sent_in = TW_NEW_ARRAY(ir->context, tw_link_numbers, order->nodes.count + 1);
     order->accesses = TW_NEW_ARRAY(ir->context, tw_accesses, order->nodes.count);
     for (int node = 0; node < order->nodes.count; node++) {
         order->accesses[node] = tw_accesses_of(ir, order->nodes.items[node]);
@@ -568,9 +608,12 @@ tw_order *tw_order_block(tw_ir *ir, const tw_chip *chip, const tw_scope *scope, 
 }
 
 void tw_drop_implied_links(tw_order *order) {
+    index_links(order);
     for (int i = order->links.count - 1; i >= 0; i--)
-        if (is_implied(order, &order->links.items[i]))
+        if (is_implied(order, &order->links.items[i])) {
             order->links.items[i] = order->links.items[--order->links.count];
+            index_links(order);
+        }
 }
 
 /* How many signals can be sent before the sender learns that the first was received; 0 if more than `most`. */
@@ -581,13 +624,14 @@ static int count_slots(const tw_order *order, const tw_link *event, int most) {
         k.done[event->to] = event->received;
     else
         receive(order, &k, event, event->received);
-    spread(order, &k, event->sent + most * length, false, NULL);
+    spread(order, &k, event->sent + most * length, false, NULL, &k.start[event->from]);
     int known = k.start[event->from];
     return known == NEVER ? 0 : (int)tw_larger(tw_ceil_quotient(known - event->sent, length), 1);
 }
 
 void tw_bound_events(tw_order *order) {
     int length = tw_run_length(order);
+    index_links(order);
     for (int i = 0; i < order->links.count; i++) {
         tw_link event = order->links.items[i];
         if (event.kind != TW_LINK_EVENT)

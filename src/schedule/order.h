@@ -31,6 +31,7 @@ typedef struct {
     int first_id;
 } tw_link;
 
+typedef TW_LIST(int) tw_link_numbers;
 typedef struct tw_order tw_order;
 typedef TW_LIST(tw_order *) tw_orders;
 
@@ -42,6 +43,7 @@ struct tw_order {
     bool repeats;
     TW_LIST(tw_stmt *) nodes;
     TW_LIST(tw_link) links;
+    tw_link_numbers *sent_in;   /* by gap */
     TW_LIST(tw_link) passages;  /* the author's barriers, and what the links in a node that always runs amount to */
     tw_orders inner;            /* of the bodies of its nodes */
     int owner;                  /* the node whose body it is */
