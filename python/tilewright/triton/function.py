@@ -66,8 +66,16 @@ def _describe(number: int, parameter: inspect.Parameter, unspecialised: Sequence
 class KernelInterface:
     run: Callable[..., Any]
 
+    def _launch(self, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return self.run(*args, grid=grid, warmup=False, **kwargs)
+
+    def __init_subclass__(cls) -> None:
+        """Libraries derive their own wrappers, and expect each launch to come through their `run`."""
+        if "run" in vars(cls) and "_launch" not in vars(cls):
+            cls._launch = KernelInterface._launch  # type: ignore[method-assign]
+
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
-        return functools.partial(self.run, grid=grid, warmup=False)
+        return functools.partial(self._launch, grid)
 
     def warmup(self, *args: Any, grid: Any, **kwargs: Any) -> Any:
         return self.run(*args, grid=grid, warmup=True, **kwargs)
@@ -288,9 +296,6 @@ class JITFunction(KernelInterface):
             compiled = self.cache[whole_key] = CompiledKernel(self, key, target, given)
         return compiled, values
 
-    def __getitem__(self, grid: Any) -> Callable[..., Any]:
-        return functools.partial(self._launch, grid)
-
     def _launch(self, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
         if self.pre_run_hooks or "stream" in kwargs:
             self._before_launch(args, kwargs)
@@ -334,7 +339,7 @@ class JITFunction(KernelInterface):
 
     def run(self, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
         if not warmup:
-            return self._launch(grid, *args, **kwargs)
+            return JITFunction._launch(self, grid, *args, **kwargs)
         self._before_launch(args, kwargs)
         return self.prepare(args, kwargs, grid)[0]
 

@@ -57,13 +57,16 @@ class Heuristics(_Wrapper):
         self.fn, self.arg_names, self.values = fn, arg_names, values
 
     def _with_values(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
-        kwargs = dict(kwargs)
+        named, kwargs = dict(zip(self.arg_names, args, strict=False)) | kwargs, dict(kwargs)
         for name, choose in self.values.items():
-            kwargs[name] = choose({**dict(zip(self.arg_names, args, strict=False)), **kwargs})
+            named[name] = kwargs[name] = choose(named)
         return kwargs
 
     def prepare(self, args: Sequence[Any], kwargs: dict[str, Any], grid: Any) -> Any:
         return self.fn.prepare(args, self._with_values(args, kwargs), grid)
+
+    def _launch(self, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return self.fn._launch(grid, *args, **self._with_values(args, kwargs))
 
     def run(self, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
         return self.fn.run(*args, grid=grid, warmup=warmup, **self._with_values(args, kwargs))
@@ -108,7 +111,7 @@ class Autotuner(_Wrapper):
         self.configs_timings: dict[Config, float] = {}
         self.tuning: Tuning | None = None  # of the last search
         run_time = [name for name in _innermost(fn).run_time if name not in self.keys]
-        self._choices = Shortcuts(arg_names, run_time, reaches_storage=True)  # each gives a configuration
+        self._choices = Shortcuts(arg_names, run_time)  # each gives a configuration
 
     def _made_up_configs(self, named: dict[str, Any]) -> list[Config]:
         """With no configurations, every constant that the launch leaves out is taken for a tile's extent."""
@@ -194,7 +197,9 @@ class Autotuner(_Wrapper):
                 clock = " in simulated time" if self.tuning and self.tuning.clock == "simulated" else ""
                 print(f"the best configuration of {self.base_fn.__name__} for {key[:-1]}{clock} is {config}")
         config = self.cache[key]
-        self._choices.learn(args, kwargs, lambda: Plan(value=config), [(lambda: self.cache.get(key), config)])
+        self._choices.learn(
+            args, kwargs, lambda: Plan(value=config), [(functools.partial(self.cache.get, key), config)]
+        )
         return config
 
     def _launch(self, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -204,10 +209,7 @@ class Autotuner(_Wrapper):
                 return None
             config = general_path(self._choose, args, kwargs, grid)
         self.best_config = config
-        return self.fn[grid](*args, **self._enter(config, args, kwargs))
-
-    def __getitem__(self, grid: Any) -> Callable[..., Any]:
-        return functools.partial(self._launch, grid)
+        return self.fn._launch(grid, *args, **self._enter(config, args, kwargs))
 
     def run(self, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
         self.best_config = self._choose(args, kwargs, grid)
