@@ -285,5 +285,6 @@ void tw_place_accumulators(tw_compilation *compilation) {
     tw_expand(ir, &ir->body, cut_to_fit, &c);
     compilation->smaller_tiles[TW_L0C] = c.largest >= 2 * LEAST_BYTES ? c.largest / 2 : 0;
     TW_EACH_STMT (stmt, ir->body)
-        place_block(&(placer){ir, stmt, tw_find_stream_bound(ir), compilation}, &stmt->body);
+        if (stmt->body)
+            place_block(&(placer){ir, stmt, tw_find_stream_bound(ir), compilation}, &stmt->body);
 }

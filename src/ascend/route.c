@@ -101,7 +101,10 @@ static void pad_shape(tw_ir *ir, tw_buffer *buffer) {
 /* A new matrix in `space`, padded if L1 is on its way, and the part of it that stands for `model`. A
  * workspace gets written in pieces, so the caller allocates it on the spot, to show that it starts afresh. */
 static tw_region declare_matrix(tw_ir *ir, const tw_region *model, tw_space space, tw_dtype dtype, bool padded) {
-    int axes[2];
+    int axes[TW_MAX_RANK];
+    if (model->buffer->rank < 2 || tw_long_axes(model, axes) > 2)
+        tw_fail(ir->context, ir->here, "the Cube core moves only matrices, and this part of `%s` is none",
+                model->buffer->name);
     tw_matrix_axes(model, axes);
     int64_t extent[2] = {model->extent[axes[0]], model->extent[axes[1]]};
     const char *name = tw_format(ir->context, "%s_%s", model->buffer->name, tw_space_names[space]);

@@ -48,6 +48,7 @@ static tw_operand pointer(tw_triton *t, const tw_operand *in) {
                               .size = launch_index(t, in[4], "a size"),
                               .original = memory};
     TW_PUSH(t->ir->context, t->memories, memory);
+    t->is_wide |= memory->index == TW_I64;
     tw_expr *offset = tw_cast(t->ir, memory->index, launch_index(t, in[5], "an offset"));
     return tw_give_array(t, (tw_array){.element = offset, .memory = memory});
 }

@@ -41,7 +41,7 @@ tw_bound_kind tw_read_bound(tw_triton *t, tw_expr *condition, tw_prefix *bound) 
     if (!factor)
         return TW_NO_BOUND;
     if (factor > 1 || factor < -1) {
-        tw_expr *rest = tw_written(t, &bound->limit, tw_type_for_limit(&bound->limit));
+        tw_expr *rest = tw_written(t, &bound->limit, tw_type_for_limit(t, &bound->limit));
         bound->limit = tw_expanded(t, tw_simplify(t->ir, tw_over(t->ir, rest, factor < 0 ? -factor : factor)), TW_I64);
     }
     bound->limit.constant += factor < 0;
@@ -124,7 +124,7 @@ static tw_expr *when_empty(tw_triton *t, tw_expr *mask) {
     if (!tw_has_lanes(t, mask))
         test = tw_unary(ir, TW_NOT, mask);
     else if (tw_read_bound(t, mask, &bound) == TW_UPPER_BOUND)
-        test = tw_binary(ir, TW_LE, tw_written(t, &bound.limit, tw_type_for_limit(&bound.limit)), tw_index(ir, 0));
+        test = tw_binary(ir, TW_LE, tw_written(t, &bound.limit, tw_type_for_limit(t, &bound.limit)), tw_index(ir, 0));
     test = test ? tw_at_start(t, test) : NULL;
     return test ? test : tw_bool(ir, false);
 }

@@ -135,23 +135,26 @@ tw_expr *tw_written(tw_triton *t, const tw_affine *sum, tw_dtype dtype) {
     return tw_affine_expr(t->ir, &typed, dtype);
 }
 
-tw_dtype tw_type_for(const tw_affine *sum) {
-    bool is_wide = llabs(sum->constant) > INT32_MAX;
+tw_dtype tw_type_for(const tw_triton *t, const tw_affine *sum) {
+    bool is_wide = t->is_wide || llabs(sum->constant) > INT32_MAX;
     TW_EACH (term, sum->terms)
         is_wide |= term->atom->dtype == TW_I64 || llabs(term->factor) > INT32_MAX;
     return is_wide ? TW_I64 : TW_I32;
 }
 
-/* The end of the type often stands for "no limit", in a parameter or in loaded data. */
-tw_dtype tw_type_for_limit(const tw_affine *limit) {
+/* The end of the type often stands for "no limit", in a parameter or in loaded data. A product may have been widened.
+ */
+tw_dtype tw_type_for_limit(const tw_triton *t, const tw_affine *limit) {
     bool is_alone = limit->terms.count == 1 && limit->terms.items[0].factor == 1 && !limit->constant;
     TW_EACH (term, limit->terms) {
         tw_interval range = tw_bounds(term->atom);
         bool is_data = range.min == INT32_MIN && range.max == INT32_MAX;
+        if (term->atom->op == TW_MUL || llabs(term->factor) > UINT16_MAX)
+            return TW_I64;
         if (!is_alone && (is_data || (term->factor == 1 && tw_is_infinite(range.max) && limit->constant > 0)))
             return TW_I64;
     }
-    return tw_type_for(limit);
+    return tw_type_for(t, limit);
 }
 
 static bool remove_factor(factors *list, const tw_expr *factor) {

@@ -64,10 +64,12 @@ tw_buffer *tw_flat_view(tw_triton *t, tw_allocation *memory) {
     return view_like(t, memory, &(tw_buffer){.rank = 1, .shape = {memory->size}, .strides = {tw_index(t->ir, 1)}});
 }
 
-static tw_expr *written(const finder *f, const tw_affine *sum) { return tw_written(f->t, sum, tw_type_for(sum)); }
+static tw_expr *written(const finder *f, const tw_affine *sum) {
+    return tw_written(f->t, sum, f->memory->index == TW_I64 ? TW_I64 : tw_type_for(f->t, sum));
+}
 
 static tw_expr *written_limit(const finder *f, const tw_affine *limit) {
-    return tw_written(f->t, limit, tw_type_for_limit(limit));
+    return tw_written(f->t, limit, tw_type_for_limit(f->t, limit));
 }
 
 static tw_expr *at_launch(const finder *f, tw_expr *value) { return tw_outside(f->t, value, &f->t->kernel); }

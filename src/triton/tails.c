@@ -41,7 +41,7 @@ static bool read_mask(run_finder *f, tw_expr *mask) {
     if (mask->op == TW_AND)
         return read_mask(f, mask->args[0]) && read_mask(f, mask->args[1]);
     if (tw_read_bound(f->t, mask, &bound) == TW_UPPER_BOUND && bound.axis == f->axes[0]) {
-        tw_expr *rows = tw_written(f->t, &bound.limit, tw_type_for_limit(&bound.limit));
+        tw_expr *rows = tw_written(f->t, &bound.limit, tw_type_for_limit(f->t, &bound.limit));
         rows = tw_binary(ir, TW_MIN, rows, tw_index(ir, f->shape->extents[f->axes[0]]));
         rows = tw_bind_scalar(f->t, tw_cast(ir, TW_I32, tw_binary(ir, TW_MAX, rows, tw_index(ir, 0))));
         f->mask = tw_and(ir, f->mask, tw_binary(ir, TW_LT, tw_use(ir, f->t->axes[0]), tw_times(ir, rows, f->width)));

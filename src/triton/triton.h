@@ -115,6 +115,7 @@ typedef struct tw_triton {
     TW_LIST(tw_memory_view) views;
     int product_stages, other_stages, visit;
     bool finds_regions, turns_tails;
+    bool is_wide; /* some argument has 2^31 elements or more */
 } tw_triton;
 
 #define TW_OBJECT(t, ...) TW_REFUSE((t)->builder, __VA_ARGS__)
@@ -179,10 +180,10 @@ tw_affine tw_take_lanes(tw_triton *t, tw_affine *sum);
 tw_affine tw_sum(tw_triton *t, const tw_affine *a, const tw_affine *b, int64_t factor_of_b);
 static inline bool tw_is_nothing(const tw_affine *sum) { return !sum->terms.count && !sum->constant; }
 tw_expr *tw_written(tw_triton *t, const tw_affine *sum, tw_dtype dtype);
-/* i32, unless a term needs more. */
-tw_dtype tw_type_for(const tw_affine *sum);
+/* i32, unless a term or a tensor needs more. A sum does not remember which of its factors were widened. */
+tw_dtype tw_type_for(const tw_triton *t, const tw_affine *sum);
 /* The same for the difference of the two sides of a comparison, which may overflow though they do not. */
-tw_dtype tw_type_for_limit(const tw_affine *limit);
+tw_dtype tw_type_for_limit(const tw_triton *t, const tw_affine *limit);
 /* The same value in terms of what exists outside a block, or NULL. Outside the kernel, only parameters do. */
 tw_expr *tw_outside(tw_triton *t, tw_expr *expr, const tw_node *block);
 /* The same in terms of parameters and program ids, or NULL. */

@@ -17,6 +17,7 @@ from numpy_language import Language, Tile
 import tilewright.language
 import tilewright.triton.language
 from tilewright.targets import OVERRIDE
+from tilewright.triton import arguments as triton_arguments
 from tilewright.triton import options
 
 
@@ -144,6 +145,7 @@ class TritonProgram(Program):
     grid: tuple[int, ...]
     warps: int
     stages: int
+    is_wide: bool = False  # compiled as for tensors of 2^31 elements
     scalars: dict[str, int] = field(default_factory=dict)
 
     def used_scalars(self):
@@ -155,13 +157,15 @@ class TritonProgram(Program):
             f"    {each.name},  # {each.dtype}[{each.values.size}] + {each.offset}" for each in self.used_tensors()
         ]
         scalars = f"    {''.join(f'{name}, ' for name in self.used_scalars())} # {[*self.used_scalars().values()]}"
-        launch = f"):  # on {self.grid}, num_warps={self.warps}, num_stages={self.stages}"
+        launch = f"):  # on {self.grid}, num_warps={self.warps}, num_stages={self.stages}{', wide' * self.is_wide}"
         return "\n".join(["def kernel(", *tensors, scalars, launch, *render(self.lines, 1, for_numpy), ""])
 
     def start(self, target, arguments, warmup):
         kernel = tilewright.triton.jit(defined(self.source(), tl=tilewright.triton.language))
         settings = {"grid": self.grid, "num_warps": self.warps, "num_stages": self.stages, "warmup": warmup}
-        with mock.patch.dict(os.environ, {OVERRIDE: target}):
+        pointer = triton_arguments._pointer
+        widened = (lambda *given: pointer(*given)._replace(is_wide=True)) if self.is_wide else pointer
+        with mock.patch.dict(os.environ, {OVERRIDE: target}), mock.patch.object(triton_arguments, "_pointer", widened):
             return kernel.run(*arguments, *self.used_scalars().values(), **settings).kernel
 
     def compile(self, target):

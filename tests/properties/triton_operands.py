@@ -59,7 +59,7 @@ class TritonOperands(Writer):
         family = self.pick(SHAPES)
         self.shape, self.multiplies = tuple(map(self.pick, family)), family in SHAPES[2:4]
         grid = self.pick([(1,), (2,), (3,), (2, 2)])
-        self.program = TritonProgram(grid, self.pick([1, 2, 4, 4, 4, 8]), self.random.randint(1, 4))
+        self.program = TritonProgram(grid, self.pick([1, 2, 4, 4, 4, 8]), self.random.randint(1, 4), self.chance(0.1))
         self.lines = self.program.lines
         self.variables, self.axes, self.accesses = [], [], []  # those that are sure to be defined here
         self.emit(f"b = tl.program_id(0) + {grid[0]} * tl.program_id(1)")
