@@ -25,6 +25,8 @@ from .printing import *
 from .random import *
 from .tiles import *
 
+CONSTEXPR_0, CONSTEXPR_1 = constexpr(0), constexpr(1)
+
 
 def __getattr__(name: str) -> Any:
     raise UnknownNameError(f"`triton.language` has no `{name}` in Tilewright")
