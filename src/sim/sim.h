@@ -3,7 +3,7 @@
 #ifndef TW_SIM_SIM_H
 #define TW_SIM_SIM_H
 
-#include "machine/program.h"
+#include "sim/timeline.h"
 
 typedef struct tw_sim_kernel tw_sim_kernel;
 
@@ -23,13 +23,14 @@ typedef struct {
     int64_t shape[TW_MAX_RANK], strides[TW_MAX_RANK]; /* in elements, in the parameter's own axis order */
 } tw_sim_argument;
 
-/* All zeros are the defaults. The last three apply to chips that have a timing model. */
+/* All zeros are the defaults. The last four apply to chips that have a timing model. */
 typedef struct {
     bool (*is_interrupted)(void *data); /* polled on the calling thread many times a second; may be NULL */
     void *interrupt_data;
     bool timing_only; /* skip arithmetic and checks, and leave the tensors alone, unless control depends on data */
-    const char *trace_path; /* a file to write in Chrome's trace format, which Perfetto opens */
-    int cross_core_cycles;  /* what a flag between cores costs */
+    const char *trace_path;     /* a file to write in Chrome's trace format, which Perfetto opens */
+    int cross_core_cycles;      /* what a flag between cores costs */
+    tw_sim_timeline **timeline; /* NULL, or receives one for free() */
 } tw_sim_options;
 
 enum { TW_SIM_MAX_RATIOS = 12 };

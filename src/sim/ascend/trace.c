@@ -1,11 +1,13 @@
 /* A launch in Chrome's trace format, which Perfetto opens: a process for each core, a track for each pipe, a slice for
- * each instruction and an arrow for each flag. */
+ * each instruction and an arrow for each flag. The slowest group's part of the same events is the timeline. */
 #include "sim/ascend/npu.h"
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 enum { MAX_EVENTS = 1 << 21 /* about the most that a browser will load */, SITES_PER_LOOKUP = 1024 };
+enum { MAX_TIMELINE_EVENTS = 1 << 19 };
 
 typedef struct {
     const char *name;
@@ -17,15 +19,16 @@ typedef struct {
 
 struct tw_trace {
     event *events;
-    int count, arrows;
+    int count, most, arrows;
     int latest_scalar[]; /* for each core, from 1 */
 };
 
 void tw_start_trace(tw_npu *npu) {
-    if (!npu->launch->options.trace_path)
+    if (!npu->launch->options.trace_path && !npu->launch->options.timeline)
         return;
     npu->trace = tw_allocate(&npu->launch->context, 1, sizeof *npu->trace + (size_t)npu->core_count * sizeof(int));
-    npu->trace->events = tw_map_pages(npu->launch, MAX_EVENTS * (int64_t)sizeof(event));
+    npu->trace->most = npu->launch->options.trace_path ? MAX_EVENTS : MAX_TIMELINE_EVENTS;
+    npu->trace->events = tw_map_pages(npu->launch, npu->trace->most * (int64_t)sizeof(event));
 }
 
 void tw_trace_work(tw_pipe *pipe, double start, double end) {
@@ -34,7 +37,7 @@ void tw_trace_work(tw_pipe *pipe, double start, double end) {
     bool is_scalar = pipe->kind == PIPE_S;
     if (is_scalar && *latest && trace->events[*latest - 1].end == start) {
         trace->events[*latest - 1].end = end;
-    } else if (trace->count < MAX_EVENTS) {
+    } else if (trace->count < trace->most) {
         trace->events[trace->count++] = (event){is_scalar ? "scalar code" : pipe->current->call->name, start, end,
                                                 pipe->current->site, pipe->agent};
         *latest = is_scalar ? trace->count : *latest;
@@ -43,7 +46,7 @@ void tw_trace_work(tw_pipe *pipe, double start, double end) {
 
 void tw_trace_flag(tw_pipe *pipe, int from_agent, uint32_t from_site, double sent) {
     struct tw_trace *trace = pipe->core->npu->trace;
-    if (trace->count + 2 > MAX_EVENTS)
+    if (trace->count + 2 > trace->most)
         return;
     trace->arrows++;
     trace->events[trace->count++] = (event){"signal", sent, sent, from_site, from_agent, trace->arrows};
@@ -111,9 +114,58 @@ static void write_events(FILE *file, const tw_npu *npu, const char **places) {
     fputs("\n]}\n", file);
 }
 
-void tw_write_trace(tw_npu *npu) {
-    if (!npu->trace)
-        return;
+static int16_t track_of(const tw_npu *npu, const tw_group *group, int agent) {
+    static const tw_engine engines[2][PIPE_ALL] = {
+        {[PIPE_S] = TW_VECTOR_S, [PIPE_V] = TW_VECTOR_V, [PIPE_MTE2] = TW_VECTOR_MTE2, [PIPE_MTE3] = TW_VECTOR_MTE3},
+        {[PIPE_S] = TW_CUBE_S,
+         [PIPE_M] = TW_CUBE_M,
+         [PIPE_MTE1] = TW_CUBE_MTE1,
+         [PIPE_MTE2] = TW_CUBE_MTE2,
+         [PIPE_FIX] = TW_CUBE_FIX}};
+    const tw_core *core = &npu->cores[agent / PIPE_ALL];
+    tw_engine engine = engines[core->is_cube][agent % PIPE_ALL];
+    return (int16_t)(core->group == group && engine ? core->sub_block * TW_ENGINE_COUNT + (int)engine
+                                                    : TW_ANOTHER_GROUP);
+}
+
+/* NULL if memory is short. */
+static tw_sim_timeline *make_timeline(const tw_npu *npu) {
+    const struct tw_trace *trace = npu->trace;
+    const tw_core *slowest = npu->cores;
+    for (const tw_core *core = npu->cores; core < npu->cores + npu->core_count; core++)
+        slowest = core->pipes[PIPE_S].time.next > slowest->pipes[PIPE_S].time.next ? core : slowest;
+    int most = 0;
+    for (const event *e = trace->events; e < trace->events + trace->count; e++)
+        most += npu->cores[e->agent / PIPE_ALL].group == slowest->group;
+    tw_sim_timeline *made = malloc(sizeof *made + (size_t)most * sizeof *made->events);
+    if (!made)
+        return NULL;
+    const tw_launch *launch = npu->launch;
+    *made = (tw_sim_timeline){launch->kernel,
+                              npu->model->cycles_per_us,
+                              launch->statistics->time_us,
+                              npu->blocks,
+                              (int64_t)launch->program->chip->cores * (npu->cubes ? 1 : npu->model->vectors_per_cube),
+                              (npu->time.core_time[0] + npu->time.core_time[1]) / npu->core_count / npu->time.end,
+                              trace->count + 2 <= trace->most};
+    double between_cores =
+        launch->options.cross_core_cycles ? launch->options.cross_core_cycles : npu->model->cross_core;
+    for (const event *e = trace->events; e < trace->events + trace->count; e++) {
+        int16_t track = track_of(npu, slowest->group, e->agent);
+        if (track == TW_ANOTHER_GROUP || e->arrow > 0)
+            continue;
+        if (!e->arrow)
+            made->events[made->count++] = (tw_sim_event){e->name, e->start, e->end, e->site, track};
+        else if (e[-1].end == e->end) /* the signal, which came last */
+            made->events[made->count++] =
+                (tw_sim_event){NULL,   e->end - (e[-1].agent / PIPE_ALL == e->agent / PIPE_ALL ? 1 : between_cores),
+                               e->end, e->site,
+                               track,  track_of(npu, slowest->group, e[-1].agent)};
+    }
+    return made;
+}
+
+static void write_file(tw_npu *npu) {
     const char **places = describe_sites(npu), *path = npu->launch->options.trace_path;
     FILE *file = fopen(path, "we");
     if (file)
@@ -122,4 +174,11 @@ void tw_write_trace(tw_npu *npu) {
     if ((file && fclose(file)) || has_failed)
         tw_fail_as(&npu->launch->context, TW_ERROR_ENVIRONMENT, (tw_position){0}, "cannot write the trace %s: %s", path,
                    strerror(errno));
+}
+
+void tw_write_trace(tw_npu *npu) {
+    if (npu->launch->options.trace_path)
+        write_file(npu);
+    if (npu->launch->options.timeline)
+        *npu->launch->options.timeline = make_timeline(npu);
 }
