@@ -11,6 +11,7 @@ from .layout import Fragment, Layout
 from .math import cdiv, next_power_of_2
 from .profiler import Profiler, TensorSupplyType
 from .redirect import install
+from .settings import env, set_log_level
 from .targets import PassConfigKey
 from .tensors import DeviceArray, gpu_count
 from .torch_op import custom_op

@@ -25,31 +25,47 @@ REPORT_FOLDER = "TILEWRIGHT_REPORT_FOLDER"
 STARTUP_FOLDER = PACKAGE + "_startup"  # on PYTHONPATH, it has each process call `start_process`
 _ONLY_IMPORTS = "TILEWRIGHT_ONLY_IMPORTS"  # the redirect came from `install`, and not from the command
 _UPSTREAM = "tilelang"
-# Upstream's modules whose names are in a module of ours that is called something else.
+# Upstream's modules whose names are in modules of ours that are called something else.
 _MOVED = {
-    "tilelang.autotuner.tuner": "tilewright.autotuner",
-    "tilelang.carver": "tilewright.chip",
-    "tilelang.carver.arch": "tilewright.chip",
-    "tilelang.carver.arch.driver": "tilewright.chip",
-    "tilelang.contrib": "tilewright.chip",
-    "tilelang.contrib.nvcc": "tilewright.chip",
-    "tilelang.engine": "tilewright.kernel",
-    "tilelang.intrinsics": "tilewright.layout",
-    "tilelang.intrinsics.ascend_layout": "tilewright.layout",
-    "tilelang.language.fp8": "tilewright.language.dtypes",
-    "tilelang.profiler.bench": "tilewright.profiler",
-    "tilelang.tileop": "tilewright.language",
-    "tilelang.tileop.base": "tilewright.language",
-    "tilelang.transform": "tilewright.targets",
-    "tilelang.utils": "tilewright.testing",
-    "tilelang.utils.tensor": "tilewright.testing",
+    "tilelang.autotuner.tuner": "autotuner",
+    "tilelang.carver": "chip carver",
+    "tilelang.carver.arch": "chip carver",
+    "tilelang.carver.arch.driver": "chip",
+    "tilelang.carver.roller": "carver",
+    "tilelang.carver.roller.rasterization": "carver",
+    "tilelang.carver.template": "carver",
+    "tilelang.contrib": "chip",
+    "tilelang.contrib.nvcc": "chip",
+    "tilelang.cuda": "",
+    "tilelang.cuda.intrinsics": "intrinsics",
+    "tilelang.cuda.intrinsics.layout": "intrinsics",
+    "tilelang.cuda.intrinsics.layout.mma_layout": "intrinsics",
+    "tilelang.cuda.intrinsics.macro": "intrinsics",
+    "tilelang.cuda.intrinsics.macro.mma_macro_generator": "intrinsics",
+    "tilelang.cuda.intrinsics.sparse_layout": "intrinsics",
+    "tilelang.engine": "kernel",
+    "tilelang.engine.callback": "settings",
+    "tilelang.intrinsics": "intrinsics",
+    "tilelang.intrinsics.ascend_layout": "layout",
+    "tilelang.intrinsics.mma_macro_generator": "intrinsics",
+    "tilelang.language.fp8": "language.dtypes",
+    "tilelang.profiler.bench": "profiler",
+    "tilelang.tileop": "language",
+    "tilelang.tileop.base": "language",
+    "tilelang.transform": "targets settings",
+    "tilelang.utils": "testing profiler",
+    "tilelang.utils.tensor": "testing profiler",
 }
+_TVM = ("tvm", "tvm.testing", "tvm.tir", "tvm.tirx")  # served unless the real one is installed
 
 
 class _Alias:
     """An import hook that gives our modules under upstream's name."""
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name in _TVM and not PathFinder.find_spec("tvm"):
+            ours = "tilewright.testing" if name == "tvm.testing" else "tilewright.tvm"
+            return ModuleSpec(name, self, loader_state=ours)  # type: ignore[arg-type]
         if name.partition(".")[0] != _UPSTREAM:
             return None
         ours = _MOVED.get(name, "tilewright" + name.removeprefix(_UPSTREAM))
@@ -62,10 +78,13 @@ class _Alias:
 
     def exec_module(self, module: ModuleType) -> None:
         assert module.__spec__ is not None
-        ours = importlib.import_module(module.__spec__.loader_state)
         if module.__name__ in _MOVED:
-            vars(module).update({name: value for name, value in vars(ours).items() if name[0] != "_"}, __path__=[])
+            module.__path__ = []
+            for each in module.__spec__.loader_state.split():
+                ours = importlib.import_module(f"tilewright.{each}")
+                vars(module).update({name: value for name, value in vars(ours).items() if name[0] != "_"})
         else:
+            ours = importlib.import_module(module.__spec__.loader_state)
             vars(ours).setdefault("__path__", [])  # so that it may stand for a package
             sys.modules[module.__name__] = ours
 

@@ -236,6 +236,10 @@ static void finish_tensor(binder *b, const tw_buffer *buffer, tw_argument *argum
         compare(b, buffer, &argument->tensor, &declared);
         declared.data = argument->tensor.data;
     }
+    if (buffer->is_everywhere) {
+        declared.data = (void *)TW_FIRST_ADDRESS; // NOLINT(performance-no-int-to-ptr)
+        argument->given = TW_GIVEN_TENSOR;
+    }
     *bytes = bytes_of(&declared);
     if (buffer->is_view && argument->given == TW_GIVEN_TENSOR)
         *bytes = tw_smaller(*bytes, bytes_of(&argument->tensor));

@@ -119,7 +119,7 @@ static void describe_parameters(tw_kernel *kernel) {
         const tw_parameter *parameter = &ir->parameters.items[i];
         kernel->infos[i] = parameter->buffer ? describe_tensor(parameter->buffer, modes[parameter->buffer->id])
                                              : (tw_parameter_info){parameter->var->name, parameter->var->dtype};
-        if (!parameter->is_size)
+        if (!parameter->is_size && !(parameter->buffer && parameter->buffer->is_everywhere))
             TW_PUSH(ir->context, kernel->given, i);
     }
 }
