@@ -185,7 +185,9 @@ def measure(compiler, work, repeats=1):
         command = [sys.executable, __file__, "--sample", compiler, work]
         environment = os.environ | caches | {"CUDA_CACHE_DISABLE": "1"}
         outputs = [subprocess.check_output(command, text=True, env=environment) for _ in range(repeats)]
-    return [json.loads(output.splitlines()[-1]) for output in outputs]
+    samples = [json.loads(output.splitlines()[-1]) for output in outputs]
+    print(f"{compiler}, {work}: {samples}", file=sys.stderr)
+    return samples
 
 
 def show_launches(results):
