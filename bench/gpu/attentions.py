@@ -51,6 +51,8 @@ class Attention(Problem):
     @property
     def sources(self):
         tiles = (128, 128, 2, 256), (128, 64, 3, 256), (64, 64, 2, 128) if self.dim == 128 else (64, 128, 2, 128)
+        if self.dim == 64:
+            tiles += ((192, 128, 2, 384),)
         in_triton = (128, 128, 3, 256), (128, 64, 3, 256), (64, 64, 3, 128), (128, 64, 3, 128)
         return {
             "tilelang": ("gqa_attention", configurations(TILE, *tiles)),

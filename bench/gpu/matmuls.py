@@ -1,6 +1,7 @@
 """The rows that multiply matrices."""
 
 import itertools
+import math
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,6 +9,7 @@ import torch
 from problem import Problem, configurations, kernel_type, normal, returning, short_name
 
 TILE = "block_m block_n block_k stages threads"
+MULTIPROCESSORS = 132
 FP8 = torch.float8_e4m3fn
 
 
@@ -27,10 +29,20 @@ class Gemm(Problem):
         self.tolerance = {torch.float16: 0.01, torch.bfloat16: 0.02, FP8: 0.05}[self.dtype]
         self.depth = 128 // self.dtype.itemsize
 
+    def fitted_width(self):
+        """Of tiles of 128 rows, the width that wastes least in the last wave and at the edge."""
+
+        def columns_in_turn(width):
+            return math.ceil(math.ceil(self.m / 128) * math.ceil(self.n / width) / MULTIPROCESSORS) * width
+
+        return min((256, 224, 192), key=columns_in_turn)
+
     @property
     def sources(self):
         wide, tall, square = (128, 256, self.depth), (256, 128, self.depth), (128, 128, self.depth)
         tiles = (*wide, 3, 256, True), (*wide, 4, 256, True), (*wide, 4, 256, False), (*tall, 4, 256, True)
+        if (fitted := self.fitted_width()) != 256:
+            tiles += ((128, fitted, self.depth, 4, 256, True),)
         in_triton = (*wide, 3, 256), (*wide, 4, 256), (*tall, 4, 256), (*square, 3, 128)
         return {
             "tilelang": ("gemm", configurations(f"{TILE} staged", *tiles)),

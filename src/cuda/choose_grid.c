@@ -12,8 +12,9 @@ enum { SCALAR_REGISTERS = 32, GUESSED_EXTENT = 32, WIDEST_PANEL = 8, LEAST_BUSY_
 
 typedef struct {
     tw_ir *ir;
-    bool has_producer, is_irregular;
+    bool has_producer, is_irregular, has_plain_loop;
     int64_t loaded_bytes; /* with the versions that they may have */
+    int64_t first_bytes;  /* that TMA loads outside loops */
     unsigned uneven_axes;
     tw_expr *steps; /* of its outermost loops, in terms of the grid's indices */
 } survey;
@@ -29,6 +30,8 @@ static void look_at(survey *s, tw_stmt *block, int stages, bool is_top) {
         s->has_producer |= stmt->engine == TW_BULK_LOAD;
         if (stmt->op == TW_COPY && stmt->regions[0].buffer->space == TW_SHARED && stmt->engine != TW_CONTROL)
             s->loaded_bytes += tw_version_bytes(stmt->regions[0].buffer) * stages;
+        s->first_bytes += is_top && stmt->engine == TW_BULK_LOAD ? tw_version_bytes(stmt->regions[0].buffer) : 0;
+        s->has_plain_loop |= !is_top && stages < 2 && stmt->engine == TW_BULK_LOAD;
         tw_expr *trips = stmt->op == TW_FOR ? tw_trip_count(ir, stmt) : stmt->op == TW_IF ? stmt->args[0] : NULL;
         bool multiplies = tw_contains(stmt->body, TW_GEMM) || tw_contains(stmt->otherwise, TW_GEMM);
         s->is_irregular |= stmt->op == TW_WHILE;
@@ -66,6 +69,17 @@ static bool has_registers_for_two(const tw_chip *chip, tw_ir *ir) {
     return bytes / threads / 4 + SCALAR_REGISTERS <= tw_register_limit(chip, threads + TW_WARP, 2);
 }
 
+/* With two versions of what a block loads first, the producer need not wait for the end of the block before. */
+static int stages_over_grid(const survey *s, const tw_chip *chip) {
+    enum { STAGING_PER_THREAD = 64 };
+    int64_t bytes = s->loaded_bytes + s->first_bytes + STAGING_PER_THREAD * tw_thread_count(s->ir);
+    tw_accesses accesses = tw_block_accesses(s->ir, s->ir->body);
+    TW_EACH (access, accesses)
+        if (access->region.buffer->space == TW_SHARED && access->mode & TW_WRITES && access->engine == TW_CONTROL)
+            bytes += tw_version_bytes(access->region.buffer);
+    return s->first_bytes && !s->has_plain_loop && bytes <= tw_shared_limit(chip, 1) ? 2 : 1;
+}
+
 static int64_t count_blocks(const tw_ir *ir) {
     int64_t blocks = 1;
     for (int axis = 0; axis < 3; axis++)
@@ -101,7 +115,7 @@ static void rebind(tw_ir *ir, tw_axis *axis, tw_var *stand_in, tw_expr *value) {
     axis->var = stand_in;
 }
 
-static void mirror(tw_ir *ir, tw_axis *axis) {
+static void mirror(tw_ir *ir, tw_axis *axis, int stages) {
     int64_t extent = axis->extent->integer;
     tw_var *index = tw_new_index(ir, axis->var->name, extent / 2), *side = tw_new_index(ir, "side", 2);
     tw_expr *near = tw_use(ir, index), *far = tw_sub(ir, tw_index(ir, extent - 1), near);
@@ -109,6 +123,7 @@ static void mirror(tw_ir *ir, tw_axis *axis) {
     axis->extent = tw_index(ir, extent / 2);
     ir->body = tw_for(ir, side, tw_index(ir, 0), tw_index(ir, 2), ir->body);
     ir->body->loop.independent = true;
+    ir->body->loop.stages = stages;
     tw_hoist_allocations(ir);
 }
 
@@ -134,13 +149,13 @@ static void put_longest_first(const survey *s, tw_axis *axis, int64_t cores) {
 }
 
 /* Returns whether the blocks are now equally long. */
-static bool even_out(const survey *s, bool may_loop, int64_t cores) {
+static bool even_out(const survey *s, bool may_loop, int64_t cores, int stages) {
     if (s->is_irregular || !tw_is_power_of_two(s->uneven_axes))
         return !s->is_irregular && !s->uneven_axes;
     tw_axis *axis = &s->ir->grid[tw_log2(s->uneven_axes)];
     may_loop = may_loop && mirrors_well(s, axis, cores);
     if (may_loop)
-        mirror(s->ir, axis);
+        mirror(s->ir, axis, stages);
     else
         put_longest_first(s, axis, cores);
     return may_loop;
@@ -159,11 +174,13 @@ void tw_choose_grid(tw_compilation *compilation) {
     compilation->thread_registers = pairs_up ? tw_register_limit(chip, tw_thread_count(ir) + TW_WARP, 2)
                                              : tw_split_registers(chip, tw_thread_count(ir), 1).main;
     compilation->plan.persistent &= takes_turns && !pairs_up;
+    int stages = stages_over_grid(&s, chip);
     if (blocks > chip->cores)
-        compilation->plan.persistent &= even_out(&s, compilation->plan.persistent, chip->cores);
-    if (s.has_producer && 2 * blocks > chip->cores)
+        compilation->plan.persistent &= even_out(&s, compilation->plan.persistent, chip->cores, stages);
+    if (takes_turns)
         tw_pair_blocks(compilation);
     tw_derive_facts(ir);
     /* A workspace is sized by the blocks that start. */
-    tw_order_grid(compilation, compilation->plan.persistent || compilation->plan.spills, 1);
+    tw_order_grid(compilation, compilation->plan.persistent || compilation->plan.spills,
+                  compilation->plan.persistent && !s.uneven_axes ? stages : 1);
 }

@@ -7,6 +7,12 @@
 
 enum { GROUP_WARPS = TW_WARP_GROUP / TW_WARP, SHARED_BYTES_PER_CYCLE = 128 };
 
+double tw_product_cycles(const tw_chip *chip, const tw_stmt *gemm) {
+    tw_gemm_shape shape = tw_shape_of_gemm(gemm);
+    double halves = tw_bytes(gemm->regions[2].buffer->dtype) / 2.0;
+    return (double)shape.m * (double)shape.n * (double)shape.k * halves / chip->multiply_adds_per_cycle;
+}
+
 static double split_cycles(const tw_compilation *compilation, const tw_stmt *gemm, int64_t down, int64_t across) {
     tw_gemm_shape shape = tw_shape_of_gemm(gemm);
     double m = (double)shape.m, n = (double)shape.n, k = (double)shape.k;
@@ -15,7 +21,7 @@ static double split_cycles(const tw_compilation *compilation, const tw_stmt *gem
     double b_reads = gemm->engine == TW_TENSOR ? m / (TW_MMA_ROWS * GROUP_WARPS) : (double)down;
     double fetch = (m * a_reads + n * b_reads) * k * bytes / SHARED_BYTES_PER_CYCLE;
     double used = (double)(down * across * TW_WARP) / (double)tw_thread_count(compilation->ir);
-    return m * n * k * bytes / 2 / compilation->chip->multiply_adds_per_cycle / used + fetch / 2;
+    return tw_product_cycles(compilation->chip, gemm) / used + fetch / 2;
 }
 
 tw_product_splits tw_list_product_splits(tw_compilation *compilation, const tw_stmt *gemm) {

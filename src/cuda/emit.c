@@ -63,7 +63,7 @@ void tw_emit_cuda(tw_compilation *compilation) {
     tw_program *program = compilation->program;
     tw_c_dialect dialect = {.unroll = "#pragma unroll", .is_reserved = is_reserved, .declare = declare};
     memcpy(dialect.type_names, tw_cuda_types, sizeof tw_cuda_types);
-    dialect.stream_conditions[TW_MAIN] = tw_format(ir->context, "(threadIdx.x < %d)", (int)tw_thread_count(ir));
+    dialect.stream_conditions[TW_MAIN] = tw_format(ir->context, "(tw_warp() < %d)", (int)tw_thread_count(ir) / TW_WARP);
     tw_printer *printer = tw_new_printer(compilation, &dialect);
     print_signature(printer, compilation);
     print_index(printer, ir->grid[0].var, program->cluster_blocks ? "blockIdx.x / 2" : "blockIdx.x");

@@ -203,6 +203,8 @@ static tw_stmt *lower_stmt(const lowerer *l, tw_stmt *stmt) {
     switch (stmt->op) {
     case TW_BARRIER: return after_fence(ir, stmt, tw_thread_barrier(&l->shared));
     case TW_SIGNAL:
+        if (stmt->sync.from == TW_BULK_LOAD)
+            return tw_call(ir, "tw_event_expect", TW_ARGS(event_of(l, stmt), tw_index(ir, 0)));
         return after_fence(ir, stmt,
                            tw_call(ir, listeners_of(l, stmt) > 1 ? "tw_event_arrive_in_pair" : "tw_event_arrive",
                                    TW_ARGS(event_of(l, stmt))));
@@ -246,6 +248,9 @@ static tw_stmt *lower_block(const lowerer *l, tw_stmt *block) {
             tw_accesses accesses = stmt->engine == TW_THREADS ? tw_accesses_of(ir, stmt) : (tw_accesses){0};
             /* One thread's atomic speaks for the block. */
             bool gathers = !l->is_per_thread && tw_is_task(stmt) && tw_find_ordered_atomic(stmt);
+            bool ends_overlap = stmt->op == TW_AWAIT && stmt->group.of == TW_TENSOR && last &&
+                                last->engine == TW_THREADS && tw_ops[last->op].is_tile_op;
+            tw_emit(&out, ends_overlap ? tw_call(ir, "tw_keep_order", 0, NULL) : NULL);
             tw_emit(&out, pin_accumulators(l, accesses, TW_READS));
             tw_emit(&out, gathers && !is_barrier(last) ? tw_thread_barrier(&l->shared) : NULL);
             tw_emit(&out, lower_stmt(l, stmt));
@@ -319,8 +324,7 @@ static tw_stmt *bind_thread_indices(lowerer *l) {
     }
     ir->threads[0] = (tw_axis){l->shared.thread->var, tw_index(ir, l->shared.threads)};
     if (l->shared.compilation->program->has_wgmma) {
-        tw_expr *warp = tw_over(ir, l->shared.thread, TW_WARP);
-        warp = tw_emit_call(ir, &lets, "warp", TW_I32, tw_call(ir, "tw_shuffle", TW_ARGS(warp, tw_index(ir, 0))));
+        tw_expr *warp = tw_emit_call(ir, &lets, "warp", TW_I32, tw_call(ir, "tw_warp", 0, NULL));
         warp->var->min = 0;
         warp->var->max = l->shared.threads / TW_WARP - 1;
         l->shared.warp = warp;
@@ -337,8 +341,9 @@ static void lower_stream(lowerer *l, tw_stmt *stream, tw_register_split register
                                    is_main ? registers.main : registers.producer);
     tw_emit(&body, registers.main ? tw_call(ir, resize, 0, NULL) : NULL);
     tw_emit(&body, is_main ? bind_thread_indices(l) : NULL);
+    tw_expr *is_first_warp = tw_equals(ir, tw_primitive(ir, TW_I32, "tw_warp", 0, NULL), l->shared.threads / TW_WARP);
     tw_expr *runs =
-        is_main ? tw_bool(ir, true) : tw_equals(ir, tw_symbol(ir, TW_I32, "threadIdx.x"), l->shared.threads);
+        is_main ? tw_bool(ir, true) : tw_and(ir, is_first_warp, tw_primitive(ir, TW_BOOL, "tw_is_leader", 0, NULL));
     tw_emit(&body, tw_when(ir, runs, lower_block(l, stream->body)));
     tw_emit(&body, is_main ? tw_await_results(&l->shared) : NULL);
     /* The other block may still be sending signals to this one. */

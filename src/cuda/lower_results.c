@@ -1,6 +1,6 @@
 /* Tiles that leave a product's layout for memory. Each warp has 16 rows of every band, and writes them by stmatrix. On
- * the way to global memory they pass through a few kilobytes that are the warp's own, from which its first lane has TMA
- * store or add them. So no warp waits for another, and the next tile's products start while these drain. */
+ * the way to global memory they pass through a few kilobytes that are the warp's own, from which one of its lanes has
+ * TMA store or add them. So no warp waits for another, and the next tile's products start while these drain. */
 #include "base/integer.h"
 #include "base/text.h"
 #include "cuda/lower.h"
@@ -247,7 +247,7 @@ static void write_to_global(writer *w) {
                             (int64_t[]){to.extent[axes[0]] = TW_MMA_ROWS, to.extent[axes[1]] = width});
     tw_emit(&issue, tw_lower_bulk_store(w->lowering, &to, &from, r->write.write->op == TW_ATOMIC));
     tw_emit(&issue, tw_call(ir, "tw_bulk_commit", 0, NULL));
-    tw_emit(&piece, tw_if(ir, tw_equals(ir, w->lane, 0), issue.first, NULL));
+    tw_emit(&piece, tw_if(ir, tw_primitive(ir, TW_BOOL, "tw_is_leader", 0, NULL), issue.first, NULL));
     tw_emit(&w->out, tw_in_nest(ir, &nest, piece.first));
 }
 

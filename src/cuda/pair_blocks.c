@@ -7,13 +7,17 @@
 #include "cuda/tiles.h"
 
 enum { LEAST_SHARED_PERCENT = 30, FEWEST_TRIPS = 4 };
+/* Below this many bytes a cycle, L2 keeps up, and keeping two blocks in step only costs. */
+enum { HUNGRY_BYTES = 40 };
 
 typedef struct {
+    const tw_chip *chip;
     tw_ir *ir;
     tw_var *index, *pair; /* along the axis: of a block; of its pair */
     tw_taint differs;
     bool diverges;
     int64_t all_bytes, shared_bytes; /* that loops load in a step */
+    double cycles;                   /* of their products */
     TW_LIST(tw_stmt *) shared;
 } survey;
 
@@ -33,6 +37,8 @@ static void look_at(survey *s, tw_stmt *block, bool repeats) {
             look_at(s, stmt->body, repeats || is_long);
             look_at(s, stmt->otherwise, repeats);
         }
+        if (stmt->op == TW_GEMM && repeats)
+            s->cycles += tw_product_cycles(s->chip, stmt);
         if (stmt->engine != TW_BULK_LOAD || !repeats)
             continue;
         int64_t bytes = tw_region_size(stmt->regions) * tw_bytes(stmt->regions[0].buffer->dtype);
@@ -52,8 +58,9 @@ static tw_expr *by_pair(tw_ir *ir, tw_expr *expr, void *data) {
     return halves ? tw_over(ir, tw_use(ir, s->pair), expr->args[1]->integer / 2) : expr;
 }
 
-static survey try_axis(tw_ir *ir, const tw_axis *axis) {
-    survey s = {ir, axis->var, tw_new_var(ir, tw_format(ir->context, "%s_pair", axis->var->name), axis->var->dtype)};
+static survey try_axis(const tw_chip *chip, tw_ir *ir, const tw_axis *axis) {
+    survey s = {chip, ir, axis->var,
+                tw_new_var(ir, tw_format(ir->context, "%s_pair", axis->var->name), axis->var->dtype)};
     tw_stmt *body = ir->body;
     ir->body = tw_clone_block(ir, body);
     tw_learn_block(ir, ir->body);
@@ -69,8 +76,9 @@ void tw_pair_blocks(tw_compilation *compilation) {
     tw_axis *best = NULL;
     int64_t most = 0;
     for (tw_axis *axis = ir->grid; axis < ir->grid + 3 && !tw_contains(ir->body, TW_MEET); axis++) {
-        survey s = axis->var && tw_divisor(axis->extent) % 2 == 0 ? try_axis(ir, axis) : (survey){0};
-        if (!s.diverges && s.shared_bytes > most && 100 * s.shared_bytes >= LEAST_SHARED_PERCENT * s.all_bytes) {
+        survey s = axis->var && tw_divisor(axis->extent) % 2 == 0 ? try_axis(compilation->chip, ir, axis) : (survey){0};
+        if (!s.diverges && s.shared_bytes > most && 100 * s.shared_bytes >= LEAST_SHARED_PERCENT * s.all_bytes &&
+            (double)s.all_bytes >= HUNGRY_BYTES * s.cycles) {
             most = s.shared_bytes;
             best = axis;
         }
@@ -78,7 +86,8 @@ void tw_pair_blocks(tw_compilation *compilation) {
     if (!best)
         return;
     ir->here = ir->position;
-    survey s = {ir, best->var, tw_new_var(ir, tw_format(ir->context, "%s_pair", best->var->name), best->var->dtype)};
+    survey s = {compilation->chip, ir, best->var,
+                tw_new_var(ir, tw_format(ir->context, "%s_pair", best->var->name), best->var->dtype)};
     tw_rewrite_block(ir, ir->body, by_pair, &s);
     s.differs = tw_find_dependent(ir, best->var);
     look_at(&s, ir->body, false);

@@ -9,6 +9,7 @@ enum { TW_WARP_GROUP = 128, TW_MOST_THREADS = 1024 };
 /* Sends each product to wgmma (the tensor engine) or to mma.sync (the threads), copying whatever operand is not where
  * the instruction can read it. One that fits neither becomes a parallel loop of multiply-adds. */
 void tw_choose_products(tw_compilation *compilation);
+double tw_product_cycles(const tw_chip *chip, const tw_stmt *gemm);
 tw_product_splits tw_list_product_splits(tw_compilation *compilation, const tw_stmt *gemm);
 
 /* Gives copies between global and shared memory to TMA, in a kernel that has wgmma, or else to cp.async. Other copies

@@ -337,17 +337,29 @@ template <class T> TW_DEVICE T tw_atomic_exchange(T *at, T x) { return tw_atomic
 TW_DEVICE void tw_release(const void *) { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 TW_DEVICE void tw_acquire(const void *) { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
+// tw_warp: the number of this warp, in a form that ptxas knows to be the same in all its lanes.
+TW_DEVICE int tw_warp() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
+
+// tw_is_leader: true in one lane of a warp, always the same. The whole warp takes part.
+TW_DEVICE bool tw_is_leader() {
+    int is_leader;
+    asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.b32 %0, 1, 0, p; }" : "=r"(is_leader));
+    return is_leader;
+}
+
 // tw_warp_barrier: orders the accesses of a warp's lanes.
 TW_DEVICE void tw_warp_barrier() { __syncwarp(); }
 
-// tw_cluster_barrier: waits for all the threads of the cluster that have not exited.
-TW_DEVICE void tw_cluster_barrier() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
+// tw_cluster_barrier: waits for all the threads of the cluster that have not exited. Of their writes, it orders only
+// those that initialise mbarriers.
+TW_DEVICE void tw_cluster_barrier() {
+    asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::
+                     : "memory");
+}
 
 // tw_take_turn, tw_pass_turn: each warp group waits at its own barrier, and arrives at the next one's.
-TW_DEVICE void tw_take_turn() { asm volatile("bar.sync %0, 256;" ::"r"(2 + threadIdx.x / 128) : "memory"); }
-TW_DEVICE void tw_pass_turn(int groups) {
-    asm volatile("bar.arrive %0, 256;" ::"r"(2 + (threadIdx.x / 128 + 1) % groups) : "memory");
-}
+TW_DEVICE void tw_take_turn(int group) { asm volatile("bar.sync %0, 256;" ::"r"(2 + group) : "memory"); }
+TW_DEVICE void tw_pass_turn(int next) { asm volatile("bar.arrive %0, 256;" ::"r"(2 + next) : "memory"); }
 
 // tw_async_fence: makes this thread's earlier writes to shared memory visible to TMA and wgmma.
 TW_DEVICE void tw_async_fence() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
@@ -548,6 +560,10 @@ template <int N, class T> TW_DEVICE void tw_pin(T *a) {
         memcpy(a + i, &word, 4);
     }
 }
+
+// tw_keep_order: ptxas moves nothing across this, which only counts an event for profilers. It would otherwise put an
+// await ahead of the work that was to run meanwhile.
+TW_DEVICE void tw_keep_order() { asm volatile("pmevent 0;" ::: "memory"); }
 
 // tw_shrink_registers, tw_grow_registers: setmaxnreg, for a whole warp group.
 template <int COUNT> TW_DEVICE void tw_shrink_registers() {

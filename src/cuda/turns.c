@@ -2,6 +2,7 @@
  * producer, but sends it no signal: whatever the producer needs first, the other groups do before its own turn. */
 #include "analysis/taint.h"
 #include "cuda/passes.h"
+#include "layout/layout.h"
 
 static bool is_product(const tw_stmt *stmt) { return stmt->engine == TW_TENSOR && stmt->op == TW_GEMM; }
 
@@ -19,7 +20,7 @@ static bool alternates(tw_stmt *loop) {
         products += is_product(stmt);
         others += stmt->engine == TW_THREADS && tw_ops[stmt->op].is_tile_op;
     }
-    return products && others && !tw_contains(loop->body, TW_BARRIER);
+    return products > 1 && others && !tw_contains(loop->body, TW_BARRIER);
 }
 
 /* Whether a product follows, round the loop if `again` is its body, before anything that ends a turn. */
@@ -30,12 +31,16 @@ static bool goes_on(const tw_stmt *stmt, const tw_stmt *again) {
     return !stmt && again && goes_on(again, NULL);
 }
 
-static tw_stmt *take(tw_ir *ir) { return tw_call(ir, "tw_take_turn", 0, NULL); }
-static tw_stmt *pass(tw_ir *ir) {
-    return tw_call(ir, "tw_pass_turn", TW_ARGS(tw_index(ir, tw_thread_count(ir) / TW_WARP_GROUP)));
-}
+typedef struct {
+    tw_expr *group, *next;
+    bool is_used;
+} rota;
 
-static tw_stmt *take_turns(tw_ir *ir, tw_stmt *loop, void *is_used) {
+static tw_stmt *take(tw_ir *ir, const rota *r) { return tw_call(ir, "tw_take_turn", TW_ARGS(r->group)); }
+static tw_stmt *pass(tw_ir *ir, const rota *r) { return tw_call(ir, "tw_pass_turn", TW_ARGS(r->next)); }
+
+static tw_stmt *take_turns(tw_ir *ir, tw_stmt *loop, void *data) {
+    rota *r = data;
     if (loop->op != TW_FOR || loop->guard || !alternates(loop))
         return loop;
     bool wraps = false;
@@ -44,18 +49,18 @@ static tw_stmt *take_turns(tw_ir *ir, tw_stmt *loop, void *is_used) {
     bool has_turn = wraps;
     for (tw_stmt **link = &loop->body; *link; link = &(*link)->next) {
         if (is_product(*link) && !has_turn)
-            link = tw_insert(link, take(ir));
+            link = tw_insert(link, take(ir, r));
         has_turn |= is_product(*link);
         if ((*link)->op == TW_COMMIT && has_turn && !goes_on((*link)->next, loop->body)) {
-            tw_insert(&(*link)->next, pass(ir));
+            tw_insert(&(*link)->next, pass(ir, r));
             has_turn = false;
         }
     }
     tw_block block = {0};
-    *(bool *)is_used = true;
-    tw_emit(&block, wraps ? take(ir) : NULL);
+    r->is_used = true;
+    tw_emit(&block, wraps ? take(ir, r) : NULL);
     tw_emit(&block, loop);
-    tw_emit(&block, wraps ? pass(ir) : NULL);
+    tw_emit(&block, wraps ? pass(ir, r) : NULL);
     return block.first;
 }
 
@@ -67,18 +72,20 @@ void tw_take_turns(tw_compilation *compilation) {
         (program->resident_blocks && tw_has_room_for_two(program->chip, program->shared_bytes)))
         return;
     TW_EACH_STMT (stream, ir->body) {
-        bool is_used = false;
+        int64_t groups = tw_thread_count(ir) / TW_WARP_GROUP;
+        rota r = {tw_use(ir, tw_new_index(ir, "group", groups))};
+        r.next = tw_modulo(ir, tw_plus(ir, r.group, 1), groups);
         if (stream->op == TW_STREAM && stream->stream.role == TW_MAIN)
-            tw_expand(ir, &stream->body, take_turns, &is_used);
-        if (!is_used)
+            tw_expand(ir, &stream->body, take_turns, &r);
+        if (!r.is_used)
             continue;
         /* The last group gives the first its first turn, and the first takes one that is left. */
-        tw_expr *thread = tw_symbol(ir, TW_I32, "threadIdx.x"), *is_first = tw_below(ir, thread, TW_WARP_GROUP);
         tw_block body = {0};
-        tw_emit(&body, tw_if(ir, tw_unary(ir, TW_NOT, tw_below(ir, thread, tw_thread_count(ir) - TW_WARP_GROUP)),
-                             pass(ir), NULL));
+        tw_expr *group = tw_over(ir, tw_primitive(ir, TW_I32, "tw_warp", 0, NULL), TW_WARP_GROUP / TW_WARP);
+        tw_emit(&body, tw_let(ir, r.group->var, tw_modulo(ir, group, groups)));
+        tw_emit(&body, tw_if(ir, tw_equals(ir, r.next, 0), pass(ir, &r), NULL));
         tw_emit(&body, stream->body);
-        tw_emit(&body, tw_if(ir, is_first, take(ir), NULL));
+        tw_emit(&body, tw_if(ir, tw_equals(ir, r.group, 0), take(ir, &r), NULL));
         stream->body = body.first;
     }
 }

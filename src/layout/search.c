@@ -16,6 +16,7 @@ typedef struct {
     bool *is_settled, *is_pinned; /* by buffer id */
     tw_options_list options;      /* scratch */
     int steps;
+    bool has_product;
 
     double best_cycles;
     const tw_option **best_choices; /* by place in `nodes` */
@@ -98,7 +99,8 @@ static const tw_option *choose(searcher *s, tw_node *node) {
     }
     bool converts = false;
     const tw_option *best = cheapest(s, node, s->options, NULL, &converts);
-    if (!best || converts || wastes_threads(s, node, best))
+    /* A product's results have ways to memory that their cost here does not know of. */
+    if (!best || converts || wastes_threads(s, node, best) || (node->traffic.count && !s->has_product))
         best = cheapest(s, node, tw_own_options(s->graph, node), best, &converts);
     return best;
 }
@@ -295,6 +297,7 @@ void tw_choose_layouts(tw_compilation *compilation, tw_split_lister *list_splits
     for (int i = 0; i < count; i++) {
         searcher *s = &groups[leader_of(leaders, i)];
         TW_PUSH(ir->context, s->nodes, &graph.nodes.items[i]);
+        s->has_product |= graph.nodes.items[i].stmt->op == TW_GEMM;
         TW_EACH (bond, graph.nodes.items[i].bonds)
             if (bond->is_first)
                 TW_PUSH(ir->context, s->fragments, bond->fragment);

@@ -1,10 +1,11 @@
 /* See passes.h. A comparison of indices that is linear in a loop's own holds throughout if it does in one corner. */
-#include "analysis/access.h"
+#include "analysis/subscript.h"
 #include "lower/passes.h"
 
 typedef struct {
     tw_stmt *loop;
     tw_expr *assumption;
+    tw_loop_view view;
 } unmasker;
 
 typedef struct {
@@ -43,7 +44,8 @@ tw_expr *tw_holds_throughout(tw_ir *ir, tw_stmt *loop, tw_expr *condition) {
 
 static tw_expr *unmask(tw_ir *ir, tw_expr *expr, void *data) {
     unmasker *u = data;
-    tw_expr *test = expr->op == TW_SELECT ? tw_holds_throughout(ir, u->loop, expr->args[0]) : NULL;
+    tw_expr *test =
+        expr->op == TW_SELECT ? tw_holds_throughout(ir, u->loop, tw_close_over(&u->view, expr->args[0])) : NULL;
     if (!test || tw_is_constant(test, false))
         return expr;
     u->assumption = tw_and(ir, u->assumption, test);
@@ -53,6 +55,7 @@ static tw_expr *unmask(tw_ir *ir, tw_expr *expr, void *data) {
 tw_stmt *tw_without_masks(tw_ir *ir, const tw_stmt *loop, tw_expr **assumption) {
     unmasker u = {tw_clone_stmt(ir, loop), tw_bool(ir, true)};
     tw_learn_block(ir, u.loop);
+    u.view = tw_view_loop(ir, u.loop);
     tw_rewrite_block(ir, u.loop->body, unmask, &u);
     *assumption = u.assumption;
     return u.loop;

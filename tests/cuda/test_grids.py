@@ -47,16 +47,16 @@ def check(run, random, bands, heads, steps, group=1, width=16, **options):
 
 @pytest.mark.parametrize("width", [16, 128])
 def test_neighbours_share_a_load(run, random, width):
-    assert "tw_bulk_load<true>" in check(run, random, 4, 17, lambda x: 5, width=width)
+    assert "tw_bulk_load<true>" in check(run, random, 4, 34, lambda x: 5, width=width)
 
 
 def test_heads_share_a_load_where_bands_differ_in_length(run, random):
-    assert "tw_bulk_load<true>" in check(run, random, 6, 12, lambda x: x + 2, group=4)
+    assert "tw_bulk_load<true>" in check(run, random, 6, 24, lambda x: x + 2, group=4)
 
 
 @pytest.mark.parametrize(("bands", "steps"), [(3, lambda x: 5), (4, lambda x: x + 4)])
 def test_blocks_that_cannot_keep_step_stay_apart(run, random, bands, steps):
-    assert "cluster" not in check(run, random, bands, 24, steps)
+    assert "cluster" not in check(run, random, bands, 46, steps)
 
 
 def test_long_blocks_start_first(run, random):

@@ -178,8 +178,10 @@ template <class T> TW_INLINE T tw_shuffle_xor(T x, int mask) { return tw_shuffle
 TW_INLINE void tw_barrier(int id, int threads) { tw_call(TW_CUDA_BARRIER, id, (threads + 31) / 32 * 32, true); }
 TW_INLINE void tw_warp_barrier() { tw_call(TW_CUDA_WARP_BARRIER); }
 TW_INLINE void tw_cluster_barrier() { tw_call(TW_CUDA_CLUSTER_BARRIER); }
-TW_INLINE void tw_take_turn() { tw_call(TW_CUDA_BARRIER, 2 + threadIdx.x / 128, 256, true); }
-TW_INLINE void tw_pass_turn(int groups) { tw_call(TW_CUDA_BARRIER, 2 + (threadIdx.x / 128 + 1) % groups, 256, false); }
+TW_INLINE void tw_take_turn(int group) { tw_call(TW_CUDA_BARRIER, 2 + group, 256, true); }
+TW_INLINE void tw_pass_turn(int next) { tw_call(TW_CUDA_BARRIER, 2 + next, 256, false); }
+TW_INLINE int tw_warp() { return (int)threadIdx.x / 32; }
+TW_INLINE bool tw_is_leader() { return threadIdx.x % 32 == 0; }
 TW_INLINE void tw_async_fence() { tw_call(TW_CUDA_ASYNC_FENCE); }
 
 TW_INLINE void tw_event_init(uint64_t *event, int arrivals) { tw_call(TW_CUDA_EVENT_INIT, event, arrivals); }
@@ -243,6 +245,7 @@ template <int SWIZZLE_BYTES, int LEADING, int STRIDE> TW_INLINE uint64_t tw_matr
     return low | (uint64_t)(STRIDE >> 4) << 32 | mode << 62;
 }
 
+TW_INLINE void tw_keep_order() {}
 template <int N, class T> TW_INLINE void tw_pin(T *) {}
 template <int COUNT> TW_INLINE void tw_shrink_registers() {
     static_assert(COUNT % 8 == 0 && COUNT >= 24 && COUNT <= 256);
