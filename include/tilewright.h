@@ -120,6 +120,10 @@ const tw_parameter_info *tw_kernel_parameter(const tw_kernel *kernel, int index)
  * the scalar parameter 3, and `size0` the first size. */
 char *tw_kernel_layout(const tw_kernel *kernel, int index, tw_diagnostic *error);
 
+/* What a kernel does through addresses that it loads, as from a table of pointers. */
+typedef enum { TW_REACHES_ARGUMENTS, TW_READS_ANYWHERE, TW_WRITES_ANYWHERE } tw_reach;
+tw_reach tw_kernel_reach(const tw_kernel *kernel);
+
 typedef enum {
     TW_DEVICE_HOST,
     TW_DEVICE_PINNED, /* host memory that a device can reach too */

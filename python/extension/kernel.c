@@ -168,6 +168,11 @@ PyObject *tw_export(PyObject *module, PyObject *args) {
     return exported ? Py_BuildValue("NN", take_text(header, &error), take_text(text, &error)) : tw_raise(&error);
 }
 
+static PyObject *reach(PyObject *self, PyObject *unused) {
+    (void)unused;
+    return PyLong_FromLong(tw_kernel_reach(kernel_of(self)));
+}
+
 static PyObject *written(PyObject *self, PyObject *unused) {
     (void)unused;
     int count = tw_kernel_parameter_count(kernel_of(self));
@@ -333,6 +338,7 @@ static PyMethodDef methods[] = {{"source", source, METH_NOARGS},
                                 {"report", report, METH_NOARGS},
                                 {"cubin", cubin, METH_NOARGS},
                                 {"save", save, METH_VARARGS},
+                                {"reach", reach, METH_NOARGS},
                                 {"written", written, METH_NOARGS},
                                 {"describe_outputs", describe_outputs, METH_VARARGS},
                                 {"launch", (PyCFunction)(void (*)(void))launch, METH_FASTCALL},

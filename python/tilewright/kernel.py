@@ -242,6 +242,11 @@ class JITKernel:
         """Each kernel's IR and options, for another process."""
         return [kernel.save([], False) for kernel in self._kernels]
 
+    @property
+    def reach(self) -> int:
+        """As tw_kernel_reach."""
+        return max(kernel.reach() for kernel in self._kernels)
+
     def written_inputs(self) -> list[int]:
         """The positions of the arguments that a call may change."""
         flags = [any(each) for each in zip(*(kernel.written() for kernel in self._kernels), strict=True)]

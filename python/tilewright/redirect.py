@@ -20,6 +20,7 @@ from typing import Any
 from . import redirect_triton
 from .errors import PACKAGE, TilewrightError
 from .kernel import JITKernel
+from .torch_op import adopt_triton_ops
 
 REPORT_FOLDER = "TILEWRIGHT_REPORT_FOLDER"
 STARTUP_FOLDER = PACKAGE + "_startup"  # on PYTHONPATH, it has each process call `start_process`
@@ -122,7 +123,9 @@ def _redirect_imports() -> None:
     if not any(isinstance(finder, _Alias) for finder in sys.meta_path):
         for name in [name for name in sys.modules if name.partition(".")[0] == _UPSTREAM]:
             del sys.modules[name]
-        sys.meta_path.insert(0, _Alias())
+        sys.meta_path[:0] = _Alias(), _AfterTorch()
+        if "torch" in sys.modules:
+            adopt_triton_ops(sys.modules["torch"])
         # Were Python to import this one, it would bind the module over the decorator of the same name.
         sys.modules[f"{_UPSTREAM}.jit"] = sys.modules["tilewright.jit"]
         for name in _MOVED:
@@ -132,6 +135,8 @@ def _redirect_imports() -> None:
 class _AfterTorch:
     """An import hook that waits for PyTorch, which a script that never imports it should not pay for."""
 
+    stands_in = False  # for the script's device
+
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name) if name == "torch" else None
         if spec is not None and spec.loader is not None:
@@ -139,7 +144,9 @@ class _AfterTorch:
 
             def execute_then_stand_in(module: ModuleType) -> None:
                 execute(module)
-                importlib.import_module("tilewright.stand_in").start()
+                adopt_triton_ops(module)
+                if self.stands_in:
+                    importlib.import_module("tilewright.stand_in").start()
 
             spec.loader.exec_module = execute_then_stand_in  # type: ignore[method-assign]
         return spec
@@ -182,7 +189,7 @@ def _show_error(kind: type[BaseException], error: BaseException, traceback: Trac
 def start_process() -> None:
     _redirect_imports()
     if _ONLY_IMPORTS not in os.environ:
-        sys.meta_path.insert(0, _AfterTorch())
+        _AfterTorch.stands_in = True
         sys.excepthook = _show_error
     if REPORT_FOLDER in os.environ:
         _record_reports(os.environ[REPORT_FOLDER])

@@ -111,3 +111,9 @@ def custom_op(name: str, function: Any = None, /, *, mutates_args: Iterable[str]
     made = torch.library.custom_op(name, function, mutates_args=mutates_args, **options)
     made.register_fake(fake)
     return made
+
+
+def adopt_triton_ops(torch: Any) -> None:
+    """PyTorch's way to make operators of Triton kernels knows only the real Triton, so a script's use ours instead."""
+    torch.library.triton_op = custom_op
+    torch.library.wrap_triton = lambda kernel: kernel

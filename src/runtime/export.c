@@ -12,6 +12,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+static bool is_passed(const tw_kernel *kernel, int index) {
+    const tw_buffer *buffer = kernel->ir->parameters.items[index].buffer;
+    return !buffer || !buffer->is_everywhere;
+}
+
 /* ---- Writing the files ---- */
 
 typedef struct {
@@ -35,45 +40,55 @@ static bool is_reserved(const char *name) {
     return tw_has_identifier("device stream values error kernels saved main size_t", name);
 }
 
-/* The function's name, and then those of its parameters. */
-static const char **name_all(tw_context *context, const request *r) {
+/* The parameters and sizes of the function. */
+typedef struct {
+    int count;
+    int indices[TW_MAX_PARAMETERS]; /* in the first kernel's IR */
+    tw_parameter_info infos[TW_MAX_PARAMETERS];
+} signature;
+
+static signature *signature_of(tw_context *context, const tw_kernel *kernel) {
+    signature *made = TW_NEW(context, signature);
+    for (int i = 0; i < kernel->ir->parameters.count; i++)
+        if (is_passed(kernel, i)) {
+            made->indices[made->count] = i;
+            made->infos[made->count++] = kernel->infos[i];
+        }
+    return made;
+}
+
+/* With names that C can use. */
+static const signature *common_signature(tw_context *context, const request *r) {
     if (r->count < 1)
         FAIL(context, "there is no kernel to export");
-    const tw_kernel *first = r->kernels[0];
-    int count = first->ir->parameters.count;
-    tw_names names = {.context = context, .is_reserved = is_reserved};
-    if (strcmp(tw_take_name(&names, r->name), r->name) != 0)
-        FAIL(context, "'%s' cannot be the name of a C function\tuse letters, digits and underscores", r->name);
-    for (int i = 0; i < count; i++)
-        tw_take_name(&names, first->infos[i].name);
+    signature *all = signature_of(context, r->kernels[0]);
     for (int k = 1; k < r->count; k++) {
-        bool agrees = r->kernels[k]->ir->parameters.count == count;
-        for (int i = 0; agrees && i < count; i++)
-            agrees = strcmp(r->kernels[k]->infos[i].name, first->infos[i].name) == 0 &&
-                     r->kernels[k]->infos[i].dtype == first->infos[i].dtype;
+        const signature *other = signature_of(context, r->kernels[k]);
+        bool agrees = other->count == all->count;
+        for (int i = 0; agrees && i < all->count; i++) {
+            agrees = !strcmp(other->infos[i].name, all->infos[i].name) && other->infos[i].dtype == all->infos[i].dtype;
+            all->infos[i].is_written |= other->infos[i].is_written;
+        }
         if (!agrees)
             FAIL(context, "kernels that are exported as one function must have the same parameters");
     }
-    return names.taken.items;
+    tw_names names = {.context = context, .is_reserved = is_reserved};
+    if (strcmp(tw_take_name(&names, r->name), r->name) != 0)
+        FAIL(context, "'%s' cannot be the name of a C function\tuse letters, digits and underscores", r->name);
+    for (int i = 0; i < all->count; i++)
+        all->infos[i].name = tw_take_name(&names, all->infos[i].name);
+    return all;
 }
 
-static bool is_written(const request *r, int index) {
-    bool found = false;
-    for (int k = 0; k < r->count; k++)
-        found |= r->kernels[k]->infos[index].is_written;
-    return found;
-}
-
-static const char *prototype(tw_context *context, const request *r, const char **names) {
+static const char *prototype(tw_context *context, const char *name, const signature *s) {
     tw_text text = {.context = context};
-    tw_appendf(&text, "const char *%s(", r->name);
-    const tw_parameter_info *infos = r->kernels[0]->infos;
-    for (int i = 0; i < r->kernels[0]->ir->parameters.count; i++)
-        if (infos[i].is_tensor)
-            tw_appendf(&text, "%s%s *%s, ", is_written(r, i) ? "" : "const ", c_type(context, &infos[i]), names[i + 1]);
-    for (int i = 0; i < r->kernels[0]->ir->parameters.count; i++)
-        if (!infos[i].is_tensor)
-            tw_appendf(&text, "%s %s, ", c_type(context, &infos[i]), names[i + 1]);
+    tw_appendf(&text, "const char *%s(", name);
+    for (const tw_parameter_info *info = s->infos; info < s->infos + s->count; info++)
+        if (info->is_tensor)
+            tw_appendf(&text, "%s%s *%s, ", info->is_written ? "" : "const ", c_type(context, info), info->name);
+    for (const tw_parameter_info *info = s->infos; info < s->infos + s->count; info++)
+        if (!info->is_tensor)
+            tw_appendf(&text, "%s %s, ", c_type(context, info), info->name);
     tw_append(&text, "int device, void *stream)");
     return tw_string(&text);
 }
@@ -95,11 +110,11 @@ static void describe(tw_text *text, const tw_ir *ir, const tw_parameter *paramet
 
 static tw_blob write_header(tw_context *context, void *data) {
     const request *r = data;
-    const char **names = name_all(context, r);
+    const signature *s = common_signature(context, r);
     tw_ir *ir = tw_clone_ir(context, r->kernels[0]->ir);
-    for (int i = 0; i < ir->parameters.count; i++) {
-        tw_parameter *parameter = &ir->parameters.items[i];
-        *(parameter->buffer ? &parameter->buffer->name : &parameter->var->name) = names[i + 1];
+    for (int i = 0; i < s->count; i++) {
+        tw_parameter *parameter = &ir->parameters.items[s->indices[i]];
+        *(parameter->buffer ? &parameter->buffer->name : &parameter->var->name) = s->infos[i].name;
     }
     tw_text text = {.context = context};
     tw_appendf(&text,
@@ -109,9 +124,9 @@ static tw_blob write_header(tw_context *context, void *data) {
                "/* Queues the kernel on a stream of that device. With TW_HOST, simulates it on host memory.\n"
                " * Returns NULL, or why it failed, in text that lasts until this thread's next call.\n *\n",
                tw_target_names[r->kernels[0]->options.target], r->name, r->name);
-    for (int i = 0; i < ir->parameters.count; i++)
-        describe(&text, ir, &ir->parameters.items[i], is_written(r, i));
-    tw_appendf(&text, " */\n%s;\n\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n", prototype(context, r, names));
+    for (int i = 0; i < s->count; i++)
+        describe(&text, ir, &ir->parameters.items[s->indices[i]], s->infos[i].is_written);
+    tw_appendf(&text, " */\n%s;\n\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n", prototype(context, r->name, s));
     return (tw_blob){text.bytes, text.length};
 }
 
@@ -136,7 +151,7 @@ static void write_literal(tw_text *text, tw_blob blob) {
 
 static tw_blob write_source(tw_context *context, void *data) {
     const request *r = data;
-    const char **names = name_all(context, r);
+    const signature *s = common_signature(context, r);
     tw_text text = {.context = context};
     tw_append(&text, "/* Exported by Tilewright. Link it with libtilewright, of this release or a later one. */\n"
                      "#include <stdbool.h>\n#include <stddef.h>\n#include <stdint.h>\n\n"
@@ -148,9 +163,9 @@ static tw_blob write_source(tw_context *context, void *data) {
         tw_append(&text, ";\n");
     }
     tw_appendf(&text, "\n%s {\n    static void *kernels[%d];\n    const void *values[] = {",
-               prototype(context, r, names), r->count);
-    for (int i = 0; i < r->kernels[0]->ir->parameters.count; i++)
-        tw_appendf(&text, "%s%s, ", r->kernels[0]->infos[i].is_tensor ? "" : "&", names[i + 1]);
+               prototype(context, r->name, s), r->count);
+    for (int i = 0; i < s->count; i++)
+        tw_appendf(&text, "%s%s, ", s->infos[i].is_tensor ? "" : "&", s->infos[i].name);
     tw_append(&text, "NULL};\n    const char *error = NULL;\n");
     for (int k = 0; k < r->count; k++)
         tw_appendf(&text,
@@ -183,14 +198,17 @@ static tw_argument read_scalar(tw_dtype dtype, const void *value) {
 }
 
 /* Gives each tensor the shape that it is declared with, and leaves every check to the launch. */
-static bool launch_bare(tw_kernel *kernel, const void *const *values, tw_device device, void *stream,
+static bool launch_bare(tw_kernel *kernel, const void *const *passed, tw_device device, void *stream,
                         tw_diagnostic *error) {
     const tw_ir *ir = kernel->ir;
     tw_value scalars[TW_MAX_PARAMETERS];
     tw_argument arguments[TW_MAX_PARAMETERS];
-    for (int i = 0; i < ir->parameters.count; i++)
+    const void *values[TW_MAX_PARAMETERS];
+    for (int i = 0; i < ir->parameters.count; i++) {
+        values[i] = is_passed(kernel, i) ? *passed++ : NULL;
         if (!kernel->infos[i].is_tensor && !tw_is_float(kernel->infos[i].dtype))
             scalars[ir->parameters.items[i].var->id] = tw_read_value(kernel->infos[i].dtype, values[i]);
+    }
     for (int given = 0; given < kernel->given.count; given++) {
         int i = kernel->given.items[given];
         const tw_buffer *buffer = ir->parameters.items[i].buffer;

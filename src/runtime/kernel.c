@@ -209,6 +209,14 @@ const char *tw_kernel_source(const tw_kernel *kernel) {
 
 int tw_kernel_parameter_count(const tw_kernel *kernel) { return kernel->given.count; }
 
+tw_reach tw_kernel_reach(const tw_kernel *kernel) {
+    tw_reach reach = TW_REACHES_ARGUMENTS;
+    for (int i = 0; i < kernel->ir->parameters.count && reach != TW_WRITES_ANYWHERE; i++)
+        if (kernel->infos[i].is_tensor && kernel->ir->parameters.items[i].buffer->is_everywhere)
+            reach = kernel->infos[i].is_written ? TW_WRITES_ANYWHERE : TW_READS_ANYWHERE;
+    return reach;
+}
+
 const tw_parameter_info *tw_kernel_parameter(const tw_kernel *kernel, int index) {
     return index >= 0 && index < kernel->given.count ? &kernel->infos[kernel->given.items[index]] : NULL;
 }
@@ -269,7 +277,7 @@ static const char *spell_layout(tw_context *context, void *data) {
     tw_ir *ir = tw_clone_ir(context, kernel->ir);
     int counts[2] = {0};
     TW_EACH (parameter, ir->parameters) {
-        int number = counts[parameter->is_size]++;
+        int number = parameter->buffer && parameter->buffer->is_everywhere ? 0 : counts[parameter->is_size]++;
         if (parameter->var)
             parameter->var->name = tw_format(context, "%s%d", parameter->is_size ? "size" : "argument", number);
     }

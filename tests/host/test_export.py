@@ -97,6 +97,18 @@ def test_a_triton_kernel_on_tensors_that_overlap(run, tmp_path, monkeypatch):
     assert (x == -np.arange(70)).all()
 
 
+@pytest.mark.targets("reference")
+def test_a_table_of_pointers(run, tmp_path):
+    @tilewright.jit(target=run.target)
+    def fill(Table: T.Tensor((T.dynamic("n"),), T.ptr), value: T.int32):
+        with T.Kernel(Table.shape[0]) as b:
+            T.fill(T.make_tensor(Table[b], (4,), "int32"), value)
+
+    x = np.zeros(4, np.int32)
+    call_exported(run, fill.compile(), tmp_path / "fill.so", np.array([x.ctypes.data]), 7, 1)
+    assert x.tolist() == [7] * 4
+
+
 @pytest.mark.parametrize(
     ("file", "message"), [("a.txt", "End the name in"), ("a-b.c", "name of a C function"), ("int.c", "name of a C")]
 )

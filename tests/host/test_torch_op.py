@@ -126,10 +126,10 @@ from torch._inductor.utils import run_and_get_code
 def double(X, Y):
     tl.store(Y + tl.arange(0, 64), tl.load(X + tl.arange(0, 64)) * 2)
 
-@tilewright.custom_op("script::double")
+@torch.library.triton_op("script::double", mutates_args={})
 def doubled(x: torch.Tensor) -> torch.Tensor:
     y = torch.empty_like(x)
-    double[(1,)](x, y)
+    torch.library.wrap_triton(double)[(1,)](x, y)
     return y
 
 x = torch.randn(64, device="cuda")

@@ -187,6 +187,22 @@ def test_hooks_of_configurations_that_lose_leave_no_trace(run, call):
     assert (y == 2).all()
 
 
+def test_writes_through_a_table_of_pointers_are_not_repeated():
+    @tilewright.autotune([{"threads": 32}, {"threads": 64}])
+    @tilewright.jit(target="cuda")
+    def bump(Table: T.Tensor((1,), T.ptr), threads=None):
+        with T.Kernel(1, threads=threads):
+            X = T.make_tensor(Table[0], (4,), "int32")
+            for i in T.Parallel(4):
+                X[i] += 1
+
+    x = np.zeros(4, np.int32)
+    bump.method.settings.executor = mock.Mock(device="cuda", **{"submit.return_value.result.return_value": ("GPU", [])})
+    with pytest.warns(UserWarning, match="cannot be undone"):
+        bump(np.array([x.ctypes.data]))
+    assert x.tolist() == [1] * 4
+
+
 @pytest.mark.filterwarnings("ignore:.*is skipped")
 def test_a_pool_of_processes():
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:

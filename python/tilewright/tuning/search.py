@@ -25,6 +25,7 @@ from .results import Clock, Record, Trial, Tuning
 from .trial import Job, Measurement, identify, run_trial
 
 _MOST_SENT_BYTES = 4 << 30
+_READS_ANYWHERE, _WRITES_ANYWHERE = 1, 2  # tw_reach
 _TIMEOUTS = {"device": 30, "simulated": 600, "none": 600}
 
 
@@ -57,6 +58,17 @@ class _Entry:
         self.record = Record.read(key)
         self.is_resumed = False
         self.error: Exception | None = None
+
+
+def _reach_of(candidate: Candidate) -> int:
+    """A Triton kernel takes the whole address space as an argument."""
+    written = candidate.kernel.written_inputs()
+    reaches = [
+        _WRITES_ANYWHERE if i in written else _READS_ANYWHERE
+        for i, view in enumerate(map(describe, candidate.inputs or ()))
+        if isinstance(view, View) and view.is_anywhere
+    ]
+    return max([candidate.kernel.reach, *reaches])
 
 
 def _warn(message: str, category: type[Warning] = UserWarning) -> None:
@@ -117,8 +129,10 @@ class Search:
             if first is None:
                 raise self._failure(trials)
             self._choose_clock(first[1])
-            if self._writes_anywhere(first[1]) and self._is_isolated:
-                _warn(f"`{self.name}` is not tuned, as writes through loaded addresses cannot be undone")
+            if self.clock != "none" and self._is_isolated and _reach_of(first[1]) == _WRITES_ANYWHERE:
+                _warn(
+                    f"`{self.name}` is not tuned, as writes through loaded addresses cannot be undone; see `isolated`"
+                )
                 return self._untuned(trials, iter([first]))
             if self.clock == "none":
                 return self._first_right(trials, first, prepared)
@@ -152,10 +166,6 @@ class Search:
         if types not in self._made_up:
             self._made_up[types] = candidate.kernel.get_profiler(self.settings.supply_type)._get_inputs()
         return self._made_up[types]
-
-    def _writes_anywhere(self, candidate: Candidate) -> bool:
-        written = candidate.kernel.written_inputs() if candidate.inputs else []
-        return self.clock != "none" and any(describe((candidate.inputs or ())[i]).is_anywhere for i in written)
 
     def _choose_clock(self, candidate: Candidate) -> None:
         target, executor = candidate.kernel.target, self.settings.executor
@@ -230,10 +240,12 @@ class Search:
         self._snapshots[spans] = known if known and known.matches(fresh) else fresh
         return self._snapshots[spans]
 
-    def _can_send(self, job: Job) -> bool:
-        is_closed = not any(isinstance(each, View) and each.is_anywhere for each in job.arguments)
+    def _can_send(self, job: Job, candidate: Candidate) -> bool:
+        """Addresses that are loaded from memory mean nothing in another process."""
+        if self.device != self._home and _reach_of(candidate):
+            raise ArgumentError(f"`{self.name}` follows pointers, so it cannot be tuned on another device")
         is_small = sum(size for _, size in spans_of(job.arguments)) <= _MOST_SENT_BYTES
-        return self.device != self._home or (self._is_isolated and is_closed and is_small)
+        return self.device != self._home or (self._is_isolated and is_small and not _reach_of(candidate))
 
     def _run_here(self, job: Job, candidate: Candidate) -> Measurement:
         from .sandbox import sole_use
@@ -273,7 +285,7 @@ class Search:
                     while todo and len(pending) < window:
                         entry = todo.pop(0)
                         job = self._job(entry.candidate)
-                        if self._can_send(job):
+                        if self._can_send(job, entry.candidate):
                             future = executor.submit(sandbox.measure, job, self._snapshot(job, entry.candidate))
                         else:
                             future = executor.submit(sandbox.build, job)  # type: ignore[arg-type]
