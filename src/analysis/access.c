@@ -16,12 +16,22 @@ static void record(collector *c, tw_region region, tw_mode mode) {
         TW_PUSH(c->ir->context, c->found, (tw_access){region, mode, c->stmt, c->engine});
 }
 
+/* An author's function may go anywhere from the address that it is given. */
+static tw_region any_element(tw_ir *ir, const tw_expr *address) {
+    tw_region element = tw_element(ir, address->buffer, address->args);
+    for (int axis = 0; axis < address->buffer->rank; axis++)
+        element.start[axis] = tw_symbol(ir, TW_I32, "any");
+    return element;
+}
+
 static void collect_expr(collector *c, tw_expr *expr) {
-    if (!expr->reads_memory && c->stmt->op != TW_CALL)
+    if (!expr->reads_memory && c->stmt->op != TW_CALL && c->stmt->op != TW_EXTERN)
         return;
     for (int i = 0; i < expr->count; i++)
         collect_expr(c, expr->args[i]);
-    if (expr->op == TW_LOAD || expr->op == TW_ADDRESS)
+    if (expr->op == TW_ADDRESS && c->stmt->op == TW_EXTERN)
+        record(c, any_element(c->ir, expr), TW_UPDATES);
+    else if (expr->op == TW_LOAD || expr->op == TW_ADDRESS)
         record(c, (tw_region){.buffer = expr->buffer, .start = expr->args},
                expr->op == TW_LOAD ? TW_READS : TW_UPDATES);
 }

@@ -51,7 +51,7 @@ bool tw_uses_thread_index(tw_ir *ir) {
     tw_taint taint = thread_indices(ir);
     search s = {&taint, false};
     tw_walk(ir->body, test_stmt, &s);
-    return s.found;
+    return s.found || tw_contains(ir->body, TW_EXTERN);
 }
 
 typedef struct {
@@ -68,7 +68,7 @@ static void mark(spreader *s, bool *flag) {
 static bool spread(spreader *s, tw_stmt *block, bool under_taint) {
     bool escapes = false;
     TW_EACH_STMT (stmt, block) {
-        bool by_data = stmt->op == TW_PARALLEL || tw_has_tainted_operand(&s->taint, stmt);
+        bool by_data = stmt->op == TW_PARALLEL || stmt->op == TW_EXTERN || tw_has_tainted_operand(&s->taint, stmt);
         if (stmt->op == TW_ATOMIC)
             by_data |= under_taint || s->taints_atomics;
         for (int i = 0; i < stmt->var_count && by_data; i++)
@@ -79,6 +79,9 @@ static bool spread(spreader *s, tw_stmt *block, bool under_taint) {
             if (is_tainted || from_tainted)
                 mark(s, &s->taint.buffers[stmt->regions[0].buffer->id]);
         }
+        for (int i = 0; i < stmt->arg_count && stmt->op == TW_EXTERN; i++)
+            if (stmt->args[i]->op == TW_ADDRESS && stmt->args[i]->buffer->space == TW_LOCAL)
+                mark(s, &s->taint.buffers[stmt->args[i]->buffer->id]);
         bool inner_escapes = spread(s, stmt->body, is_tainted);
         inner_escapes |= spread(s, stmt->otherwise, is_tainted);
         if (!tw_is_loop(stmt))

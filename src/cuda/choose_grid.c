@@ -167,6 +167,12 @@ void tw_choose_grid(tw_compilation *compilation) {
     ir->here = ir->position;
     survey s = {ir, .steps = tw_index(ir, 0)};
     look_at(&s, ir->body, 1, true);
+    if (tw_contains(ir->body, TW_MEET)) { /* Every block must be on the chip at once, as written. */
+        compilation->thread_registers = tw_split_registers(chip, tw_thread_count(ir), 1).main;
+        compilation->plan.persistent = false;
+        tw_order_grid(compilation, false, 1);
+        return;
+    }
     int64_t blocks = count_blocks(ir);
     bool takes_turns = s.has_producer && blocks > chip->cores;
     bool pairs_up = takes_turns && tw_has_room_for_two(chip, s.loaded_bytes) && has_registers_for_two(chip, ir);

@@ -1,6 +1,5 @@
 /* Prints the kernel as CUDA C that needs no headers: the paragraphs of the prelude that it uses, and then itself. */
-#include "cuda/lower.h"
-#include "emit/c_printer.h"
+#include "cuda/author.h"
 
 #include <string.h>
 
@@ -79,8 +78,9 @@ void tw_emit_cuda(tw_compilation *compilation) {
     tw_text shapes = {ir->context};
     TW_EACH (definition, program->definitions)
         tw_appendf(&shapes, "\n%s", *definition);
-    tw_finish_printing(printer, tw_format(ir->context, "#ifndef TW_SIMULATOR\n%s%s#endif\n\n",
-                                          tw_needed_prelude(printer, prelude), tw_string(&shapes)));
+    const char *own = tw_author_text(printer, ir);
+    tw_finish_printing(printer, tw_format(ir->context, "#ifndef TW_SIMULATOR\n%s%s#endif\n\n%s",
+                                          tw_needed_prelude(printer, prelude), tw_string(&shapes), own));
     for (int axis = 0; axis < 3; axis++)
         program->grid[axis] = ir->grid[axis].extent;
     if (program->cluster_blocks)

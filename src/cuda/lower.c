@@ -5,6 +5,7 @@
 #include "analysis/taint.h"
 #include "base/integer.h"
 #include "base/text.h"
+#include "cuda/author.h"
 
 /* ---- Helpers ---- */
 
@@ -209,8 +210,6 @@ static tw_stmt *lower_stmt(const lowerer *l, tw_stmt *stmt) {
                            tw_call(ir, listeners_of(l, stmt) > 1 ? "tw_event_arrive_in_pair" : "tw_event_arrive",
                                    TW_ARGS(event_of(l, stmt))));
     case TW_WAIT: return tw_call(ir, "tw_event_wait", TW_ARGS(event_of(l, stmt), stmt->args[1]));
-    case TW_MEET:
-        tw_fail(ir->context, stmt->position, "on a GPU, blocks cannot wait for each other\tSplit the kernel here.");
     case TW_COMMIT:
     case TW_AWAIT: return lower_group(l, stmt);
     default: return lower_scalar(l, stmt);
@@ -386,4 +385,5 @@ void tw_lower_to_threads(tw_compilation *compilation) {
     if (program->workspace_bytes)
         TW_PUSH(ir->context, program->arguments, (tw_entry_argument){TW_PASS_WORKSPACE});
     tw_expand_all(ir, &ir->body, lower_atomic, NULL);
+    tw_expand_all(ir, &ir->body, tw_lower_by_hand, &l.shared);
 }

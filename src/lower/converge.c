@@ -69,7 +69,7 @@ static bool passes_data(const converger *c, tw_stmt *stmt) {
 }
 
 static bool refuse_collective(tw_stmt *stmt, void *ir) {
-    if (tw_ops[stmt->op].is_tile_op)
+    if (tw_ops[stmt->op].is_tile_op || stmt->op == TW_MEET)
         tw_fail(((tw_ir *)ir)->context, stmt->position,
                 "all threads must reach this operation together, but it is under a condition that differs between them"
                 "\tmove it out of the condition or loop that depends on the thread index");

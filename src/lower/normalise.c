@@ -310,10 +310,26 @@ static bool refuse_stream(tw_stmt *stmt, void *ir) {
     return true;
 }
 
+static bool refuse_cuda(tw_stmt *stmt, void *ir) {
+    if (stmt->op == TW_EXTERN || stmt->op == TW_MMA)
+        tw_fail(((tw_ir *)ir)->context, stmt->position, "only a GPU can run %s\tuse the cuda target",
+                stmt->op == TW_MMA ? "a warp's product" : "CUDA source");
+    return true;
+}
+
+/* Nothing may run ahead past a barrier over the grid. */
+static bool keep_in_step(tw_stmt *stmt, void *unused) {
+    (void)unused;
+    if (tw_is_loop(stmt) && tw_contains(stmt->body, TW_MEET))
+        stmt->loop.stages = 0;
+    return true;
+}
+
 void tw_normalise(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
-    if (compilation->chip->family == TW_FAMILY_CUDA)
-        tw_walk(ir->body, refuse_stream, ir);
+    bool is_gpu = compilation->chip->family == TW_FAMILY_CUDA;
+    tw_walk(ir->body, is_gpu ? refuse_stream : refuse_cuda, ir);
+    tw_walk(is_gpu ? ir->body : NULL, keep_in_step, NULL);
     tw_expand_all(ir, &ir->body, remove_guard, NULL);
     tw_walk(ir->body, flatten_nests, ir);
     tw_expand_all(ir, &ir->body, structure_loop, compilation);

@@ -351,13 +351,13 @@ typedef struct {
 
 static tw_expr *add_version(tw_ir *ir, tw_expr *expr, void *data) {
     const versioner *v = data;
-    if (expr->op != TW_LOAD || !v->versions[expr->buffer->id])
+    if ((expr->op != TW_LOAD && expr->op != TW_ADDRESS) || !v->versions[expr->buffer->id])
         return expr;
     tw_expr *indices[TW_MAX_RANK + 1];
     for (int axis = 0; axis < expr->buffer->rank; axis++)
         indices[axis] = expr->args[axis];
     indices[expr->buffer->rank] = tw_version_at(ir, v->clock, v->lag, expr->buffer->versions);
-    return tw_load(ir, expr->buffer, indices);
+    return (expr->op == TW_LOAD ? tw_load : tw_address)(ir, expr->buffer, indices);
 }
 
 static void add_versions(versioner *v, tw_stmt *stmt) {

@@ -306,6 +306,17 @@ static void enter_cluster_barrier(tw_cuda_thread *thread) {
     tw_suspend(&thread->runner.fiber);
 }
 
+/* For one thread of each block. */
+static void enter_grid_barrier(tw_cuda_thread *thread) {
+    tw_gpu *gpu = thread->gpu;
+    append(&gpu->in_grid_barrier, thread);
+    if (gpu->in_grid_barrier.count == gpu->block_count) {
+        share_knowledge(gpu, &gpu->in_grid_barrier);
+        move_all(&gpu->ready, &gpu->in_grid_barrier);
+    }
+    tw_suspend(&thread->runner.fiber);
+}
+
 /* ---- Operations ---- */
 
 static void answer_index(tw_cuda_thread *thread) {
@@ -345,6 +356,7 @@ static const struct {
     [TW_CUDA_ACQUIRE] = {"an acquire", tw_acquire_at},
     [TW_CUDA_BARRIER] = {"a barrier", enter_barrier, TW_WARP},
     [TW_CUDA_CLUSTER_BARRIER] = {"a barrier of the cluster", enter_cluster_barrier},
+    [TW_CUDA_GRID_BARRIER] = {"a barrier of the grid", enter_grid_barrier},
     [TW_CUDA_WARP_BARRIER] = {"a barrier of the warp", meet_as_warp, TW_WARP},
     [TW_CUDA_ASYNC_FENCE] = {"a proxy fence", fence},
     [TW_CUDA_ASYNC_COPY] = {"cp.async", copy_asynchronously},
@@ -543,10 +555,18 @@ static void run(tw_launch *launch) {
     if (program->is_persistent)
         launch->grid[0] = tw_smaller(launch->grid[0], (int64_t)PERSISTENT_CLUSTERS * together);
     int64_t blocks = tw_saturating_multiply(launch->grid[0], tw_saturating_multiply(launch->grid[1], launch->grid[2]));
+    if (program->is_cooperative && blocks > TW_MAX_CLUSTER)
+        TW_FINDING(launch, 0,
+                   "%" PRId64
+                   " blocks wait for each other, but the simulated GPU holds only %d at once\tLaunch no more "
+                   "blocks than the GPU has multiprocessors.",
+                   blocks, TW_MAX_CLUSTER);
     if (threads < 1 || threads > 1024 || blocks > INT32_MAX || launch->grid[1] > 65535 || launch->grid[2] > 65535 ||
         together > TW_MAX_CLUSTER || launch->grid[0] % together)
         TW_FINDING(launch, 0, "CUDA cannot launch %" PRId64 " x %" PRId64 " x %" PRId64 " blocks of %d threads",
                    launch->grid[0], launch->grid[1], launch->grid[2], threads);
+    if (program->is_cooperative)
+        together = (int)tw_larger(blocks, 1);
     tw_sim_bind(launch, blocks);
     for (int i = 0; i < program->arguments.count; i++)
         if (program->arguments.items[i].kind == TW_PASS_TENSOR_MAP)

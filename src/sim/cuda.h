@@ -1,5 +1,5 @@
 /* A simulated GPU runs one cluster at a time, which is mostly one block, and each of its threads until that thread has
- * to wait.
+ * to wait. The blocks of a cooperative launch count as one cluster.
  *
  * Asynchronous work moves its data at once, but as an agent of its own whose clock is known only to those who have
  * waited for it: each thread's cp.async and TMA stores and each warp group's wgmma count committed groups, and the TMA
@@ -12,7 +12,7 @@
 #include "sim/launch.h"
 
 enum { TW_WARP = 32, TW_WARP_GROUP = 128, TW_MAX_EVENTS = 256, TW_BARRIER_COUNT = 16, TW_MAX_OPERAND_RANGES = 48 };
-enum { TW_MAX_CLUSTER = 2, TW_MAX_THREADS = 1024 * TW_MAX_CLUSTER };
+enum { TW_MAX_CLUSTER = 4, TW_MAX_THREADS = 1024 * TW_MAX_CLUSTER };
 
 /* Registers that a wgmma has used. */
 typedef struct {
@@ -75,7 +75,7 @@ typedef struct tw_gpu {
     tw_cuda_thread *threads;
     uint32_t block; /* the cluster's number */
     tw_cuda_block blocks[TW_MAX_CLUSTER];
-    tw_thread_list ready, in_cluster_barrier;
+    tw_thread_list ready, in_cluster_barrier, in_grid_barrier;
 
     /* Those who have come to an instruction of a whole warp or warp group, and how many have not exited. */
     tw_thread_list warps[TW_MAX_THREADS / TW_WARP], warp_groups[TW_MAX_THREADS / TW_WARP_GROUP];

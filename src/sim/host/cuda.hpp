@@ -182,6 +182,7 @@ TW_INLINE void tw_take_turn(int group) { tw_call(TW_CUDA_BARRIER, 2 + group, 256
 TW_INLINE void tw_pass_turn(int next) { tw_call(TW_CUDA_BARRIER, 2 + next, 256, false); }
 TW_INLINE int tw_warp() { return (int)threadIdx.x / 32; }
 TW_INLINE bool tw_is_leader() { return threadIdx.x % 32 == 0; }
+TW_INLINE void tw_grid_barrier() { tw_call(TW_CUDA_GRID_BARRIER); }
 TW_INLINE void tw_async_fence() { tw_call(TW_CUDA_ASYNC_FENCE); }
 
 TW_INLINE void tw_event_init(uint64_t *event, int arrivals) { tw_call(TW_CUDA_EVENT_INIT, event, arrivals); }

@@ -10,6 +10,7 @@ typedef enum {
     TW_CUDA_ATOMIC,                         /* address, bytes, stores, bits */
     TW_CUDA_BARRIER,                        /* id, threads, whether it waits */
     TW_CUDA_CLUSTER_BARRIER,
+    TW_CUDA_GRID_BARRIER,
     TW_CUDA_WARP_BARRIER,
     TW_CUDA_RELEASE, /* address */
     TW_CUDA_ACQUIRE, /* address */
