@@ -48,6 +48,16 @@ def _product(func: Any, args: Any, kwargs: Any) -> Any:
     return func(*[arg.float() if isinstance(arg, torch.Tensor) else arg for arg in args]).to(types.pop())
 
 
+def _traced(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    def on_host(value: Any) -> Any:
+        name = value.type if isinstance(value, torch.device) else value
+        return "cpu" if isinstance(name, str) and name.startswith(_NAMES) else value
+
+    if func is torch.Tensor.cuda:
+        return args[0]
+    return func(*[on_host(arg) for arg in args], **{name: on_host(value) for name, value in kwargs.items()})
+
+
 class _HostMemory(TorchFunctionMode):  # type: ignore[misc]
     is_default = False  # whether the script has made the device its default
 
@@ -56,6 +66,8 @@ class _HostMemory(TorchFunctionMode):  # type: ignore[misc]
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = dict(kwargs or {})
+        if torch.compiler.is_compiling():  # which traces this method, and could follow little of the rest
+            return _traced(func, args, kwargs)
         name = getattr(func, "__name__", "")
         if name == "__get__" and func.__self__ is torch.Tensor.is_cuda and _called_by_script():
             return True
@@ -115,6 +127,7 @@ def _device_functions() -> dict[str, Callable[..., Any]]:
     name = "Tilewright simulator"
     properties = SimpleNamespace(
         name=name,
+        gcnArchName=name,  # which PyTorch's compiler reads
         major=major,
         minor=minor,
         multi_processor_count=SIMULATED_SM_COUNT,
@@ -140,7 +153,9 @@ def _device_functions() -> dict[str, Callable[..., Any]]:
 
     keeps_real = ("is_available", "device_count")
     made = {k: answering(v, getattr(torch.cuda, k) if k in keeps_real else None) for k, v in answers.items()}
-    return made | dict.fromkeys(("Event", "Stream", "stream", "current_stream", "default_stream", "device"), _Stream)
+    # PyTorch's compiler needs each of these to be an object of its own.
+    streams = ("Event", "Stream", "stream", "current_stream", "default_stream", "device")
+    return made | {name: type(name, (_Stream,), {}) for name in streams}
 
 
 def _on_gpu(device: Any) -> Any:

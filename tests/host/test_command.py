@@ -144,3 +144,14 @@ def test_host_memory_stands_in_for_a_device(command):
     done = command(script, "--target", "reference", "script.py")
     assert done.stdout == "True True [0.0, 0.0] tensor([0, 1, 2], dtype=torch.int32)\n", done.stderr
     assert done.stderr == "tilewright: host memory and the reference evaluator stand in for the script's device\n"
+
+
+@pytest.mark.torch
+def test_torch_compile_follows_the_stand_in(command):
+    script = """\
+import torch
+add = torch.compile(lambda x: x + torch.ones(2, device="cuda"), backend="eager", fullgraph=True)
+print(add(torch.ones(2).cuda()).tolist())
+"""
+    done = command(script, "--target", "reference", "script.py")
+    assert done.stdout == "[2.0, 2.0]\n", done.stderr
