@@ -112,20 +112,30 @@ static void lower_mma(product *p) {
 /* ---- wgmma ---- */
 
 /* The hardware applies the swizzle to the addresses that it works out, so a descriptor starts before it. */
-static tw_expr *descriptor(tw_ir *ir, operand of, tw_expr *outer, tw_expr *depth) {
-    tw_buffer *tile = of.region->buffer;
+static tw_expr *bytes_before(tw_ir *ir, operand of, tw_expr *outer, tw_expr *depth) {
+    const tw_buffer *tile = of.region->buffer;
     tw_layout plain = *tile->layout;
     plain.swizzle.bits = 0;
     tw_expr *indices[TW_MAX_RANK + 1];
     locate(ir, of, outer, depth, indices);
-    tw_expr *bytes = tw_simplify(ir, tw_times(ir, tw_layout_offset(ir, &plain, indices), tw_bytes(tile->dtype)));
-    for (int axis = 0; axis < tile->rank; axis++)
-        indices[axis] = tw_index(ir, 0);
+    return tw_simplify(ir, tw_times(ir, tw_layout_offset(ir, &plain, indices), tw_bytes(tile->dtype)));
+}
+
+/* Emits the descriptor of the warp group's first instruction, and returns that of the one so much further on. */
+static tw_expr *descriptor(product *p, operand of, tw_expr *first, tw_expr *outer, tw_expr *depth) {
+    tw_ir *ir = p->ir;
+    tw_buffer *tile = of.region->buffer;
+    tw_expr *zero = tw_index(ir, 0), *start = bytes_before(ir, of, first, zero), *indices[TW_MAX_RANK + 1];
+    for (int axis = 0; axis < tw_index_count(tile); axis++)
+        indices[axis] = axis < tile->rank ? zero : of.region->start[axis];
     int row_bytes = (int)tw_panel_width(tile) * tw_bytes(tile->dtype);
     int64_t panel_bytes = row_bytes * tw_round_up(tw_extent(tile, tile->rank - 2), TW_TILE_ROWS);
     const char *name = tw_format(ir->context, "tw_matrix<%d, %d, %d>", row_bytes,
                                  of.is_depth_major ? TW_VECTOR_BYTES : (int)panel_bytes, TW_TILE_ROWS * row_bytes);
-    return tw_primitive(ir, TW_U64, name, TW_ARGS(tw_address(ir, tile, indices), bytes));
+    tw_expr *matrix = tw_emit_call(ir, &p->out, tw_format(ir->context, "%s_matrix", tile->name), TW_U64,
+                                   tw_call(ir, name, TW_ARGS(tw_address(ir, tile, indices), start)));
+    tw_expr *further = tw_sub(ir, bytes_before(ir, of, tw_add(ir, first, outer), depth), start);
+    return tw_primitive(ir, TW_U64, "tw_advance", TW_ARGS(matrix, tw_simplify(ir, further)));
 }
 
 /* An instruction whose columns run along the rows of B must cover whole panels, or stay within one. Its
@@ -155,10 +165,6 @@ static void lower_wgmma(product *p) {
     tw_expr *group = tw_over(ir, tw_modulo(ir, p->lowering->warp, p->down), GROUP_ROWS / TW_MMA_ROWS);
     tw_expr *row = tw_emit_index(ir, &p->out, "first_row", tw_times(ir, group, GROUP_ROWS));
     tw_expr *column = first_column(p, p->lowering->warp);
-    tw_emit(&p->out, tw_pin(ir, p->c));
-    if (in_registers)
-        tw_emit(&p->out, tw_pin(ir, left));
-    tw_emit(&p->out, tw_call(ir, "tw_wgmma_begin", 0, NULL));
 
     int64_t width = instruction_width(p);
     tw_nest nest = {0};
@@ -170,11 +176,15 @@ static void lower_wgmma(product *p) {
     const char *name = tw_define_wgmma(p->lowering->compilation,
                                        (tw_wgmma_shape){(int)width, left->dtype, p->b.region->buffer->dtype,
                                                         in_registers, p->a.is_depth_major, p->b.is_depth_major});
+    tw_expr *right = descriptor(p, p->b, column, n, depth);
     tw_stmt *call = tw_call(
         ir, name,
         TW_ARGS(registers_at(ir, p->c, m, n),
-                in_registers ? registers_at(ir, left, m, depth) : descriptor(ir, p->a, tw_add(ir, row, m), depth),
-                descriptor(ir, p->b, tw_add(ir, column, n), depth), keep));
+                in_registers ? registers_at(ir, left, m, depth) : descriptor(p, p->a, row, m, depth), right, keep));
+    tw_emit(&p->out, tw_pin(ir, p->c));
+    if (in_registers)
+        tw_emit(&p->out, tw_pin(ir, left));
+    tw_emit(&p->out, tw_call(ir, "tw_wgmma_begin", 0, NULL));
     tw_emit(&p->out, tw_in_nest(ir, &nest, call));
 }
 

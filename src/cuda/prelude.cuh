@@ -538,12 +538,17 @@ template <int PENDING> TW_DEVICE void tw_wgmma_await() {
 // The descriptor of a matrix that starts `bytes` after `tile`, with PTX's leading and stride offsets in bytes.
 template <int SWIZZLE_BYTES, int LEADING, int STRIDE> TW_DEVICE uint64_t tw_matrix(const void *tile, int bytes) {
     uint32_t low = ((tw_shared_address(tile) & 0x3ffff) >> 4 | LEADING >> 4 << 16) + (bytes >> 4);
+    asm volatile("" : "+r"(low)); // or those of every instruction would be worked out before the loop, and kept
     return low | (uint64_t)(STRIDE >> 4) << 32 |
            (uint64_t)(SWIZZLE_BYTES == 128  ? 1
                       : SWIZZLE_BYTES == 64 ? 2
                       : SWIZZLE_BYTES == 32 ? 3
                                             : 0)
                << 62;
+}
+// The descriptor of the matrix that lies this many bytes on.
+TW_DEVICE uint64_t tw_advance(uint64_t matrix, int bytes) {
+    return matrix >> 32 << 32 | (uint32_t)matrix + (bytes >> 4);
 }
 // Stops the C++ compiler from moving uses of N registers across a begin or an await. It emits no instruction.
 template <int N> TW_DEVICE void tw_pin(float *c) {

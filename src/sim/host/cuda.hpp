@@ -246,6 +246,7 @@ template <int SWIZZLE_BYTES, int LEADING, int STRIDE> TW_INLINE uint64_t tw_matr
     return low | (uint64_t)(STRIDE >> 4) << 32 | mode << 62;
 }
 
+TW_INLINE uint64_t tw_advance(uint64_t matrix, int bytes) { return matrix + (bytes >> 4); }
 TW_INLINE void tw_keep_order() {}
 template <int N, class T> TW_INLINE void tw_pin(T *) {}
 template <int COUNT> TW_INLINE void tw_shrink_registers() {
