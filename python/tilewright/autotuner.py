@@ -96,7 +96,7 @@ class _Method:
         best = candidates[id(tuning.best.config)]
         kernel = best.kernel
         kernel.config, kernel.latency, kernel.tuning = tuning.best.config, tuning.best.latency, tuning
-        if search.is_final and self.reference:
+        if search.is_final and self.reference and (wants_latency or tuning.clock == "device"):
             kernel.ref_latency = self.time(kernel, self.reference.program, search.inputs_of(best))
         if search.is_final and kernel.latency is None and wants_latency:
             kernel.latency = self.time(kernel, kernel, search.inputs_of(best))

@@ -10,7 +10,7 @@ import shutil
 import sys
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
 from pathlib import Path
@@ -95,13 +95,18 @@ def merged_reports(folder: str) -> dict[str, Any]:
     return {"kernels": [kernel for part in parts for kernel in part["kernels"]]}
 
 
+def with_redirect(environment: Mapping[str, str]) -> dict[str, str]:
+    """For the processes of a `tilewright run`."""
+    folders = os.pathsep.join(filter(None, [STARTUP_FOLDER, environment.get("PYTHONPATH")]))
+    return {name: value for name, value in environment.items() if name != _ONLY_IMPORTS} | {"PYTHONPATH": folders}
+
+
 def install(report: str | os.PathLike[str] | None = None) -> None:
     """From now on, here and in each Python process that this one starts, `tilelang`, `triton` and their modules mean
     Tilewright's. Touches no device. At exit, the reports of all their kernels are written to `report`."""
     _redirect_imports()
-    folders = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    if STARTUP_FOLDER not in folders:
-        os.environ.update({"PYTHONPATH": os.pathsep.join(filter(None, [STARTUP_FOLDER, *folders])), _ONLY_IMPORTS: "1"})
+    if STARTUP_FOLDER not in os.environ.get("PYTHONPATH", "").split(os.pathsep):
+        os.environ.update({"PYTHONPATH": with_redirect(os.environ)["PYTHONPATH"], _ONLY_IMPORTS: "1"})
     # A worker runs the same call as its parent, and must leave the file to it.
     if report is None or REPORT_FOLDER in os.environ:
         return

@@ -11,6 +11,7 @@ import pytest
 import tilewright
 import tilewright.language as T
 from tilewright import _core, cache
+from tilewright.shortcuts import hold
 from tilewright.targets import PassContext
 
 SCRIPT = """\
@@ -61,7 +62,8 @@ def test_only_a_change_to_the_kernel_builds_it_again(folder, tmp_path):
     assert output("a.py", SCRIPT.replace("x * FACTOR", "x + FACTOR")) == "[2.0, 3.0, 4.0] 0 1"
 
 
-FACTOR, TABLE, SETTINGS, UNUSED = 2, {"bias": 0}, SimpleNamespace(sign=1), 0
+FACTOR, TABLE, SETTINGS = 2, {"bias": 0}, SimpleNamespace(sign=1)
+UNUSED = Y = Kernel = None
 
 
 def helper(x):
@@ -94,7 +96,10 @@ def test_a_kernel_in_memory_follows_what_it_read(function, out_idx, monkeypatch)
         return np.asarray(jitted(2)() if function is lazy else jitted(2))[1]
 
     first = jitted.compile(2)
-    monkeypatch.setitem(globals(), "UNUSED", 1)
+    guards = jitted.guards()
+    for name in ("UNUSED", "Y", "Kernel"):
+        monkeypatch.setitem(globals(), name, object())
+    assert hold(guards), "not even a capture is needed"
     monkeypatch.setitem(globals(), "TABLE", {"bias": 0})
     assert jitted.compile(2) is first and second() == 2
     with PassContext(config={"tl.enable_fast_math": True}):
