@@ -94,13 +94,15 @@ void tw_kernel_destroy(tw_kernel *kernel);
 const char *tw_kernel_name(const tw_kernel *kernel);
 const char *tw_kernel_source(const tw_kernel *kernel);
 
-/* The caller passes the results of these three to free(). */
+/* The caller passes the results of these four to free(). */
 
 /* The text IR after the named pass, or as given if `pass` is NULL. "costs" gives what the scheduler starts from, with
  * its estimate of each task. */
 char *tw_kernel_ir(tw_kernel *kernel, const char *pass, tw_diagnostic *error);
 /* One JSON object. */
 char *tw_kernel_report(tw_kernel *kernel, tw_diagnostic *error);
+/* Another, with what limits the kernel and all that `tilewright explain` shows. It compiles the kernel once more. */
+char *tw_kernel_explain(tw_kernel *kernel, tw_diagnostic *error);
 /* A CUDA kernel's source as NVRTC compiles it. Needs no GPU. */
 void *tw_kernel_cubin(tw_kernel *kernel, size_t *size, tw_diagnostic *error);
 

@@ -97,6 +97,15 @@ static PyObject *report(PyObject *self, PyObject *unused) {
     return take_text(tw_kernel_report(kernel_of(self), &error), &error);
 }
 
+static PyObject *explain(PyObject *self, PyObject *unused) {
+    (void)unused;
+    tw_diagnostic error;
+    PyThreadState *thread = PyEval_SaveThread();
+    char *text = tw_kernel_explain(kernel_of(self), &error);
+    PyEval_RestoreThread(thread);
+    return take_text(text, &error);
+}
+
 static PyObject *take_bytes(void *bytes, size_t size, const tw_diagnostic *error) {
     PyObject *made = bytes ? PyBytes_FromStringAndSize(bytes, (Py_ssize_t)size) : tw_raise(error);
     free(bytes);
@@ -336,6 +345,7 @@ static PyMethodDef methods[] = {{"source", source, METH_NOARGS},
                                 {"ir", ir, METH_VARARGS},
                                 {"layout", layout, METH_VARARGS},
                                 {"report", report, METH_NOARGS},
+                                {"explain", explain, METH_NOARGS},
                                 {"cubin", cubin, METH_NOARGS},
                                 {"save", save, METH_VARARGS},
                                 {"reach", reach, METH_NOARGS},

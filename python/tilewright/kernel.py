@@ -35,6 +35,7 @@ from .tensors import (
 )
 
 if TYPE_CHECKING:
+    from .explanation import Explanation
     from .profiler import Profiler, TensorSupplyType
     from .tuning import Tuning
 
@@ -293,6 +294,13 @@ class JITKernel:
             entry = json.loads(kernel.report())
             entries.append({**entry, "compile_ms": elapsed, "fallbacks": dropped + entry["fallbacks"]})
         return {"kernels": entries}
+
+    def explain(self) -> "Explanation":
+        """What limits the kernel and what to try: text when printed, and a page in a notebook."""
+        from .explanation import Explanation, facts_of
+
+        parts = zip(self._kernels, self.prim_func.fallbacks, strict=True)
+        return Explanation([facts_of(kernel.explain(), dropped, self.config) for kernel, dropped in parts])
 
 
 def compile(func: PrimFunc, *args: Any, **kwargs: Any) -> JITKernel:

@@ -10,7 +10,7 @@ import shutil
 import sys
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
 from pathlib import Path
@@ -23,6 +23,7 @@ from .kernel import JITKernel
 from .torch_op import adopt_triton_ops
 
 REPORT_FOLDER = "TILEWRIGHT_REPORT_FOLDER"
+EXPLAIN_FOLDER = "TILEWRIGHT_EXPLAIN_FOLDER"
 STARTUP_FOLDER = PACKAGE + "_startup"  # on PYTHONPATH, it has each process call `start_process`
 _ONLY_IMPORTS = "TILEWRIGHT_ONLY_IMPORTS"  # the redirect came from `install`, and not from the command
 _UPSTREAM = "tilelang"
@@ -120,7 +121,7 @@ def install(report: str | os.PathLike[str] | None = None) -> None:
             path.write_text(json.dumps(merged_reports(folder), indent=2) + "\n")
             shutil.rmtree(folder)
 
-    _record_reports(folder)
+    _record(folder, JITKernel.report)
 
 
 def _redirect_imports() -> None:
@@ -157,7 +158,7 @@ class _AfterTorch:
         return spec
 
 
-def _record_reports(folder: str) -> None:
+def _record(folder: str, describe: Callable[[JITKernel], Any]) -> None:
     """One file for each kernel, kept fresh from the start, as a worker process may end without running `atexit`."""
     paths: dict[JITKernel, str] = {}
     numbers = itertools.count()
@@ -167,7 +168,7 @@ def _record_reports(folder: str) -> None:
         # A process that outlives the run finds the folder gone.
         with contextlib.suppress(FileNotFoundError):
             draft = Path(f"{path}.{threading.get_native_id()}")
-            draft.write_text(json.dumps(kernel.report()))
+            draft.write_text(json.dumps(describe(kernel)))
             draft.replace(path)
 
     @atexit.register
@@ -176,6 +177,11 @@ def _record_reports(folder: str) -> None:
             save(kernel)
 
     JITKernel.observers.append(save)
+
+
+def _explained(kernel: JITKernel) -> dict[str, Any]:
+    found = [] if kernel.target.name == "reference" else kernel.explain().kernels
+    return {"kernels": [each | {"was_called": kernel._has_run} for each in found]}
 
 
 def _show_error(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> Any:
@@ -197,4 +203,6 @@ def start_process() -> None:
         _AfterTorch.stands_in = True
         sys.excepthook = _show_error
     if REPORT_FOLDER in os.environ:
-        _record_reports(os.environ[REPORT_FOLDER])
+        _record(os.environ[REPORT_FOLDER], JITKernel.report)
+    if EXPLAIN_FOLDER in os.environ:
+        _record(os.environ[EXPLAIN_FOLDER], _explained)

@@ -27,7 +27,7 @@ const tw_pass *tw_passes_for(const tw_chip *chip) {
     return chip->family == TW_FAMILY_CUDA ? tw_cuda_passes() : tw_ascend_passes();
 }
 
-static tw_job job_for(const tw_kernel *kernel, const tw_chip *chip) {
+tw_job tw_job_for(const tw_kernel *kernel, const tw_chip *chip) {
     const tw_options *options = &kernel->options;
     return (tw_job){chip,
                     tw_passes_for(chip),
@@ -48,7 +48,7 @@ typedef struct {
 static void compile_variant(void *data) {
     const variant_request *request = data;
     tw_variant *variant = request->variant;
-    tw_job job = job_for(request->kernel, variant->chip);
+    tw_job job = tw_job_for(request->kernel, variant->chip);
     tw_ir *ir = tw_specialise(&variant->context, request->kernel, variant->facts);
     variant->program = tw_run_job(&variant->context, ir, &job);
 }
@@ -197,6 +197,7 @@ void tw_kernel_destroy(tw_kernel *kernel) {
     pthread_mutex_destroy(&kernel->lock);
     tw_context_free(&kernel->context);
     free(kernel->launches);
+    free(kernel->timeline);
     free(kernel);
 }
 
@@ -331,7 +332,7 @@ static const char *dump_ir(tw_context *context, void *data) {
     if (!variant)
         tw_fail_as(context, TW_ERROR_ARGUMENT, (tw_position){0}, "the reference target runs no passes");
 
-    tw_job job = job_for(wanted->kernel, variant->chip);
+    tw_job job = tw_job_for(wanted->kernel, variant->chip);
     job.observer = print_if_wanted;
     job.observer_data = wanted;
     wanted->context = context;

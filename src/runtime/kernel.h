@@ -57,6 +57,7 @@ struct tw_kernel {
     tw_variant *variants;
     tw_sim_statistics *launches; /* a ring of the last simulated ones */
     int64_t launch_count;
+    tw_sim_timeline *timeline; /* of the last that was timed */
 };
 
 /* The arguments of one launch, checked, with the sizes that they imply. */
@@ -101,6 +102,7 @@ void tw_free_modules(tw_variant *variant);
 
 extern const char *const tw_target_names[];
 const tw_pass *tw_passes_for(const tw_chip *chip);
+tw_job tw_job_for(const tw_kernel *kernel, const tw_chip *chip);
 
 /* These run `make` in a context of its own, and return a copy of its result for free(). */
 void *tw_export_blob(tw_blob (*make)(tw_context *context, void *data), void *data, size_t *size, tw_diagnostic *error);

@@ -100,8 +100,10 @@ static tw_sim_argument simulated_argument(const tw_kernel *kernel, const tw_boun
     return made;
 }
 
-static void record_launch(tw_kernel *kernel, const tw_sim_statistics *statistics) {
+static void record_launch(tw_kernel *kernel, const tw_sim_statistics *statistics, tw_sim_timeline *timeline) {
     pthread_mutex_lock(&kernel->lock);
+    free(kernel->timeline);
+    kernel->timeline = timeline;
     if (!kernel->launches)
         kernel->launches = calloc(TW_LAUNCHES_KEPT, sizeof *kernel->launches);
     if (kernel->launches)
@@ -119,16 +121,18 @@ static bool simulate(tw_kernel *kernel, const tw_program *program, const tw_modu
         if (entry->kind == TW_PASS_PARAMETER || entry->kind == TW_PASS_TENSOR_MAP)
             arguments[i] = simulated_argument(kernel, call, entry->parameter);
     }
+    tw_sim_timeline *timeline = NULL;
     tw_sim_options settings = {.is_interrupted = options->interrupted,
                                .interrupt_data = options->interrupted_data,
                                .timing_only = options->timing_only,
                                .trace_path = options->trace_path,
-                               .cross_core_cycles = options->cross_core_cycles};
+                               .cross_core_cycles = options->cross_core_cycles,
+                               .timeline = &timeline};
     tw_sim_statistics statistics = {0};
     bool succeeded = tw_sim_launch(module->simulated, grid, arguments, &settings, &statistics, error);
     free(arguments);
     if (succeeded)
-        record_launch(kernel, &statistics);
+        record_launch(kernel, &statistics, timeline);
     if (succeeded && statistics.is_timed && options->time_us)
         *options->time_us = statistics.time_us;
     return succeeded;

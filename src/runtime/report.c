@@ -1,6 +1,7 @@
-/* The report on a kernel, as JSON. docs/c-api.md lists its keys. */
+/* The report on a kernel and its explanation, as JSON. docs/c-api.md and docs/explain.md list their keys. */
 #include "base/integer.h"
 #include "base/json.h"
+#include "explain/explain.h"
 #include "runtime/kernel.h"
 
 static void put_program(tw_text *json, const tw_program *program) {
@@ -83,9 +84,27 @@ static const char *write_report(tw_context *context, void *data) {
     return tw_string(&json);
 }
 
-char *tw_kernel_report(tw_kernel *kernel, tw_diagnostic *error) {
+static const char *write_explanation(tw_context *context, void *data) {
+    const tw_kernel *kernel = data;
+    const tw_variant *latest = kernel->latest;
+    if (!kernel->chip)
+        tw_fail_as(context, TW_ERROR_ARGUMENT, (tw_position){0},
+                   "the reference target makes no choices to explain\tcompile the kernel for a chip");
+    const tw_chip *chip = latest ? latest->chip : kernel->chip;
+    bool has_run = latest && kernel->timeline && tw_timeline_program(kernel->timeline) == latest->program;
+    return tw_explain(context, tw_specialise(context, kernel, latest ? latest->facts : kernel->best),
+                      tw_job_for(kernel, chip), has_run ? kernel->timeline : NULL);
+}
+
+static char *export_locked(const char *(*write)(tw_context *, void *), tw_kernel *kernel, tw_diagnostic *error) {
     pthread_mutex_lock(&kernel->lock);
-    char *report = tw_export_text(write_report, kernel, error);
+    char *text = tw_export_text(write, kernel, error);
     pthread_mutex_unlock(&kernel->lock);
-    return report;
+    return text;
+}
+
+char *tw_kernel_report(tw_kernel *kernel, tw_diagnostic *error) { return export_locked(write_report, kernel, error); }
+
+char *tw_kernel_explain(tw_kernel *kernel, tw_diagnostic *error) {
+    return export_locked(write_explanation, kernel, error);
 }
