@@ -180,9 +180,14 @@ void tw_builder_destroy(tw_builder *builder) {
     free(builder);
 }
 
+enum { MOST_STEPS = 250000 };
+
 void tw_move_to_line(tw_builder *builder, tw_position position) {
     tw_position *here = &builder->ir->here;
     here->line = position.line;
+    if (++builder->steps > MOST_STEPS)
+        TW_REFUSE(builder, "the kernel has more than %d operations\tUse a run-time loop in place of an unrolled one.",
+                  MOST_STEPS);
     if (!here->file || strcmp(here->file, position.file) != 0)
         here->file = tw_format(&builder->context, "%s", position.file);
 }

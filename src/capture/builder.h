@@ -108,6 +108,7 @@ struct tw_builder {
     int epoch; /* advances whenever a load may come to give another value */
     int effects;
     tw_dialect dialect; /* of the open kernel */
+    int steps;          /* actions so far */
     tw_npu_kernel npu;
     tw_gpu_kernel gpu;
     bool is_wide; /* a tensor has an axis that 32 bits cannot index, so blocks and loops count in 64 */

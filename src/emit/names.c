@@ -15,7 +15,7 @@ static const char keywords[] =
     "reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast struct switch "
     "template this thread_local throw true try typedef typeid typename typeof union unsigned using virtual void "
     "volatile wchar_t while xor xor_eq assert defined errno i386 linux offsetof stderr stdin stdout unix EOF HUGE_VAL "
-    "INFINITY NAN NULL";
+    "INFINITY NAN NULL M_E M_LN2 M_LN10 M_LOG2E M_LOG10E M_PI M_PI_2 M_PI_4 M_1_PI M_2_PI M_SQRT2 M_SQRT1_2";
 
 bool tw_is_identifier_byte(char byte) {
     return (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z') || (byte >= '0' && byte <= '9') || byte == '_';
@@ -31,12 +31,11 @@ bool tw_has_identifier(const char *text, const char *name) {
 
 static bool is_forbidden(const tw_names *names, const char *name) {
     size_t length = strlen(name);
-    const char *ending = name + (length > 4 ? length - 4 : 0);
-    bool is_limit = !strcmp(ending, "_MAX") || !strcmp(ending, "_MIN");
+    const char *ending = strrchr(name, '_');
+    bool is_limit = ending && ending - name > 2 && tw_has_identifier("_MAX _MIN _WIDTH", ending);
     return name[0] == '_' || (name[0] >= '0' && name[0] <= '9') || !strncmp(name, "tw_", 3) ||
-           !strncmp(name, "TW_", 3) || (length > 5 && !strcmp(name + length - 2, "_t")) ||
-           (is_limit && strstr(name, "INT")) || tw_has_identifier(keywords, name) ||
-           (names->is_reserved && names->is_reserved(name));
+           !strncmp(name, "TW_", 3) || (length > 5 && !strcmp(name + length - 2, "_t")) || is_limit ||
+           tw_has_identifier(keywords, name) || (names->is_reserved && names->is_reserved(name));
 }
 
 static bool is_taken(const tw_names *names, const char *name) {

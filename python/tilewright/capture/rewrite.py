@@ -12,6 +12,7 @@ lines and avoids `inspect`.
 
 import ast
 import functools
+import itertools
 import linecache
 from collections.abc import Callable
 from types import CellType, CodeType, FunctionType
@@ -240,6 +241,17 @@ def _parse(code: CodeType, namespace: dict[str, Any]) -> ast.FunctionDef:
     )
 
 
+def _mangle(function: ast.FunctionDef, qualified_name: str) -> None:
+    """Within a class, Python reads `__name` as `_Class__name`."""
+    parts = itertools.pairwise(qualified_name.split("."))
+    classes = [name.lstrip("_") for name, inner in parts if "<locals>" not in (name, inner)]
+    for node in ast.walk(function) if classes and classes[-1] else ():
+        field = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg"}.get(type(node), "")
+        name = getattr(node, field, "")
+        if name.startswith("__") and not name.endswith("__"):
+            setattr(node, field, f"_{classes[-1]}{name}")
+
+
 class Rewritten(NamedTuple):
     code: CodeType
     declared: tuple[str, ...]  # the parameters that the body annotates
@@ -262,6 +274,7 @@ class _Same:
 @functools.lru_cache(maxsize=1024)
 def _rewrite(key: _Same, free_names: tuple[str, ...], rules: Callable[[CodeType], _Rewriter]) -> Rewritten:
     function = _parse(key.code, key.namespace)
+    _mangle(function, key.code.co_qualname)
     rewriter = rules(key.code)
     function.body = rewriter.block(function.body)
     function.decorator_list, function.returns = [], None
