@@ -111,6 +111,7 @@ tw_operand tw_build_pointee(tw_builder *builder, const tw_operand *in) {
     address = tw_hold(builder, tw_cast(ir, TW_I64, address));
     tw_stmt *check = tw_new_stmt(ir, TW_ASSERT, 0, 1, 0);
     check->args[0] = tw_equals(ir, tw_modulo(ir, address, 16), 0);
+    check->check.is_implied = true;
     check->text = "a tensor that a pointer gives must be aligned to 16 bytes";
     tw_append_stmts(builder, check);
     tw_view *view = tw_new_view(builder, *memory, rank, shape);

@@ -338,6 +338,7 @@ static tw_stmt *checked_at_run_time(const merger *m, const item *event) {
             tw_binary(ir, TW_FLOOR_MOD, tw_plus(ir, so_far, tw_team_size(event->team)), tw_times(ir, count, 2)));
     tw_stmt *check = tw_new_stmt(ir, TW_ASSERT, 0, 1, 0);
     check->args[0] = tw_binary(ir, TW_NE, tw_binary(ir, TW_FLOOR_DIV, so_far, count), event->stmt->args[1]);
+    check->check.is_implied = true;
     check->text = "with these sizes, this wait comes before the arrivals that it needs";
     return check;
 }

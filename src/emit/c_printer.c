@@ -354,6 +354,24 @@ static void print_compound(tw_printer *p, tw_stmt *stmt, const tw_stmt *previous
     p->names.taken.count = outer_names;
 }
 
+/* Any call, as of printf, makes ptxas run a kernel's wgmmas one at a time. */
+static void note_printing(tw_printer *p, const tw_stmt *stmt) {
+    if (p->compilation->program->has_wgmma)
+        tw_note_fallback(p->compilation, stmt->position, "this can print, so the kernel's products do not overlap");
+}
+
+static void print_assert(tw_printer *p, const tw_stmt *stmt) {
+    if (stmt->check.assumed) {
+        tw_print_line(p, "__builtin_assume(%s);", tw_c_expr(p, stmt->args[0]));
+        return;
+    }
+    bool is_silent = stmt->check.is_implied && p->compilation->program->has_wgmma;
+    if (!is_silent)
+        note_printing(p, stmt);
+    tw_print_line(p, "%s(%s, %s);", is_silent ? "tw_require" : "tw_assert", tw_c_expr(p, stmt->args[0]),
+                  tw_c_string(p->context, stmt->text));
+}
+
 static void print_simple(tw_printer *p, tw_stmt *stmt) {
     tw_text text = {p->context};
     switch (stmt->op) {
@@ -363,14 +381,11 @@ static void print_simple(tw_printer *p, tw_stmt *stmt) {
         print_element(p, &text, stmt->regions[0].buffer, stmt->regions[0].start);
         tw_print_line(p, "%s = %s;", tw_string(&text), tw_c_expr(p, stmt->args[0]));
         break;
-    case TW_ASSERT:
-        if (stmt->check.assumed)
-            tw_print_line(p, "__builtin_assume(%s);", tw_c_expr(p, stmt->args[0]));
-        else
-            tw_print_line(p, "%s(%s, %s);", p->compilation->program->has_wgmma ? "tw_require" : "tw_assert",
-                          tw_c_expr(p, stmt->args[0]), tw_c_string(p->context, stmt->text));
+    case TW_ASSERT: print_assert(p, stmt); break;
+    case TW_PRINT:
+        note_printing(p, stmt);
+        print_printf(p, stmt);
         break;
-    case TW_PRINT: print_printf(p, stmt); break;
     case TW_CLOCK: {
         const char *counter = p->counter_names[stmt->vars[0]->id];
         print_binding(p, stmt->vars[0], counter);

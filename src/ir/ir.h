@@ -307,7 +307,8 @@ struct tw_stmt {
             int multicast; /* both blocks of a cluster make this very copy, so each fetches half for the two */
         } copy;
         struct {
-            int assumed; /* a promise: the evaluator and the simulators check it, and a chip need not */
+            int assumed;    /* a promise: the evaluator and the simulators check it, and a chip need not */
+            int is_implied; /* the compiler's own, which may stop without its message where printing would cost speed */
         } check;
         struct {
             int role;

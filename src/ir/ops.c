@@ -90,7 +90,7 @@ const tw_op_info tw_ops[TW_OP_COUNT] = {
                    .attributes = {{"combine", combines}, {"axis"}, {"keep"}}},
     [TW_SCAN] = {"scan", .regions = {2, 3}, .modes = {TW_WRITES, TW_READS, TW_WRITES}, .is_tile_op = true,
                  .attributes = {{"combine", combines}, {"axis"}, [3] = {"reverse"}}},
-    [TW_ASSERT] = {"assert", .args = {1, 1}, .has_text = true, .attributes = {{"assumed"}}},
+    [TW_ASSERT] = {"assert", .args = {1, 1}, .has_text = true, .attributes = {{"assumed"}, {"implied"}}},
     [TW_PRINT] = {"print", .args = {0, 32}, .has_text = true},
     [TW_CLOCK] = {"clock", .vars = {1, 1}, .attributes = {{"period"}}},
     [TW_BARRIER] = {"barrier", .attributes = {[2] = {"fence"}}},
