@@ -1,7 +1,7 @@
 """What a function may read besides its arguments, so that kernels kept in memory go when any of it changes.
 
-That is each global and cell that its code reads, each attribute that it names, the items of small containers, and the same for the
-user's functions among them. Taking too much costs only a capture: a kernel is compiled again if its IR has changed.
+That is each global and cell that its code reads, each attribute that it names, the items of small containers, and the
+same for the user's functions among them. Taking too much costs only a capture, as a kernel whose IR is unchanged stays.
 """
 
 import __future__
