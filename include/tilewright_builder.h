@@ -64,8 +64,8 @@ typedef enum {
                         tile */
     TW_BUILD_INDEX,  /* tile, indices and slices -> element or tile */
     TW_BUILD_STORE,  /* element, value */
-    TW_BUILD_ATOMIC, /* combine, element or tile, value or tile, whether to return the old value, lanes -> scalar or
-                        none */
+    TW_BUILD_ATOMIC, /* combine or none for a store, element or tile, value or tile, whether to return the old value,
+                        lanes, whether it acquires and releases -> scalar or none */
     TW_BUILD_OUTSIDE, /* tensor, what a read outside its shape gives */
     /* Tile operations */
     TW_BUILD_COPY,      /* from, to, thread layout or none, elements per access or none -> remark */

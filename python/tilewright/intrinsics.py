@@ -9,7 +9,8 @@ from .capture.values import DType
 from .errors import KernelError
 from .language import get_thread_binding, unroll
 from .language.gathers import kept_of_group
-from .layout import *
+from .layout import *  # noqa: F403
+from .layout import make_swizzled_layout
 
 make_mma_swizzle_layout = make_swizzled_layout
 
@@ -35,8 +36,8 @@ def get_swizzle_layout(row_idx: Any, col_idx: Any, row_size: int, dtype: Any, sw
 
 
 class TensorCoreIntrinEmitter:
-    """Each warp multiplies `warp_row_tiles` x `warp_col_tiles` elements, in steps of 16 x 16 or 16 x 8. Its threads hold
-    the operands in local arrays, step after step, each in the order that PTX's mma gives."""
+    """Each warp multiplies `warp_row_tiles` x `warp_col_tiles` elements, in steps of 16 x 16 or 16 x 8. Its threads
+    hold the operands in local arrays, step after step, each in the order that PTX's mma gives."""
 
     def __init__(
         self,

@@ -1,5 +1,6 @@
 """The few names of TVM's that kernels use, under `tvm`, `tvm.tirx` and `tvm.tir`."""
 
+# ruff: noqa: F401, F403
 import sys
 from typing import Any
 

@@ -96,7 +96,7 @@ static const struct {
     [TW_BUILD_VIEW] = {"view", tw_build_view, 5},
     [TW_BUILD_INDEX] = {"index", tw_build_index, 2, IN_KERNEL},
     [TW_BUILD_STORE] = {"store", tw_build_store, 2, IN_KERNEL},
-    [TW_BUILD_ATOMIC] = {"atomic", tw_build_atomic, 5, IN_KERNEL},
+    [TW_BUILD_ATOMIC] = {"atomic", tw_build_atomic, 6, IN_KERNEL},
     [TW_BUILD_OUTSIDE] = {"outside", tw_build_outside, 2, IN_KERNEL},
     [TW_BUILD_COPY] = {"copy", tw_build_copy, 4, IN_KERNEL},
     [TW_BUILD_TRANSPOSE] = {"transpose", tw_build_transpose, 2, BY_ALL_THREADS},

@@ -524,20 +524,28 @@ tw_operand tw_build_run(tw_builder *builder, const tw_operand *in) {
 
 tw_operand tw_build_atomic(tw_builder *builder, const tw_operand *in) {
     tw_ir *ir = builder->ir;
-    int combine = tw_choice_of(builder, in[0], tw_combine_names(), "an atomic operation");
+    bool stores = in[0].kind == TW_OPERAND_NONE;
+    int combine = stores ? TW_EXCHANGE : tw_choice_of(builder, in[0], tw_combine_names(), "an atomic operation");
     tw_tile to = tw_tile_of(builder, in[1], "an atomic's destination");
     const tw_buffer *buffer = to.view->buffer;
     if (buffer->space != TW_GLOBAL && buffer->space != TW_SHARED && buffer->space != TW_UB)
         TW_REFUSE(builder, "an atomic needs global or shared memory, and `%s` is a %s buffer\tUse an ordinary update.",
                   buffer->name, tw_space_names[buffer->space]);
-    if (buffer->dtype == TW_BOOL || (combine >= TW_BIT_AND && tw_is_float(buffer->dtype)))
-        TW_REFUSE(builder, "there is no atomic %s on %s", in[0].text, tw_dtypes[buffer->dtype].long_name);
+    if (buffer->dtype == TW_BOOL || (!stores && combine >= TW_BIT_AND && tw_is_float(buffer->dtype)))
+        TW_REFUSE(builder, "there is no atomic %s on %s", stores ? "store" : in[0].text,
+                  tw_dtypes[buffer->dtype].long_name);
     bool wants_old = tw_flag_of(builder, in[3], "`return_prev`");
     int64_t lanes = tw_number_of(builder, in[4], 1, 16, "an atomic's lanes");
-    if (wants_old && (lanes > 1 || in[1].kind == TW_OPERAND_TILE || in[2].kind == TW_OPERAND_TILE || to.view->indices ||
-                      to.view->outside || to.view->base))
+    bool is_ordered = tw_flag_of(builder, in[5], "an atomic's order"), binds = wants_old || is_ordered || stores;
+    if ((is_ordered || stores) && buffer->space != TW_GLOBAL)
         TW_REFUSE(builder,
-                  "`return_prev` needs one element of a plain buffer\tIndex every axis, in a T.Parallel loop.");
+                  "an atomic that orders or stores needs a tensor, and `%s` is a %s buffer\tWithin a block, "
+                  "statements are in order already.",
+                  buffer->name, tw_space_names[buffer->space]);
+    if (binds && (lanes > 1 || in[1].kind == TW_OPERAND_TILE || in[2].kind == TW_OPERAND_TILE || to.view->indices ||
+                  to.view->outside || to.view->base))
+        TW_REFUSE(builder, "an atomic that returns, stores or orders needs one element of a plain buffer\tIndex every "
+                           "axis, in a T.Parallel loop.");
     if (lanes > 1 || in[2].kind == TW_OPERAND_TILE) {
         tw_tile from = tw_tile_of(builder, in[2], "an atomic's value");
         if (lanes > 1) {
@@ -553,11 +561,12 @@ tw_operand tw_build_atomic(tw_builder *builder, const tw_operand *in) {
         return TW_NOTHING;
     }
     tw_stmt *atomic = tw_write(builder, to.view, to.start, value, combine);
-    if (!wants_old)
+    if (!binds)
         return TW_NOTHING;
+    atomic->fold.ordered = is_ordered;
     atomic->vars = TW_NEW(ir->context, tw_var *);
     atomic->vars[atomic->var_count++] = tw_unnamed_var(builder, "old", buffer->dtype);
-    return tw_give_scalar(builder, tw_use(ir, atomic->vars[0]));
+    return wants_old ? tw_give_scalar(builder, tw_use(ir, atomic->vars[0])) : TW_NOTHING;
 }
 
 static bool widen_load(tw_stmt *stmt, void *writes) {

@@ -209,7 +209,7 @@ static bool is_ready(merger *m, const situations *all, const item *it) {
 
 /* ---- Merging ---- */
 
-static bool merge(merger *m, items pending, situations *all, items *out);
+static bool merge(merger *m, items given, situations *all, items *out);
 
 static bool runs_alike(const item *a, const item *b) {
     return tw_same(a->when, b->when) && tw_same(a->stmt->args[0], b->stmt->args[0]) &&

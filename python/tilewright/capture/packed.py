@@ -43,11 +43,14 @@ class Packed(Value):
     def __setitem__(self, key: Any, value: Any) -> None:
         from ..language.nibbles import write
 
-        (write if current().dialect == "gpu" else Packed.operand)(self, key, value)
+        if current().dialect != "gpu":
+            self.operand()
+        write(self, key, value)
 
     def operand(self, *_: Any) -> NoReturn:
+        kind = "floats" if self.dtype == FLOAT4 else "integers"
         raise KernelError(
-            f"`{self}` holds four-bit {'floats' if self.dtype == FLOAT4 else 'integers'}, which this operation cannot take",
+            f"`{self}` holds four-bit {kind}, which this operation cannot take",
             "Copy them to a tile of a wider type."
             if current().dialect == "gpu"
             else "Copy them as they are, multiply them with T.gemm_blockscaled, or convert them with T.simd.vcvt.",

@@ -45,8 +45,8 @@ def write(tile: Packed, key: Any, value: Any) -> None:
     if tile.is_spaced:
         build("store", byte, code)
     else:
-        build("atomic", "and", byte, 0xF0 >> shift, False, 1)
-        build("atomic", "or", byte, code << shift, False, 1)
+        build("atomic", "and", byte, 0xF0 >> shift, False, 1, False)
+        build("atomic", "or", byte, code << shift, False, 1, False)
 
 
 def are_among(*tiles: Any) -> bool:

@@ -123,6 +123,13 @@ def _scan(combine: str) -> Callable[..., None]:
 cumsum, cummax = _scan("sum"), _scan("max")
 
 
+def _is_ordered(memory_order: str) -> bool:
+    orders = ("relaxed", "consume", "acquire", "release", "acq_rel", "seq_cst")
+    if memory_order not in orders:
+        raise KernelError(f'`memory_order` cannot be "{memory_order}"', f"Choose from {', '.join(orders)}.")
+    return memory_order != "relaxed"
+
+
 def _atomic(combine: str) -> Callable[..., Any]:
     def atomic(
         dst: Any,
@@ -132,12 +139,7 @@ def _atomic(combine: str) -> Callable[..., Any]:
         use_tma: bool = False,
         annotations: Any = None,
     ) -> Any:
-        if memory_order not in (None, "relaxed"):
-            raise KernelError(
-                f'atomics are relaxed, so `memory_order` cannot be "{memory_order}"',
-                "Order the work of different blocks with a second T.Kernel.",
-            )
-        return build("atomic", combine, dst, value, return_prev, 1)
+        return build("atomic", combine, dst, value, return_prev, 1, _is_ordered(memory_order or "relaxed"))
 
     return atomic
 
@@ -145,12 +147,21 @@ def _atomic(combine: str) -> Callable[..., Any]:
 atomic_add, atomic_max, atomic_min, atomic_or = _atomic("sum"), _atomic("max"), _atomic("min"), _atomic("or")
 
 
+def atomic_load(src: Any, memory_order: str = "seq_cst") -> Any:
+    """Adds minus zero, which changes no number."""
+    return build("atomic", "sum", src, -0.0, True, 1, _is_ordered(memory_order))
+
+
+def atomic_store(dst: Any, src: Any, memory_order: str = "seq_cst") -> None:
+    build("atomic", None, dst, src, False, 1, _is_ordered(memory_order))
+
+
 def atomic_addx2(dst: Any, value: Any, return_prev: bool = False) -> None:
-    build("atomic", "sum", dst, value, return_prev, 2)
+    build("atomic", "sum", dst, value, return_prev, 2, False)
 
 
 def atomic_addx4(dst: Any, value: Any, return_prev: bool = False) -> None:
-    build("atomic", "sum", dst, value, return_prev, 4)
+    build("atomic", "sum", dst, value, return_prev, 4, False)
 
 
 def _elements(tile: Any) -> list[Any]:
