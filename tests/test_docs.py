@@ -11,7 +11,7 @@ DOCS = Path(__file__).parent.parent / "docs"
 NAMES = {"language.md": vars(language), "language-ascend.md": vars(language) | vars(language_950)}
 
 
-@pytest.mark.parametrize("page", [*NAMES, "transform.md", "triton.md", "../README.md"])
+@pytest.mark.parametrize("page", [*NAMES, "transform.md", "triton.md", "tuning.md", "../README.md"])
 def test_the_examples_run(page, tmp_path):
     examples = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
     assert examples

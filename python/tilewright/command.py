@@ -7,11 +7,13 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from . import __version__, sim_command
-from .errors import PACKAGE, ArgumentError
-from .redirect import REPORT_FOLDER
+from .errors import ArgumentError
+from .redirect import EXPLAIN_FOLDER, REPORT_FOLDER, merged_reports, with_redirect
 from .targets import NAMES, OVERRIDE, parse_target
 
 
@@ -29,21 +31,54 @@ def _python(arguments: list[str], environment: dict[str, str]) -> int:
     return child.returncode if child.returncode >= 0 else 128 - child.returncode
 
 
-def _run(options: argparse.Namespace) -> int:
+def _start(options: argparse.Namespace, more: dict[str, str]) -> int:
     arguments = ["-m", *options.module, *options.script] if options.module else options.script
     if not arguments:
         options.parser.error("give a script, or -m and a module")
-    environment = dict(os.environ)
-    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [PACKAGE + "_startup", os.environ.get("PYTHONPATH")]))
+    environment = with_redirect(os.environ | more)
     if options.target:
         environment[OVERRIDE] = options.target
+    return _python(arguments, environment)
+
+
+def _gather(options: argparse.Namespace, variable: str) -> tuple[int, list[dict[str, Any]]]:
+    """The script's status, and what its processes wrote about their kernels in the folder that the variable names."""
+    with tempfile.TemporaryDirectory() as folder:
+        return _start(options, {variable: folder}), merged_reports(folder)["kernels"]
+
+
+def _run(options: argparse.Namespace) -> int:
     if not options.report:
-        return _python(arguments, environment)
-    with options.report as report, tempfile.TemporaryDirectory() as folder:
-        status = _python(arguments, environment | {REPORT_FOLDER: folder})
-        parts = [json.loads(path.read_text()) for path in sorted(Path(folder).glob("*.json"))]
-        print(json.dumps({"kernels": [kernel for part in parts for kernel in part["kernels"]]}, indent=2), file=report)
+        return _start(options, {})
+    with options.report as report:
+        status, kernels = _gather(options, REPORT_FOLDER)
+        print(json.dumps({"kernels": kernels}, indent=2), file=report)
     return status
+
+
+def _explain(options: argparse.Namespace) -> int:
+    from .explanation import Explanation
+
+    page = options.output or Path(Path([*(options.module or options.script), ""][0]).name.removesuffix(".py") + ".html")
+    if not os.access(page if page.exists() else page.absolute().parent, os.W_OK) or page.is_dir():
+        options.parser.error(f"cannot write {page}")
+    status, kernels = _gather(options, EXPLAIN_FOLDER)
+    # A tuner compiles many candidates, and calls only the winner.
+    kernels = [kernel for kernel in kernels if kernel["was_called"]] or kernels
+    if not kernels:
+        print("tilewright explain: the script compiled no kernel for a chip", file=sys.stderr)
+        return status or 1
+    explanation = Explanation(kernels)
+    explanation.save(page)
+    print(f"\n{explanation}\n\nThe page is {page}")
+    return status
+
+
+def _add_script(parser: argparse.ArgumentParser, perform: Callable[[argparse.Namespace], int]) -> None:
+    parser.add_argument("--target", type=_target, help=f"one of {', '.join(NAMES)}; overrides the script's own")
+    parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
+    parser.add_argument("script", nargs=argparse.REMAINDER, help="the script and its arguments")
+    parser.set_defaults(perform=perform, parser=parser)
 
 
 def main() -> int:
@@ -56,11 +91,16 @@ def main() -> int:
         help="run a TileLang script unchanged",
         usage="%(prog)s [--target TARGET] [--report FILE] (SCRIPT | -m MODULE) [ARGS]",
     )
-    run.add_argument("--target", type=_target, help=f"one of {', '.join(NAMES)}; overrides the script's own")
     run.add_argument("--report", metavar="FILE", type=argparse.FileType("w"), help="write each kernel's report as JSON")
-    run.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
-    run.add_argument("script", nargs=argparse.REMAINDER, help="the script and its arguments")
-    run.set_defaults(perform=_run, parser=run)
+    _add_script(run, _run)
+
+    explain = commands.add_parser(
+        "explain",
+        help="run a script, and say what limits each of its kernels",
+        usage="%(prog)s [--target TARGET] [--output FILE] (SCRIPT | -m MODULE) [ARGS]",
+    )
+    explain.add_argument("-o", "--output", metavar="FILE", type=Path, help="the page; by default SCRIPT.html, here")
+    _add_script(explain, _explain)
 
     sim_command.add_command(commands)
 

@@ -1,6 +1,6 @@
-/* The profile of a simulated launch. To learn why a track was not ready sooner, walk back in time from it: through its
- * own work; over a wait to the track that signalled; and where it had nothing to do, to whatever held up the core's
- * scalar unit, which issues its instructions. Every cycle of the walk is charged to the engine that it passes. */
+/* The profile of a simulated launch. Its critical path is found by walking back from the end: through a track's own
+ * work; over a wait to the track that signalled; and where a track had nothing to do, to whatever held up the core's
+ * scalar unit, which issues its instructions. An idle unit is said to wait for whatever is then on that path. */
 #include "explain/explain.h"
 
 #include <math.h>
@@ -62,11 +62,18 @@ static int holder_of(const tw_chip *chip, const tracks *t, int idle, double time
     return best;
 }
 
-static void blame(const tw_chip *chip, const tracks *t, int track, double from, double time, tw_cycles *charged) {
-    while (time > from + INSTANT) {
+/* For how long between two times a unit that works at all does not. */
+static double idle_time(event_list work, double from, double to) {
+    double idle = work.count ? to - from : 0;
+    for (const tw_sim_event *each; (each = last_before(work, to)) && each->end > from; to = each->start)
+        idle -= fmin(each->end, to) - fmax(each->start, from);
+    return fmax(idle, 0);
+}
+
+static void walk_back(const tw_chip *chip, const tracks *t, int track, tw_profile *profile) {
+    for (double time = profile->span, earlier; time > INSTANT; time = earlier) {
         const tw_sim_event *work = last_before(t->work[track], time), *wait = last_before(t->waits[track], time);
         int resource = TW_OTHER_CAUSES;
-        double earlier;
         if (work && work->end > time - INSTANT) {
             resource = track % TW_ENGINE_COUNT;
             earlier = work->start;
@@ -74,24 +81,16 @@ static void blame(const tw_chip *chip, const tracks *t, int track, double from, 
             resource = TW_SIGNALS;
             /* The work of another group is not on record, so the whole wait counts as the signal's. */
             earlier = wait->sender == TW_ANOTHER_GROUP ? last_active(t, track, time - 1) : fmin(wait->start, time - 1);
+            earlier = fmax(earlier, 0);
             track = wait->sender == TW_ANOTHER_GROUP ? track : wait->sender;
         } else {
             track = holder_of(chip, t, track, time);
             earlier = last_active(t, track, time);
         }
-        charged->of[resource] += time - fmax(earlier, from);
-        time = earlier;
+        profile->critical.of[resource] += time - earlier;
+        profile->cube_waits.of[resource] += idle_time(t->work[TW_CUBE_M], earlier, time);
+        profile->vector_waits.of[resource] += idle_time(t->work[TW_VECTOR_V], earlier, time);
     }
-}
-
-static void blame_gaps(const tw_explanation *e, const tracks *t, int track, int last, tw_cycles *charged) {
-    double end = 0;
-    TW_EACH (work, t->work[track]) {
-        blame(e->chip, t, track, end, (*work)->start, charged);
-        end = (*work)->end;
-    }
-    if (t->work[track].count)
-        blame(e->chip, t, last, end, e->profile.span, charged);
 }
 
 void tw_read_timeline(tw_explanation *e) {
@@ -112,7 +111,5 @@ void tw_read_timeline(tw_explanation *e) {
         if (!e->chip->engines[event->track].is_synchronous)
             tw_charge_line(e, e->event_positions[i], event->track, event->end - event->start);
     }
-    blame(e->chip, t, last, 0, profile->span, &profile->critical);
-    blame_gaps(e, t, TW_CUBE_M, last, &profile->cube_waits);
-    blame_gaps(e, t, TW_VECTOR_V, last, &profile->vector_waits);
+    walk_back(e->chip, t, last, profile);
 }

@@ -30,7 +30,7 @@ typedef struct {
     double span;        /* of the simulation; or the estimate of the busiest resource */
     tw_cycles busy;     /* of a Vector engine, on the first core */
     tw_cycles critical; /* along the chain of work and waits that ends last; without a simulation, the same as `busy` */
-    tw_cycles cube_waits, vector_waits; /* simulated: what that chain holds, for each time that the unit stood idle */
+    tw_cycles cube_waits, vector_waits; /* simulated: the part of that during which the unit stood idle */
     TW_LIST(tw_line_cost) lines;
 } tw_profile;
 

@@ -70,6 +70,7 @@ static const char *describe_waits(const tw_explanation *e, tw_engine unit, tw_en
             waits.of[other] += waits.of[engine];
             waits.of[engine] = 0;
         }
+    waits.of[unit] = 0; /* that of the other Vector core */
     int first = largest(&waits, -1), second = largest(&waits, first);
     if (!e->profile.busy.of[unit] || percent(e, waits.of[first]) < NOTABLE_PERCENT)
         return NULL;
@@ -153,11 +154,14 @@ static int weight_of_line(const tw_explanation *e, tw_position position) {
     return 0;
 }
 
+static bool is_scalar(const tw_explanation *e, int resource) {
+    return e->timeline && resource < TW_ENGINE_COUNT && e->chip->engines[resource].is_synchronous;
+}
+
 /* Scalar work has no lines in a simulated profile, so where it limits the kernel every slow path is suspect. */
 static void advise_on_fallbacks(tw_explanation *e, int limit) {
-    bool is_scalar = e->timeline && limit < TW_ENGINE_COUNT && e->chip->engines[limit].is_synchronous;
     TW_EACH (fallback, e->program->fallbacks)
-        if (is_scalar || weight_of_line(e, fallback->position) >= NOTABLE_PERCENT)
+        if (is_scalar(e, limit) || weight_of_line(e, fallback->position) >= NOTABLE_PERCENT)
             SAY(e, advice, fallback->position, "Rewrite line %d, which takes a slow path: %s.", fallback->position.line,
                 fallback->reason);
 }
@@ -240,11 +244,12 @@ static void advise(tw_explanation *e, int limit, tw_position heaviest) {
     advise_on_threads(e);
     if (moves_data(e, limit))
         tw_walk(e->ir->body, advise_on_rows, e);
-    if (e->plans > 1 && e->timeline && percent(e, e->profile.busy.of[limit]) < BUSY_PERCENT)
+    if (e->plans > 1 && e->timeline && resources[limit].remedy != larger_tiles &&
+        percent(e, e->profile.busy.of[limit]) < BUSY_PERCENT)
         SAY(e, advice, nowhere,
             "Try smaller tiles: memory ran short, so the compiler gave up some overlap to fit them.");
     bool multiplies = tw_contains(e->ir->body, TW_GEMM);
-    if (!e->advice.count || (limit != TW_CUBE_M && limit != TW_TENSOR))
+    if (!e->advice.count || !(is_scalar(e, limit) || resources[limit].remedy == fewer_products))
         SAY(e, advice, heaviest, "%s",
             resources[limit].remedy == larger_tiles && !multiplies ? fewer_bytes : resources[limit].remedy);
 }

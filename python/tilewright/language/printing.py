@@ -14,6 +14,7 @@ from .control import Kernel
 
 __all__ = ["dump_tensor", "print", "printf"]
 
+_MOST_VALUES = 32  # in one call of CUDA's printf
 _PLACE = re.compile(r"%[-+ #0-9.]*[hlz]*(.?)")
 _PLACES = {"d": "%d", "i": "%d", "u": "%u", "x": "%x", "p": "0x%x", "f": "%f", "e": "%f", "g": "%f"}
 
@@ -54,12 +55,17 @@ def printf(format_str: str, *args: Any) -> None:
 
 
 def _print_elements(tile: Buffer, count: Any, per_line: Any) -> None:
-    trace, shape = current(), tile.shape
-    position = trace.open("for", 0, count, 1, 0, False)
-    build("print", f" {_place_for(tile.dtype)}", [tile[index_to_coordinates(position, shape)]])
-    trace.open("if", ((position + 1) % per_line == 0) | (position + 1 == count))
-    build("print", "\n", [])
-    trace.close()
+    """In as few calls as can be: a GPU keeps each call's text together, and has room for only so many."""
+    trace, is_known = current(), isinstance(count, int) and isinstance(per_line, int)
+    run = max(n for n in range(1, _MOST_VALUES + 1) if n == 1 or (is_known and math.gcd(count, per_line) % n == 0))
+    ends_line = is_known and run == per_line
+    first = trace.open("for", 0, count // run, 1, 0, False) * run
+    values = [tile[index_to_coordinates(first + i, tile.shape)] for i in range(run)]
+    build("print", f" {_place_for(tile.dtype)}" * run + "\n" * ends_line, values)
+    if not ends_line:
+        trace.open("if", ((first + run) % per_line == 0) | (first + run == count))
+        build("print", "\n", [])
+        trace.close()
     trace.close()
 
 
