@@ -8,7 +8,7 @@
 #include "layout/layout.h"
 #include "lower/passes.h"
 
-enum { SCALAR_REGISTERS = 32, GUESSED_EXTENT = 32, WIDEST_PANEL = 8, LEAST_BUSY_PERCENT = 93 };
+enum { SCALAR_REGISTERS = 32, GUESSED_EXTENT = 32, WIDEST_PANEL = 8, MOST_RESIDENT = 3, LEAST_BUSY_PERCENT = 93 };
 
 typedef struct {
     tw_ir *ir;
@@ -153,7 +153,7 @@ static bool even_out(const survey *s, bool may_loop, int64_t cores, int stages) 
     if (s->is_irregular || !tw_is_power_of_two(s->uneven_axes))
         return !s->is_irregular && !s->uneven_axes;
     tw_axis *axis = &s->ir->grid[tw_log2(s->uneven_axes)];
-    may_loop = may_loop && mirrors_well(s, axis, cores);
+    may_loop = may_loop && (stages > 1 || !s->first_bytes) && mirrors_well(s, axis, cores);
     if (may_loop)
         mirror(s->ir, axis, stages);
     else
@@ -168,7 +168,6 @@ void tw_choose_grid(tw_compilation *compilation) {
     survey s = {ir, .steps = tw_index(ir, 0)};
     look_at(&s, ir->body, 1, true);
     if (tw_contains(ir->body, TW_MEET)) { /* Every block must be on the chip at once, as written. */
-        compilation->thread_registers = tw_split_registers(chip, tw_thread_count(ir), 1).main;
         compilation->plan.persistent = false;
         tw_order_grid(compilation, false, 1);
         return;
@@ -177,6 +176,11 @@ void tw_choose_grid(tw_compilation *compilation) {
     bool takes_turns = s.has_producer && blocks > chip->cores;
     bool pairs_up = takes_turns && tw_has_room_for_two(chip, s.loaded_bytes) && has_registers_for_two(chip, ir);
     compilation->program->resident_blocks = pairs_up ? 2 : 0;
+    int groups = (int)tw_ceil_quotient(tw_thread_count(ir), TW_WARP_GROUP), resident = 1 + pairs_up;
+    while (groups == 1 && takes_turns && resident < MOST_RESIDENT &&
+           s.loaded_bytes <= tw_shared_limit(chip, resident + 1))
+        resident++;
+    compilation->resident_groups = groups * resident;
     compilation->thread_registers = pairs_up ? tw_register_limit(chip, tw_thread_count(ir) + TW_WARP, 2)
                                              : tw_split_registers(chip, tw_thread_count(ir), 1).main;
     compilation->plan.persistent &= takes_turns && !pairs_up;

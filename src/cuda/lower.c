@@ -247,9 +247,6 @@ static tw_stmt *lower_block(const lowerer *l, tw_stmt *block) {
             tw_accesses accesses = stmt->engine == TW_THREADS ? tw_accesses_of(ir, stmt) : (tw_accesses){0};
             /* One thread's atomic speaks for the block. */
             bool gathers = !l->is_per_thread && tw_is_task(stmt) && tw_find_ordered_atomic(stmt);
-            bool ends_overlap = stmt->op == TW_AWAIT && stmt->group.of == TW_TENSOR && last &&
-                                last->engine == TW_THREADS && tw_ops[last->op].is_tile_op;
-            tw_emit(&out, ends_overlap ? tw_call(ir, "tw_keep_order", 0, NULL) : NULL);
             tw_emit(&out, pin_accumulators(l, accesses, TW_READS));
             tw_emit(&out, gathers && !is_barrier(last) ? tw_thread_barrier(&l->shared) : NULL);
             tw_emit(&out, lower_stmt(l, stmt));

@@ -55,6 +55,8 @@ static tw_stmt *part_of(const peeler *p, bool is_head, tw_expr *step, tw_expr *t
         bool runs = stage_of(ir, p->loop, model, trips) != idle &&
                     (stmt->op != TW_COMMIT || stmt->group.of != TW_TENSOR || follows_product);
         follows_product = runs && stmt->engine == TW_TENSOR;
+        if (!is_head && !in_head && idle == OTHER && stmt->op == TW_AWAIT)
+            tw_emit(&out, tw_call(ir, "tw_keep_order", 0, NULL));
         tw_emit(&out, names_a_step(model) || (in_head == is_head && runs) ? stmt : NULL);
         in_head &= model != p->last_of_head;
     }

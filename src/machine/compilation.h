@@ -32,7 +32,8 @@ typedef struct {
     int most_versions_used;                /* by any buffer in that memory */
     int64_t smaller_tiles[TW_SPACE_COUNT]; /* above 0, such a pass offers this as the next plan.tile_bytes */
     bool can_spill;                        /* a fragment has been put in shared memory */
-    int thread_registers;                  /* what each thread can count on, where engines work on registers */
+    int resident_groups;  /* of threads that share a multiprocessor, and start products by themselves */
+    int thread_registers; /* what each thread can count on, where engines work on registers */
     tw_program *program;
 } tw_compilation;
 

@@ -6,7 +6,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
-enum { NEVER = INT_MAX, MOST_SLOTS = 8, DEEPEST_QUEUED = 256 };
+enum { NEVER = INT_MAX, MOST_SLOTS = 8 };
 
 /* The earliest time at which each party knows of some piece of work. */
 typedef struct {
@@ -204,8 +204,7 @@ static void add_link(tw_order *order, tw_link link) {
 }
 
 /* When a stream that must pass on the end of a group can wait for it without idling the engine: just after it has
- * given the engine its next task, if that comes in time, and is not so deep a product that giving it takes as long
- * as doing it. */
+ * given the engine its next task, if that comes in time. */
 static int relay_time(const tw_order *order, const demand *d) {
     int count = order->nodes.count, gap = d->after / TW_PHASE_COUNT;
     for (int next = gap; next <= gap + count; next++) {
@@ -213,8 +212,6 @@ static int relay_time(const tw_order *order, const demand *d) {
         const tw_stmt *task = node < count ? order->nodes.items[node] : NULL;
         if (!task || task->engine != d->from || time >= d->before)
             continue;
-        if (task->op == TW_GEMM && tw_shape_of_gemm(task).k > DEEPEST_QUEUED)
-            break;
         /* ptxas cannot follow a product round the loop to an await of its own behind another. That one's will do. */
         TW_EACH (link, order->links) {
             int arrival = next_arrival(order, link, time - (link->received - link->sent));

@@ -4,6 +4,7 @@
 #include "analysis/dependence.h"
 #include "base/integer.h"
 #include "ir/advice.h"
+#include "lower/passes.h"
 #include "schedule/cost.h"
 #include "schedule/interval.h"
 #include "schedule/outline.h"
@@ -196,17 +197,25 @@ static void issue_products_together(pipeliner *p, tw_loop_problem *problem) {
     problem->stage_limit = (int)tw_smaller(problem->stage_limit, 2);
 }
 
-/* Whether a product follows work on the threads, in a loop whose loads run ahead by themselves. */
+/* Whether threads work between two products, in a loop whose loads run ahead by themselves; and whether that work
+ * outlasts the products of the other groups, which otherwise keep the engine busy at no cost. The estimate counts
+ * that work about double, as instructions fuse. */
 static bool may_free_products(const pipeliner *p) {
-    bool has_work = false, follows_work = false;
-    TW_EACH_STMT (stmt, p->loop->body) {
+    const tw_compilation *compilation = p->compilation;
+    int64_t busy[TW_ENGINE_COUNT] = {0};
+    bool follows_work = false;
+    TW_EACH_STMT (stmt, compilation->thread_registers ? p->loop->body : NULL) {
         if (stmt->engine == TW_ASYNC_COPY || (!tw_is_task(stmt) && tw_ops[stmt->op].bodies) ||
-            (stmt->op != TW_PARALLEL && stmt->var_count && (stmt->engine != TW_CONTROL || stmt->args[0]->reads_memory)))
+            (stmt->op != TW_PARALLEL && stmt->var_count &&
+             (stmt->engine != TW_CONTROL || (stmt->arg_count && stmt->args[0]->reads_memory))))
             return false;
-        has_work |= stmt->engine == TW_THREADS;
-        follows_work |= has_work && stmt->engine == TW_TENSOR;
+        tw_stmt *usual = stmt->op == TW_PARALLEL ? tw_without_masks(p->ir, stmt, &(tw_expr *){NULL}) : stmt;
+        if (busy[TW_TENSOR] || stmt->engine == TW_TENSOR)
+            busy[stmt->engine] += tw_estimate_cost(p->ir, compilation->chip, usual).duration;
+        follows_work |= busy[TW_THREADS] && stmt->engine == TW_TENSOR;
     }
-    return follows_work && tw_registers_with_products(p->ir, p->loop) <= p->compilation->thread_registers;
+    return follows_work && busy[TW_THREADS] > INT64_C(2) * (compilation->resident_groups - 1) * busy[TW_TENSOR] &&
+           tw_registers_with_products(p->ir, p->loop) <= compilation->thread_registers;
 }
 
 static tw_loop_problem state_problem(pipeliner *p, const tw_scope *scope) {

@@ -23,37 +23,39 @@ def test_two_warp_groups_take_turns_and_one_does_not(run, random, length, block_
     assert takes_turns(run) == (threads == 256)
 
 
+@pytest.mark.parametrize("threads", [128, 256])
 @pytest.mark.parametrize("trips", [(0, 0), (0, 1), (3, 2)])
-def test_turns_balance_for_any_trips_of_two_loops(run, random, trips):
+def test_turns_and_stages_suit_any_trips_of_two_loops(run, random, trips, threads):
     @T.prim_func
     def kernel(
-        A: T.Tensor((128, 128), "float16"),
-        B: T.Tensor((3, 128, 128), "float16"),
+        A: T.Tensor((128, 64), "float16"),
+        B: T.Tensor((3, 64, 64), "float16"),
         first: T.int32,
         second: T.int32,
-        C: T.Tensor((128, 128), "float32"),
+        C: T.Tensor((128, 64), "float32"),
     ):
-        with T.Kernel(1, threads=256):
-            a = T.alloc_shared((128, 128), "float16")
-            b = T.alloc_shared((128, 128), "float16")
-            s = T.alloc_fragment((128, 128), "float32")
-            p = T.alloc_fragment((128, 128), "float16")
-            c = T.alloc_fragment((128, 128), "float32")
+        with T.Kernel(1, threads=threads):
+            a = T.alloc_shared((128, 64), "float16")
+            b = T.alloc_shared((64, 64), "float16")
+            s = T.alloc_fragment((128, 64), "float32")
+            p = T.alloc_fragment((128, 64), "float16")
+            c = T.alloc_fragment((128, 64), "float32")
             T.copy(A, a)
             T.clear(c)
             for count in first, second:
                 for step in T.Pipelined(count, num_stages=3):
                     T.copy(B[step, 0, 0], b)
                     T.gemm(a, b, s, clear_accum=True, policy=T.GemmWarpPolicy.FullRow)
-                    for i, j in T.Parallel(128, 128):
+                    for i, j in T.Parallel(128, 64):
                         p[i, j] = T.max(s[i, j], 0)
                     T.gemm(p, b, c, policy=T.GemmWarpPolicy.FullRow)
             T.copy(c, C)
 
-    a, b = random.integers(-1, 2, (128, 128)), random.integers(-1, 2, (3, 128, 128))
-    expected = sum((np.maximum(a @ tile, 0) @ tile for count in trips for tile in b[:count]), np.zeros((128, 128)))
+    a, b = random.integers(-1, 2, (128, 64)), random.integers(-1, 2, (3, 64, 64))
+    expected = sum((np.maximum(a @ tile, 0) @ tile for count in trips for tile in b[:count]), np.zeros((128, 64)))
     assert_array_equal(run(kernel, a.astype(np.float16), b.astype(np.float16), *trips, out_idx=-1), expected)
-    assert takes_turns(run)
+    assert takes_turns(run) == (threads == 256)
+    assert ("tw_keep_order" in run.kernel.get_kernel_source()) == (threads == 128)
 
 
 def test_a_producer_gives_up_registers_to_make_room_for_a_second_block(run, random):
@@ -63,9 +65,11 @@ def test_a_producer_gives_up_registers_to_make_room_for_a_second_block(run, rand
     assert "__launch_bounds__(256, 2)" in source and "tw_grow_registers<232>" in source
 
 
-@pytest.mark.parametrize(("block_q", "threads"), [(128, 256), (192, 384)])
-def test_a_product_runs_while_the_threads_work_on_the_next_tile(run, random, block_q, threads):
+@pytest.mark.parametrize(("block_q", "threads"), [(64, 128), (128, 256), (192, 384)])
+def test_a_product_runs_while_the_threads_work_on_the_next_tile_unless_other_groups_fill_in(
+    run, random, block_q, threads
+):
     inputs, expected, tolerance = attention.case(random, 1, 400, 64)
     compare(run(attention.causal_attention, *inputs, block_q=block_q, threads=threads), expected, tolerance)
-    assert run.kernel.report()["kernels"][0]["pipelines"][0]["stages"] == 2
-    assert takes_turns(run) and "tw_wgmma_await<1>" in run.kernel.get_kernel_source()
+    assert run.kernel.report()["kernels"][0]["pipelines"][0]["stages"] == (1 if threads == 384 else 2)
+    assert takes_turns(run) == (threads > 128)
