@@ -156,7 +156,7 @@ static tw_stmt *lower_atomic(tw_ir *ir, tw_stmt *atomic, void *unused) {
 static tw_stmt *lower_scalar(const lowerer *l, tw_stmt *stmt) {
     bool is_effect = (stmt->op == TW_STORE || (stmt->op == TW_ATOMIC && !l->is_per_thread)) &&
                      !tw_is_in_registers(stmt->regions[0].buffer);
-    if ((is_effect || stmt->op == TW_ASSERT) && !tw_has_tainted_operand(&l->varying, stmt))
+    if ((is_effect || stmt->op == TW_ASSERT || stmt->op == TW_PRINT) && !tw_has_tainted_operand(&l->varying, stmt))
         stmt->guard = stmt->guard ? tw_and(l->shared.ir, is_first_thread(l), stmt->guard) : is_first_thread(l);
     stmt->engine = TW_CONTROL;
     return stmt;

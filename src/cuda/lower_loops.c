@@ -116,7 +116,7 @@ static tw_expr *share_divisor(tw_ir *ir, tw_expr *expr, void *batcher) {
 /* Replicas fill their own registers, and leave all other effects to the first. */
 static tw_stmt *keep_effects_once(tw_ir *ir, tw_stmt *stmt, void *is_first) {
     bool is_effect = (stmt->op == TW_STORE || stmt->op == TW_ATOMIC) && !tw_is_in_registers(stmt->regions[0].buffer);
-    return is_effect ? tw_when(ir, is_first, stmt) : stmt;
+    return is_effect || stmt->op == TW_PRINT ? tw_when(ir, is_first, stmt) : stmt;
 }
 
 static void report(const tw_batcher *v, bool replicas_run) {
