@@ -109,9 +109,9 @@ static tw_verdict said_of(const tw_ir *ir, const tw_scope *scope, const tw_acces
 static bool share_bytes(const tw_buffer *a, const tw_buffer *b) {
     if (a == b || (a->may_overlap && b->may_overlap))
         return true;
-    return a->space == b->space && a->address >= 0 && b->address >= 0 &&
-           a->address < b->address + tw_version_bytes(b) * b->versions &&
-           b->address < a->address + tw_version_bytes(a) * a->versions;
+    const tw_buffer *low = a->address < b->address ? a : b, *high = low == a ? b : a;
+    return a->space == b->space && low->address >= 0 &&
+           high->address < low->address + tw_version_bytes(low) * low->versions;
 }
 
 /* In one run of the scope's block, or else in two iterations of the loop whose body is `level`. */
@@ -312,10 +312,16 @@ static tw_accesses accesses_when_run(tw_ir *ir, const tw_scope *scope, tw_stmt *
 }
 
 tw_dependences tw_find_dependences(tw_ir *ir, const tw_scope *scope, tw_stmt *const *nodes, int count) {
+    return tw_sift_dependences(ir, scope, nodes, count, NULL, NULL);
+}
+
+tw_dependences tw_sift_dependences(tw_ir *ir, const tw_scope *scope, tw_stmt *const *nodes, int count,
+                                   bool (*takes)(const tw_dependence *, void *), void *data) {
     finder f = {ir, scope};
     tw_accesses *accesses = TW_NEW_ARRAY(ir->context, tw_accesses, count);
     for (int second = 0; second < count; second++) {
         tw_stmt *node = nodes[second];
+        int left = f.found.count;
         accesses[second] = accesses_when_run(ir, scope, node);
         for (int first = 0; first < second; first++)
             find_between(&f, first, accesses[first], second, accesses[second]);
@@ -323,6 +329,10 @@ tw_dependences tw_find_dependences(tw_ir *ir, const tw_scope *scope, tw_stmt *co
             find_between(&f, second, accesses[second], second, accesses[second]);
         else if (scope->repeats && node->otherwise)
             find_between(&f, second, tw_block_accesses(ir, node->body), second, tw_block_accesses(ir, node->otherwise));
+        for (int i = left; i < f.found.count; i++)
+            if (!takes || !takes(&f.found.items[i], data))
+                f.found.items[left++] = f.found.items[i];
+        f.found.count = left;
     }
     return f.found;
 }

@@ -39,6 +39,9 @@ typedef TW_LIST(tw_dependence) tw_dependences;
 /* For each pair of accesses that may touch the same bytes, one of them writing, the nearest meeting in each direction.
  */
 tw_dependences tw_find_dependences(tw_ir *ir, const tw_scope *scope, tw_stmt *const *nodes, int count);
+/* The same, less those that `takes` deals with as they are found. A long block has too many to list. */
+tw_dependences tw_sift_dependences(tw_ir *ir, const tw_scope *scope, tw_stmt *const *nodes, int count,
+                                   bool (*takes)(const tw_dependence *, void *), void *data);
 
 /* Values of a loop's `independent`. Once blocks overlap in stages, values on the chip do pass from step to step. */
 enum { TW_IN_ALL_MEMORY = 1, TW_IN_GLOBAL_MEMORY };

@@ -6,7 +6,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
-enum { NEVER = INT_MAX, MOST_SLOTS = 8 };
+enum { NEVER = INT_MAX, MOST_SLOTS = 8, LONG_BLOCK = 128 };
 
 /* The earliest time at which each party knows of some piece of work. */
 typedef struct {
@@ -472,28 +472,44 @@ static void attach_transfers(tw_order *order, demands all) {
 }
 
 /* Of the demands on one task from one engine, only the latest matters. */
-static demands latest_only(const tw_order *order, demands all) {
-    demands kept = {0};
-    int length = tw_run_length(order);
-    tw_link_numbers *ending_in = TW_NEW_ARRAY(order->ir->context, tw_link_numbers, order->nodes.count + 1);
-    TW_EACH (d, all) {
-        demand *twin = NULL;
-        tw_link_numbers *neighbours = &ending_in[d->before % length / TW_PHASE_COUNT];
-        TW_EACH (number, *neighbours) {
-            demand *other = &kept.items[*number];
-            if (other->before % length == d->before % length && other->from == d->from && other->to == d->to &&
-                other->in_registers == d->in_registers && other->fence == d->fence &&
-                other->is_public == d->is_public && other->have_done == d->have_done &&
-                other->will_wait == d->will_wait && other->can_tell == d->can_tell)
-                twin = other;
+typedef struct {
+    const tw_order *order;
+    demands kept;
+    tw_link_numbers *ending_in; /* by gap */
+} latest;
+
+static void keep_if_latest(latest *l, const demand *d) {
+    tw_context *context = l->order->ir->context;
+    int length = tw_run_length(l->order);
+    if (!l->ending_in)
+        l->ending_in = TW_NEW_ARRAY(context, tw_link_numbers, l->order->nodes.count + 1);
+    tw_link_numbers *neighbours = &l->ending_in[d->before % length / TW_PHASE_COUNT];
+    TW_EACH (number, *neighbours) {
+        demand *twin = &l->kept.items[*number];
+        if (twin->before % length == d->before % length && twin->from == d->from && twin->to == d->to &&
+            twin->in_registers == d->in_registers && twin->fence == d->fence && twin->is_public == d->is_public &&
+            twin->have_done == d->have_done && twin->will_wait == d->will_wait && twin->can_tell == d->can_tell) {
+            *twin = d->before - d->after < twin->before - twin->after ? *d : *twin;
+            return;
         }
-        if (!twin) {
-            TW_PUSH(order->ir->context, *neighbours, kept.count);
-            TW_PUSH(order->ir->context, kept, *d);
-        } else if (d->before - d->after < twin->before - twin->after)
-            *twin = *d;
     }
-    return kept;
+    TW_PUSH(context, *neighbours, l->kept.count);
+    TW_PUSH(context, l->kept, *d);
+}
+
+static bool is_demanding(const tw_order *order, const tw_dependence *d) {
+    return needs_sync(order, d) && !is_awaited_inside(order, d);
+}
+
+static bool take_at_once(const tw_dependence *d, void *data) {
+    latest *l = data;
+    if (d->depth < l->order->depth || engine_info(l->order, d->from_engine)->completion == TW_BY_TRANSFER)
+        return false;
+    if (is_demanding(l->order, d)) {
+        demand made = demand_of(l->order, d);
+        keep_if_latest(l, &made);
+    }
+    return true;
 }
 
 typedef struct {
@@ -549,7 +565,7 @@ static void precede_signal(const tw_order *order, int signal, tw_dependences *de
 }
 
 /* Lists the nodes, orders the blocks inside them, and returns the dependences of this block and those further out. */
-static tw_dependences survey(tw_order *order, const tw_scope *scope) {
+static tw_dependences survey(tw_order *order, const tw_scope *scope, latest *early) {
     tw_ir *ir = order->ir;
     tw_dependences dependences = {0};
     TW_EACH_STMT (stmt, *order->block) {
@@ -574,7 +590,8 @@ static tw_dependences survey(tw_order *order, const tw_scope *scope) {
     }
     TW_EACH (inner, order->inner)
         find_passages(order, *inner);
-    tw_dependences own = tw_find_dependences(ir, scope, order->nodes.items, order->nodes.count);
+    tw_dependences own = tw_sift_dependences(ir, scope, order->nodes.items, order->nodes.count,
+                                             order->nodes.count > LONG_BLOCK ? take_at_once : NULL, early);
     TW_EACH (d, own)
         TW_PUSH(ir->context, dependences, *d);
     return dependences;
@@ -587,7 +604,8 @@ tw_order *tw_order_block(tw_ir *ir, const tw_chip *chip, const tw_scope *scope, 
     while (looped->owner && !tw_is_loop(looped->owner))
         looped = looped->outer;
     order->loop_beyond = looped == scope ? NULL : looped->owner;
-    tw_dependences dependences = survey(order, scope);
+    latest wanted = {order};
+    tw_dependences dependences = survey(order, scope, &wanted);
     demands all = {0};
     for (int node = 0; node < order->nodes.count; node++) {
         const tw_stmt *wait = order->nodes.items[node];
@@ -599,11 +617,13 @@ tw_order *tw_order_block(tw_ir *ir, const tw_chip *chip, const tw_scope *scope, 
     TW_EACH (d, dependences) {
         if (d->depth < order->depth)
             TW_PUSH(ir->context, order->passed_out, *d);
-        else if (needs_sync(order, d) && !is_awaited_inside(order, d))
+        else if (is_demanding(order, d))
             TW_PUSH(ir->context, all, demand_of(order, d));
     }
     attach_transfers(order, all);
-    all = latest_only(order, all);
+    TW_EACH (d, all)
+        keep_if_latest(&wanted, d);
+    all = wanted.kept;
 
     ranked *queue = TW_NEW_ARRAY(ir->context, ranked, all.count);
     for (int i = 0; i < all.count; i++)

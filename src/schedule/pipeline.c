@@ -16,6 +16,7 @@ enum {
     LATENCY_PERCENT = 15,
     TRIPS_PER_STAGE = 3,
     HOPS = 3,
+    MOST_TASKS = 400,
     NEGLIGIBLE_SHARE = 16
 };
 
@@ -556,6 +557,13 @@ static void pipeline_in(const pipeliner *shared, const tw_scope *scope, tw_stmt 
         if (!tw_is_loop(stmt) || stmt->loop.stages < 2 ||
             (stmt->op == TW_FOR && !scope->repeats && tw_bounds(tw_trip_count(shared->ir, stmt)).max < 2))
             continue;
+        int tasks = 0;
+        TW_EACH_STMT (task, stmt->body)
+            tasks += tw_is_task(task);
+        if (tasks > MOST_TASKS) {
+            tw_note_fallback(shared->compilation, stmt->position, "this loop's body is too long to be pipelined");
+            continue;
+        }
         pipeliner p = *shared;
         p.loop = stmt;
         pipeline(&p, &inner, lifted);
