@@ -246,7 +246,7 @@ static tw_stmt *lower_block(const lowerer *l, tw_stmt *block) {
         if (stmt->engine != TW_BULK_LOAD) {
             tw_accesses accesses = stmt->engine == TW_THREADS ? tw_accesses_of(ir, stmt) : (tw_accesses){0};
             /* One thread's atomic speaks for the block. */
-            bool gathers = !l->is_per_thread && tw_is_task(stmt) && tw_find_ordered_atomic(stmt);
+            bool gathers = tw_is_task(stmt) && tw_find_ordered_atomic(stmt);
             tw_emit(&out, pin_accumulators(l, accesses, TW_READS));
             tw_emit(&out, gathers && !is_barrier(last) ? tw_thread_barrier(&l->shared) : NULL);
             tw_emit(&out, lower_stmt(l, stmt));
