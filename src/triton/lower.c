@@ -446,6 +446,7 @@ static void add_checks(tw_triton *t, tw_block *out, const tw_node *block, int fi
         tw_stmt *check = tw_new_stmt(ir, TW_ASSERT, 0, 1, 0);
         check->args[0] =
             tw_binary(ir, TW_OR, tw_binary(ir, TW_LE, tw_index(ir, 0), tw_use(ir, let->var)), tw_is_idle(t));
+        check->check.is_implied = true;
         check->text = "this quotient picks a tile in memory, so its divisor must be positive";
         tw_emit(out, check);
     }
