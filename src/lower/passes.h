@@ -23,7 +23,8 @@ void tw_normalise(tw_compilation *compilation);
 tw_stmt *tw_apply_scales(tw_ir *ir, tw_stmt *gemm);
 
 /* Gives each value of a fragment a buffer of its own, so that each can get its own layout or memory. A write of the
- * whole tile starts a new value; values that meet at a loop's head or after a branch are one.
+ * whole tile starts a new value; values that meet at a loop's head or after a branch are one. The same goes for a
+ * shared tile that a pipelined loop fills, as only a buffer that one loop has to itself can get versions.
  *
  *     fill t, 0.0; copy A, t; copy t, B; copy C, t    =>    fill t, 0.0; copy A, t; copy t_1, B; copy C, t_1 */
 void tw_split_values(tw_compilation *compilation);

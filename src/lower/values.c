@@ -22,6 +22,7 @@ typedef struct {
 typedef struct {
     tw_ir *ir;
     int buffer_count;
+    bool *is_streamed; /* by id: a shared tile that a pipelined loop fills */
     TW_LIST(occurrence) occurrences;
 } finder;
 
@@ -86,7 +87,7 @@ static void find_in_leaf(finder *f, tw_stmt *stmt, value **current) {
     int first = f->occurrences.count;
     TW_EACH (access, accesses) {
         tw_buffer *fragment = access->region.buffer;
-        bool is_new = fragment->space == TW_FRAGMENT;
+        bool is_new = fragment->space == TW_FRAGMENT || f->is_streamed[fragment->id];
         for (int i = first; i < f->occurrences.count; i++)
             is_new &= f->occurrences.items[i].fragment != fragment;
         if (!is_new)
@@ -115,9 +116,19 @@ static void find_values(finder *f, tw_stmt *block, value **current) {
     }
 }
 
+static bool note_streamed(tw_stmt *loop, void *is_streamed) {
+    TW_EACH_STMT (stmt, tw_is_loop(loop) && loop->loop.stages > 1 ? loop->body : NULL)
+        if (stmt->op == TW_COPY && stmt->regions[0].buffer->space == TW_SHARED &&
+            stmt->regions[1].buffer->space == TW_GLOBAL)
+            ((bool *)is_streamed)[stmt->regions[0].buffer->id] = true;
+    return true;
+}
+
 void tw_split_values(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
-    finder f = {ir, ir->buffers.count};
+    finder f = {ir, ir->buffers.count, TW_NEW_ARRAY(ir->context, bool, ir->buffers.count)};
+    if (compilation->chip->memories[TW_SHARED].name)
+        tw_walk(ir->body, note_streamed, f.is_streamed);
     find_values(&f, ir->body, TW_NEW_ARRAY(ir->context, value *, f.buffer_count));
     bool *is_taken = TW_NEW_ARRAY(ir->context, bool, f.buffer_count);
     TW_EACH (each, f.occurrences) {
@@ -125,7 +136,7 @@ void tw_split_values(tw_compilation *compilation) {
         value *root = root_of(each->value);
         if (!root->storage) {
             root->storage =
-                is_taken[fragment->id] ? tw_declare_like(ir, fragment, TW_FRAGMENT, fragment->dtype) : fragment;
+                is_taken[fragment->id] ? tw_declare_like(ir, fragment, fragment->space, fragment->dtype) : fragment;
             root->storage->layout = fragment->layout;
             is_taken[fragment->id] = true;
         }

@@ -9,7 +9,7 @@ import tilewright.language as T
 pytestmark = pytest.mark.targets("sm_90", "gpu")
 
 
-def banded(bands, heads, steps, group=1, width=16, stages=2):
+def banded(bands, heads, steps, group=1, width=32, stages=2):
     """Band x of each head sums steps(x) products. Heads share their right operands in groups."""
 
     @T.prim_func
@@ -24,9 +24,9 @@ def banded(bands, heads, steps, group=1, width=16, stages=2):
             # Takes the room of a second resident block.
             spare = T.alloc_shared((256, 240), "float16")
             c = T.alloc_fragment((64, width), "float32")
-            T.copy(A[head, x * 64, 0], a)
             T.clear(c)
             for k in T.Pipelined(steps(x), num_stages=stages):
+                T.copy(A[head, x * 64, 0], a)
                 T.copy(B[head // group, k * 16, 0], b)
                 if stages > 2 and x < 0:
                     T.copy(B[head // group, 0, 0], spare)
@@ -36,7 +36,7 @@ def banded(bands, heads, steps, group=1, width=16, stages=2):
     return kernel
 
 
-def check(run, random, bands, heads, steps, group=1, width=16, **options):
+def check(run, random, bands, heads, steps, group=1, width=32, **options):
     a, b = random.integers(-2, 3, (heads, bands, 64, 16)), random.integers(-2, 3, (heads // group, 8, 16, width))
     sums = np.stack([b[:, : steps(x)].sum(1) for x in range(bands)], 1).repeat(group, 0)
     operands = a.reshape(heads, -1, 16).astype(np.float16), b.reshape(-1, 128, width).astype(np.float16)
@@ -45,7 +45,7 @@ def check(run, random, bands, heads, steps, group=1, width=16, **options):
     return run.kernel.get_kernel_source().split("__global__")[1]
 
 
-@pytest.mark.parametrize("width", [16, 128])
+@pytest.mark.parametrize("width", [32, 128])
 def test_neighbours_share_a_load(run, random, width):
     assert "tw_bulk_load<true>" in check(run, random, 4, 34, lambda x: 5, width=width)
 

@@ -47,7 +47,8 @@ def test_turns_and_stages_suit_any_trips_of_two_loops(run, random, trips, thread
                     T.copy(B[step, 0, 0], b)
                     T.gemm(a, b, s, clear_accum=True, policy=T.GemmWarpPolicy.FullRow)
                     for i, j in T.Parallel(128, 64):
-                        p[i, j] = T.max(s[i, j], 0)
+                        s[i, j] = T.max(s[i, j], 0)
+                    T.copy(s, p)
                     T.gemm(p, b, c, policy=T.GemmWarpPolicy.FullRow)
             T.copy(c, C)
 
