@@ -1,4 +1,4 @@
-"""A transpose through shared memory, whose swizzle the compiler chooses."""
+"""A transpose through shared memory, whose swizzle the compiler chooses. Other compilers need the rows padded."""
 
 import numpy as np
 from harness import check
@@ -8,14 +8,14 @@ import tilewright.language as T
 
 
 @tilewright.jit
-def transpose(X, block=64, threads=256, dtype=T.float32):
+def transpose(X, block=64, threads=256, dtype=T.float32, padding=0):
     M, N = T.const("M, N")
     X: T.Tensor((M, N), dtype)
     Y = T.empty((N, M), dtype)
 
     with T.Kernel(T.ceildiv(N, block), T.ceildiv(M, block), threads=threads) as (bx, by):
-        tile = T.alloc_shared((block, block), dtype)
-        T.copy(X[by * block, bx * block], tile)
+        tile = T.alloc_shared((block, block + padding), dtype)
+        T.copy(X[by * block : (by + 1) * block, bx * block : (bx + 1) * block], tile[:, :block])
         for j, i in T.Parallel(block, block):
             Y[bx * block + j, by * block + i] = tile[i, j]
 

@@ -13,7 +13,7 @@ HANG_SECONDS = 15
 FLUSH_BYTES = 3 << 26
 CHECK_ELEMENTS = 1 << 24
 # Seconds to spend, and the fewest and most rounds.
-TUNING, FINAL = (0.1, 3, 9), (0.2, 7, 41)
+TUNING, FINAL = (0.1, 3, 9), (0.35, 9, 61)
 
 _prepared = {}
 

@@ -70,6 +70,8 @@ class MemoryBound(Problem):
         size = self.dtype.itemsize
         written = {"cast_fp8": self.width + 4 * -(-self.width // 128), "gemv": size}.get(self.kernel, self.width * size)
         self.bytes_moved = (self.height + self.vectors) * self.width * size + self.height * written
+        if self.kernel == "transpose":
+            self.sources["tilelang"][1].extend(config | {"padding": 1} for config in by_squares(self.width)[:3])
 
     def inputs(self):
         vectors = [normal(self.width, dtype=self.dtype) for _ in range(self.vectors)]

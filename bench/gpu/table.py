@@ -71,6 +71,7 @@ def goal(title, rows, peers, mean_goal, least_goal, ours="tilewright"):
 def summary(rows):
     large, means = [row for row in rows if row["is_large"]], [row for row in rows if row["is_in_means"]]
     memory = [row for row in rows if row["family"] == "Memory-bound"]
+    products = [row for row in rows if row["operations"]]
     lines = [
         "\n| Summary | Rows | Geometric mean | Least | Goal | |\n|---|---:|---:|---|---|---|",
         goal("Large GEMMs, of cuBLAS", [row for row in large if row["family"] != "Attention"], ["cuBLAS"], 1, 0.95),
@@ -83,6 +84,8 @@ def summary(rows):
         ),
         goal("The same source, of TileLang", means, ["tilelang"], 1.05, 0.95),
         goal("The same source, of Triton", means, ["triton"], 1.05, 0.95, OURS[1]),
+        goal("Products and attention alone, of TileLang", products, ["tilelang"], 0, 0),
+        goal("Products and attention alone, of Triton", products, ["triton"], 0, 0, OURS[1]),
         goal("Memory-bound, of the faster of both", memory, ["tilelang", "triton"], 0, 0),
         goal("Memory-bound, of a copy", memory, ["a copy"], 0, 0),
     ]

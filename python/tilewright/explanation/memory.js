@@ -13,7 +13,7 @@ function memoryMap(kernel, buffers, capacity) {
 
   return plot(height, "A map of a memory over time", (pen, width) => {
     const step = (width - left) / tasks.length;
-    const scale = used > capacity / 3 ? capacity : used;
+    const scale = used > 0.7 * capacity ? capacity : used;
     const yOf = (address) => top + tall * (1 - address / scale);
     box(pen, themed("track"), left, top, width - left, tall);
     for (const address of [0, scale / 2, scale])
@@ -57,7 +57,7 @@ function memoryMap(kernel, buffers, capacity) {
           y + Math.min(high / 2, 8) + 1,
           "#1b2230",
           "left",
-          wide - 6,
+          wide + 20,
         );
       return { buffer, x, y, wide, high };
     });

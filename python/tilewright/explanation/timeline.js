@@ -185,10 +185,10 @@ function pipelineView(kernel, loop) {
   });
   const end = latency + (iterations - 1) * loop.interval;
   const [tools, canvas] = timeline(kernel, tracks, end, end, { name: "cycles", size: 1 });
-  const facts = `${count(loop.stages, "stage")}; an iteration starts every ${count(
-    loop.interval,
-    "cycle",
-  )}, and no order could beat ${loop.lower_bound.toLocaleString("en")}`;
+  const bound =
+    loop.lower_bound < loop.interval ? `; no order could beat ${loop.lower_bound.toLocaleString("en")}` : "";
+  const skew = loop.stages > 1 ? ` Each step issues parts of ${loop.stages} iterations.` : "";
+  const facts = `An iteration starts every ${count(loop.interval, "cycle")}${bound}.${skew}`;
   return [
     tools,
     element("h3", {}, "The loop at ", lineLink(loop.at), element("span", { className: "note" }, facts)),
