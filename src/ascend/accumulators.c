@@ -9,6 +9,7 @@
 #include "base/text.h"
 
 enum {
+    MOST_PARTS = 32,
     MAX_SIDE = 1024, /* whose thinnest operand fits in L0A or L0B */
     LEAST_BYTES = 16384
 };
@@ -265,6 +266,9 @@ static tw_stmt *cut_to_fit(tw_ir *ir, tw_stmt *stmt, void *data) {
     tw_gemm_shape shape = tw_shape_of_gemm(stmt);
     int64_t square = sums_of(ir, stmt).square, longer = tw_larger(shape.m, shape.n);
     int64_t bytes = tw_round_up(shape.m, square) * tw_round_up(shape.n, square) * tw_bytes(TW_F32);
+    if (bytes > MOST_PARTS * c->compilation->chip->memories[TW_L0C].capacity)
+        tw_fail(ir->context, stmt->position,
+                "this product's result is more than %d times what L0C holds\tUse smaller tiles.", MOST_PARTS);
     if (bytes <= c->budget && longer <= MAX_SIDE) {
         c->largest = tw_larger(c->largest, bytes);
         return stmt;

@@ -203,7 +203,7 @@ static void route_block(const router *r, tw_stmt **block, nest *outer) {
         } else if (stmt->op == TW_COPY && stmt->regions[0].buffer->space == TW_L1) {
             tw_replace(place.link, tw_cube_copy(ir, r->compilation->chip, stmt->regions[0], stmt->regions[1]));
         }
-        if (tw_ops[stmt->op].is_tile_op && stmt->regions[0].buffer->space == TW_L0C)
+        if ((stmt->op == TW_GEMM || stmt->op == TW_FILL) && stmt->regions[0].buffer->space == TW_L0C)
             stmt->engine = TW_CUBE_M;
         route_block(r, &stmt->body, &place);
         route_block(r, &stmt->otherwise, &place);
@@ -273,6 +273,18 @@ static tw_stmt *settle_allocation(tw_ir *ir, tw_stmt *stmt, void *compilation) {
     return stmt;
 }
 
+/* What has no engine by now is Vector work. */
+static void check_reach(tw_ir *ir) {
+    tw_accesses accesses = tw_block_accesses(ir, ir->body);
+    TW_EACH (access, accesses) {
+        const tw_buffer *buffer = access->region.buffer;
+        if (buffer->space >= TW_L1 && (access->engine == TW_CONTROL || buffer->rank < 2))
+            tw_fail(ir->context, access->stmt->position,
+                    "no instruction does this to `%s`, which is in %s\tLet the compiler choose the tile's memory.",
+                    buffer->name, tw_space_names[buffer->space]);
+    }
+}
+
 void tw_route_cube_data(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
     find_locals(ir);
@@ -285,6 +297,7 @@ void tw_route_cube_data(tw_compilation *compilation) {
             route_block(&r, &stmt->body, NULL);
         }
         tw_expand(ir, &ir->body, share_operands, &r);
+        check_reach(ir);
     }
     tw_expand(ir, &ir->body, settle_allocation, compilation);
 }

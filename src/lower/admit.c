@@ -1,10 +1,15 @@
 /* See passes.h. The verifier accepts IR at every stage of lowering, and the passes expect only the first. */
+#include "base/integer.h"
 #include "layout/layout.h"
 #include "lower/passes.h"
+
+/* docs/limits.md lists these. */
+enum { MOST_STATEMENTS = 10000, MOST_UNROLLED_TRIPS = 4096, MOST_LOCAL_BYTES = 512 * 1024 };
 
 typedef struct {
     tw_ir *ir;
     tw_position position;
+    int statements;
 } doorman;
 
 static void refuse_if(const doorman *d, bool is_there, const char *what) {
@@ -70,6 +75,9 @@ static void admit_buffer(const doorman *d, tw_buffer *buffer) {
     refuse_if(d, buffer->address >= 0, "a buffer's address");
     refuse_if(d, buffer->space == TW_WORKSPACE, "a workspace");
     refuse_if(d, buffer->hand_ordered, "`hand_ordered`");
+    if (buffer->space == TW_LOCAL && tw_element_count(buffer) * tw_bytes(buffer->dtype) > MOST_LOCAL_BYTES)
+        tw_fail(d->ir->context, d->position, "`%s` takes more than the %d KB that one thread can have\tUse a tensor.",
+                buffer->name, MOST_LOCAL_BYTES / 1024);
     bool has_layout = buffer->space != TW_GLOBAL && buffer->space != TW_LOCAL;
     buffer->layout =
         has_layout ? usable(d->ir, buffer->layout, buffer->rank, buffer->shape, buffer->space == TW_FRAGMENT) : NULL;
@@ -81,10 +89,26 @@ static tw_expr *admit_expr(tw_ir *ir, tw_expr *expr, void *d) {
     return expr;
 }
 
+static void limit_size(doorman *d, tw_stmt *stmt) {
+    if (++d->statements > MOST_STATEMENTS)
+        tw_fail(d->ir->context, d->position,
+                "the kernel has more than %d statements\tUse a run-time loop in place of an unrolled one.",
+                MOST_STATEMENTS);
+    int64_t iterations = 1;
+    for (int i = 0; stmt->op == TW_PARALLEL && i < stmt->arg_count; i++)
+        if (stmt->args[i]->op == TW_INT)
+            iterations = tw_saturating_multiply(iterations, tw_larger(stmt->args[i]->integer, 1));
+    if (iterations > INT32_MAX)
+        tw_fail(d->ir->context, d->position, "a parallel loop has 2^31 iterations or more\tSpread them over the grid.");
+    if (stmt->op == TW_FOR && stmt->loop.unroll > 0 && tw_bounds(tw_trip_count(d->ir, stmt)).min > MOST_UNROLLED_TRIPS)
+        stmt->loop.unroll = 0;
+}
+
 static bool admit_stmt(tw_stmt *stmt, void *data) {
     doorman *d = data;
     tw_op op = stmt->op;
     d->position = stmt->position;
+    limit_size(d, stmt);
     refuse_if(d, op == TW_CALL || op == TW_CLOCK || op == TW_COMMIT || op == TW_AWAIT || op == TW_FUNCTION,
               tw_ops[op].name);
     refuse_if(d, stmt->engine != TW_CONTROL && op != TW_BARRIER, "a statement's engine");

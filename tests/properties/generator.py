@@ -4,7 +4,7 @@ program still defined. No two iterations of a parallel loop, and no two blocks, 
 import math
 
 from numpy_language import Undefined
-from operands import FACTOR_DTYPES, MOST_SHARED_BYTES, Operands, box
+from operands import MOST_SHARED_BYTES, Operands, box
 from programs import Line
 from triton_generator import TritonGenerator
 
@@ -70,7 +70,7 @@ class Generator(Operands):
         source = self.source()
         indices = "ijl"[: len(source.shape)]
         a, index = f"T.cast({source.name}[{', '.join(indices)}], 'int32')", self.pick(indices)
-        a = self.pick([a, f"({a} - {index})", f"({index} - {self.integer()} - 3)"])
+        a = self.pick([a, f"({a} - {index})", f"T.cast({index} - {self.integer()} - 3, 'int32')"])
         divisor = self.pick(["2", "3", "8", "-4", "(n + 1)", "(-1 - n)", f"({index} % 3 + 1)"])
         value = self.pick([f"{a} // {divisor}", f"{a} % {divisor}", f"T.truncdiv({a}, {divisor})", f"{a} >> 1 & 7"])
         target = self.new_tile(source.shape, self.pick(["int32", "float32"]))
@@ -172,7 +172,7 @@ class Generator(Operands):
         return tile.name
 
     def gemm(self):
-        (m, n), dtype = self.shape, self.pick(FACTOR_DTYPES) if self.chance(self.oddness) else "float16"
+        (m, n), dtype = self.shape, self.pick(self.factor_dtypes) if self.chance(self.oddness + 0.1) else "float16"
         k = self.pick([n, n, 16, 32, 64, 64, 128, 48])
         sums = "int32" if dtype == "int8" else "float16" if self.chance(0.05) else "float32"
         target = self.old_tile(lambda tile: (tile.shape, tile.dtype, tile.space) == ((m, n), sums, "fragment"))
@@ -204,16 +204,17 @@ class Generator(Operands):
         steps = [self.step] * self.pick([1, 2, 3])
         if self.multiplies and self.chance(0.7):
             self.emit(f"T.fill({self.new_tile(self.shape, 'float32', 'fragment').name}, 0)")
-            steps = [self.gemm, *steps[1:]]
+            between = self.pick([self.compute, self.compute, self.reduce])
+            steps = self.pick([[self.gemm, *steps[1:]]] * 2 + [[self.gemm, between, self.gemm]])
         elif self.chance(0.7):
             self.source(self.shape)
             steps = [lambda: self.load(self.new_tile(self.shape, space="shared")), *steps]
         if self.chance(0.1):
             steps.insert(self.random.randint(0, len(steps)), self.leave)
-        start, stop = self.pick([0, 0, 0, 1, 2, "b"]), self.pick([0, 1, 2, 3, 4, 5, 6, "n", "n", "b + 1"])
-        self.loops.append(
-            (f"k{len(self.loops)}", stop if isinstance(stop, int) and stop else max(5, self.program.blocks))
-        )
+        uneven = "b // 64 + 1" if self.is_crowded else "b + 1"
+        start = self.pick([0, 0, 0, 1, 2, "b % 3"])
+        stop = self.pick([0, 1, 2, 3, 4, 5, 6, "n", "n", uneven, *[uneven, 4, 6] * self.is_crowded])
+        self.loops.append((f"k{len(self.loops)}", stop if isinstance(stop, int) and stop else 7))
         index = self.loops[-1][0]
         if self.chance(0.15):
             counter = self.new_name("trips")
@@ -252,7 +253,7 @@ class Generator(Operands):
         weights = {self.load: 1, self.store: 1, self.store_and_reload: 0.5, self.copy: 2, self.copy_slice: 2}
         weights |= {self.fill: 1, self.compute: 7, self.transpose: 1.5, self.update_tensor: 1, self.atomic: 1}
         weights |= {self.reduce: 4, self.reduce_by_hand: 1, self.scan: 1, self.gemm: 7 * self.multiplies}
-        weights |= {self.loop: (5, 1.5, 0, 0)[self.depth], self.branch: (1, 2, 1, 0)[self.depth]}
+        weights |= {self.loop: (5 + 10 * self.is_crowded, 1.5, 0, 0)[self.depth], self.branch: (1, 2, 1, 0)[self.depth]}
         self.take(weights | {self.count: 1, self.by_thread: 0.5 * self.has_threads, self.divide: 1})
 
     def store_unread(self, but=()):
@@ -263,7 +264,14 @@ class Generator(Operands):
     def check(self):
         if self.shared_bytes > MOST_SHARED_BYTES:
             raise Undefined
-        super().check()
+        self.program.run_in_numpy(sorted({0, 1, self.program.blocks - 1}) if self.is_crowded else None)
+
+    def finish(self):
+        super().finish()
+        try:
+            self.program.run_in_numpy()
+        except Undefined:
+            self.program.blocks = 2
 
     def remember(self):
         tiles, unread, shared_bytes = list(self.tiles), self.unread(self.tiles), self.shared_bytes

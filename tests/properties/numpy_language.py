@@ -50,25 +50,30 @@ class Tile:
 
     def locate(self, key):
         """The indices, clipped, and where they lie inside and the loop's condition holds."""
-        *indices, mask = np.broadcast_arrays(*key, self.language.mask)
-        inside = np.all(
-            [(index >= 0) & (index < size) for index, size in zip(indices, self.values.shape, strict=True)], 0
+        self.language.spend()
+        mask, tests = (
+            self.language.mask,
+            [(index >= 0) & (index < n) for index, n in zip(key, self.values.shape, strict=True)],
         )
+        inside = functools.reduce(np.logical_and, tests, np.True_)
         if not self.is_global and np.any(mask & ~inside):
             raise Undefined
-        return [np.where(inside, index, 0).astype(int) for index in indices], inside & mask
+        return [np.asarray(index * test, int) for index, test in zip(key, tests, strict=True)], inside & mask
 
     def read(self, key):
         indices, inside = self.locate(key)
         return within(self.limit, np.where(inside, self.values[tuple(indices)], 0))
 
-    def write(self, key, values, combine=None):
-        *key, values = np.broadcast_arrays(*key, values)
-        indices, inside = self.locate(key)
-        place = tuple(index[inside] for index in indices)
-        values = within(self.limit, np.broadcast_to(values, inside.shape)[inside])
+    def fitting(self, values):
         if self.dtype.startswith("uint"):
             natural(values)
+        return within(self.limit, values)
+
+    def write(self, key, values, combine=None):
+        indices, inside = self.locate(key)
+        *indices, inside, values = np.broadcast_arrays(*indices, inside, values)
+        place = tuple(index[inside] for index in indices)
+        values = self.fitting(values[inside])
         if combine is None:
             self.values[place] = values
             return
@@ -81,7 +86,7 @@ class Tile:
         key = key if isinstance(key, tuple) else (key,)
         if any(isinstance(each, slice) for each in key):
             spans = [each if isinstance(each, slice) else slice(each, each + 1) for each in key]
-            return Region(self, [np.arange(span.start, span.stop) for span in spans])
+            return Region(self, [slice(int(span.start), int(span.stop)) for span in spans])
         self.language.narrowest = min(self.language.narrowest, self.limit)
         self.language.has_unsigned |= self.dtype.startswith("uint")
         values = self.read(key)
@@ -93,27 +98,37 @@ class Tile:
 
 
 class Region:
-    def __init__(self, tile, axes):
-        self.tile, self.key, self.shape = tile, np.ix_(*axes), tuple(map(len, axes))
+    def __init__(self, tile, spans):
+        self.tile, self.spans, self.shape = tile, spans, tuple(span.stop - span.start for span in spans)
+        is_inside = all(
+            0 <= span.start < span.stop <= size for span, size in zip(spans, tile.values.shape, strict=True)
+        )
+        self.view = tile.values[tuple(spans)] if is_inside else None
+        tile.language.spend()
+
+    def key(self):
+        return np.ix_(*(np.arange(span.start, span.stop) for span in self.spans))
 
     def read(self):
-        return self.tile.read(self.key)
+        return self.tile.read(self.key()) if self.view is None else within(self.tile.limit, self.view.copy())
 
     def write(self, values, combine=None):
-        self.tile.write(self.key, np.reshape(values, self.shape) if np.ndim(values) else values, combine)
+        values = np.reshape(values, self.shape) if np.ndim(values) else values
+        if combine or self.view is None:
+            self.tile.write(self.key(), values, combine)
+        else:
+            self.view[...] = self.tile.fitting(values)
 
 
 def region(operand):
-    return (
-        operand if isinstance(operand, Region) else Region(operand, [np.arange(size) for size in operand.values.shape])
-    )
+    return operand if isinstance(operand, Region) else Region(operand, [slice(0, n) for n in operand.values.shape])
 
 
 class Language:
     """Stands for `T`."""
 
     max, min, abs, if_then_else = map(staticmethod, (np.maximum, np.minimum, np.abs, np.where))
-    key, trips = np.s_, 0
+    key, steps, most_steps = np.s_, 0, 500
 
     def __init__(self, threads):
         self.get_thread_binding = lambda: np.arange(threads)
@@ -138,9 +153,11 @@ class Language:
     def alloc_var(self, dtype, init):
         return init
 
-    def trip(self):
-        """Stands in each trip of a `while`, which shrinking may have left without an end."""
-        self.trips = within(1000, self.trips + 1)
+    def spend(self):
+        """A program must be quick to run, and shrinking may have left a `while` without an end."""
+        self.steps += 1
+        if self.steps > self.most_steps:
+            raise Undefined
         return True
 
     def cast(self, values, dtype):

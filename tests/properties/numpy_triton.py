@@ -161,7 +161,7 @@ class Language:
     maximum, minimum = (staticmethod(elementwise(each)) for each in (np.maximum, np.minimum))
     abs, flip, reshape, permute = map(rearranging, (np.abs, np.flip, np.reshape, np.transpose))
     broadcast_to, sort = map(rearranging, (np.broadcast_to, np.sort))
-    trip, trips = TileLang.trip, 0
+    spend, steps, most_steps = TileLang.spend, 0, TileLang.most_steps
 
     def __init__(self, ids, number):
         self.ids, self.number = ids, number

@@ -21,6 +21,7 @@ WIDE = (1, 2, 3, 4, 4, 8), (160, 229, 576, 2560, 192, 1024, 1000)
 SQUARE = ((1, 5, 8, 16, 24, 31, 32, 33, 48, 64, 96),) * 2
 MATRIX = (16, 32, 64, 64, 64, 128, 128, 48, 24), (16, 32, 64, 64, 128, 8, 40, 96)
 WARP_GROUPS = (64, 64, 128), (16, 32, 64, 64, 128)  # with few tails, so that most copies can be asynchronous
+LARGEST_TENSOR, PERIOD = 600_000, 8191  # a prime, so that no wrong row or tile repeats the right one
 MOST_ELEMENTS, MOST_PER_THREAD, MOST_SHARED_BYTES = 10240, 96, 80 * 1024
 
 
@@ -72,7 +73,7 @@ def dtypes_for(target):
 
 
 class Writer:
-    """What the generators of both languages share. One has a `program`, a `step`, `store_unread` and `remember`."""
+    """What the generators of both languages share. One has a `program`, `step`, `check`, `store_unread` and `remember`."""
 
     def __init__(self, seed):
         self.random, self.numbers = random.Random(seed), np.random.default_rng(seed)
@@ -109,22 +110,22 @@ class Writer:
 
     def add_tensor(self, shape, dtype, is_dynamic, offset):
         """Values have long tails, so that a maximum depends on every element."""
+        if math.prod(shape) > LARGEST_TENSOR:
+            raise Undefined
         limit = min(EXACT[dtype] // 4, 60) or 1
-        values = np.clip(self.numbers.laplace(0, 2, shape).round(), -limit, limit)
-        values = np.abs(values) if dtype.startswith(("uint", "bool")) else values
+        values = np.clip(self.numbers.laplace(0, 2, min(math.prod(shape), PERIOD)).round(), -limit, limit)
+        values = np.resize(np.abs(values) if dtype.startswith(("uint", "bool")) else values, shape)
         self.program.tensors.append(Tensor(f"G{len(self.program.tensors)}", values, dtype, is_dynamic, offset))
         return self.program.tensors[-1].name
-
-    def check(self):
-        self.program.run_in_numpy()
 
     def attempt(self, step):
         """Keeps the step only if the program is still defined."""
         lines, restore = list(self.lines), self.remember()
-        step()
         try:
+            step()
             self.check()
         except Undefined:
+            self.lines, self.loops, self.depth = self.program.lines, [], 0
             self.lines[:] = lines
             restore()
             return False
@@ -160,6 +161,11 @@ class Operands(Writer):
         if self.chance(0.3):
             self.program.is_grid_dynamic = True
             self.program.blocks = self.pick([1, 4, 7] if self.multiplies else [1, 2])
+        # More blocks than cores, which are then looped over, paired or reordered.
+        self.is_crowded = self.family is WARP_GROUPS and math.prod(self.shape) <= 2048 and self.chance(0.3)
+        if self.is_crowded:
+            self.program.blocks = self.pick([27, 50] if self.for_ascend else [134, 256])
+        self.factor_dtypes = FACTOR_DTYPES + ("float8_e4m3fn",) * ("float8_e4m3fn" in self.dtypes)
         self.program.allocations["count"] = 'T.alloc_var("int32", init=0)'
         self.lines = self.program.lines
         self.tiles = []  # those that are sure to hold values here
@@ -213,7 +219,9 @@ class Operands(Writer):
         """Of a new tensor. It moves with the block and the loops, and may hang over the edge."""
         starts, sizes, extents = [0] * len(shape), list(shape), list(shape)
         for index, count in [*self.loops, ("b", self.program.blocks)]:
-            if is_input and self.chance(0.15):
+            if is_input and index == "b" and (self.is_crowded or self.chance(0.15)):
+                index, count = self.pick([("0", 1), ("0", 1), ("b // 2 % 3", 3), ("b % 2", 2)])
+            elif is_input and self.chance(0.15):
                 index = f"{self.integer()} % {count}"
             axis = self.random.randrange(len(sizes))
             if self.chance(0.15):

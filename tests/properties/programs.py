@@ -52,7 +52,7 @@ class Tensor:
 def render(lines, depth, for_numpy):
     for line in lines:
         text = (for_numpy and line.in_numpy) or line.text
-        yield "    " * depth + (text.replace("while ", "while T.trip() and ") if for_numpy else text)
+        yield "    " * depth + (text.replace("while ", "while T.spend() and ") if for_numpy else text)
         yield from render(line.body, depth + 1, for_numpy)
 
 
@@ -127,12 +127,13 @@ class TileLangProgram(Program):
     def launch(self, runner, arrays):
         runner(self.function(), *arrays, self.n, self.blocks)
 
-    def run_in_numpy(self):
+    def run_in_numpy(self, blocks=None):
         language = Language(self.threads)
         tensors, allocations = self.used()
         tiles = {each.name: Tile(language, each.values.astype(np.float64), each.dtype, True) for each in tensors}
         code = compile("\n".join(render(allocations + self.lines, 0, True)), "<numpy>", "exec")
-        for block in range(self.blocks):
+        for block in blocks or range(self.blocks):
+            language.steps, language.most_steps = 0, 500 if self.blocks < 10 else 80
             exec(code, {"T": language, "b": block, "n": self.n, **tiles})
         return {name: tile.values for name, tile in tiles.items()}
 

@@ -22,6 +22,11 @@ def whole(random, *shape, dtype=np.float32):
     return random.integers(-3, 4, shape).astype(dtype)
 
 
+def on_device(run, array):
+    """As something that can be sliced."""
+    return pytest.importorskip("torch").from_numpy(array).cuda() if run.name == "gpu" else array
+
+
 def report_of(run):
     return run.kernel.report()["kernels"][0]
 
@@ -119,20 +124,9 @@ def test_5_tails_read_as_zero_and_nothing_past_them_is_touched(run, random):
     bias, memory = whole(random, 21, 1), np.full((32, 24), -99, np.float32)
     wanted = memory.copy()
     wanted[:21, :19] = a.astype(np.float32) @ b + bias
-    if run.name == "gpu":
-        moved = tilewright.DeviceArray(memory)
-        tilewright.compile(main, target=run.target)(
-            *map(tilewright.DeviceArray, (a, b, bias)), corner_of(moved, 21, 19)
-        )
-        memory = moved.numpy()
-    else:
-        run(main, a, b, bias, memory[:21, :19])
-    assert_array_equal(memory, wanted)
-
-
-def corner_of(array, rows, columns):
-    torch = pytest.importorskip("torch")
-    return torch.from_dlpack(array)[:rows, :columns]
+    a, b, bias, memory = (on_device(run, each) for each in (a, b, bias, memory))
+    tilewright.compile(main, target=run.target)(a, b, bias, memory[:21, :19])
+    assert_array_equal(memory.tolist(), wanted)
 
 
 def test_6_vectors_keep_the_scalar_loops_meaning(run, random):
@@ -465,9 +459,7 @@ def test_views_that_overlap_reach_a_kernel_that_is_already_compiled(run):
                 for i in T.Parallel(256):
                     Y[k * 256 + i] = tile[i] + 1
 
-    memory = np.arange(2048, dtype=np.float32)
-    if run.name == "gpu":
-        memory = pytest.importorskip("torch").from_numpy(memory).cuda()
+    memory = on_device(run, np.arange(2048, dtype=np.float32))
     kernel = tilewright.compile(main, target=run.target)
     kernel(memory[:1024], memory[1024:])
     kernel(memory[:1024], memory[256:1280])
