@@ -2,6 +2,7 @@
  * ever touched in the row that the loop's index names. */
 #include "analysis/access.h"
 #include "ascend/passes.h"
+#include "ascend/relays.h"
 #include "ascend/vector.h"
 #include "base/integer.h"
 #include "lower/passes.h"
@@ -163,25 +164,19 @@ typedef struct {
     const int *uses;
 } fuser;
 
-/* A row that passes through a tile of its own goes straight to its place.
- *
- *     copy t, X[r, :]; copy y[i, :], t    =>    copy y[i, :], X[r, :] */
+static bool moves_whole_tile(const tw_stmt *stmt, bool is_beside) {
+    return is_beside && stmt->op == TW_COPY && tw_is_whole(&stmt->regions[1]) &&
+           stmt->regions[0].buffer->dtype == stmt->regions[1].buffer->dtype;
+}
+
+/* A row that passes through a tile of its own goes straight to its place. */
 static void skip_relays(tw_ir *ir, const fuser *f, tw_stmt **link) {
     while (*link) {
-        tw_stmt *load = *link, *relay = NULL;
-        const tw_buffer *tile = load->regions[0].buffer, *tensor = load->regions[1].buffer;
-        if (load->op == TW_COPY && load->engine == TW_CONTROL && tensor->space == TW_GLOBAL &&
-            !(f->modes[tensor->id] & TW_WRITES) && tile->dtype == tensor->dtype && !tile->hand_ordered &&
-            f->uses[tile->id] == 2 && tw_is_whole(&load->regions[0]))
-            for (relay = load->next; relay && !tw_mode_of(ir, relay, tile);)
-                relay = relay->next;
-        if (relay && relay->op == TW_COPY && relay->regions[1].buffer == tile && tw_is_whole(&relay->regions[1]) &&
-            relay->regions[0].buffer->space == TW_UB && relay->regions[0].buffer->dtype == tile->dtype) {
-            relay->regions[1] = load->regions[1];
-            *link = load->next;
-        } else {
-            link = &load->next;
-        }
+        const tw_buffer *tile = (*link)->regions[0].buffer, *tensor = (*link)->regions[1].buffer;
+        bool is_row = (*link)->op == TW_COPY && (*link)->engine == TW_CONTROL && tensor->space == TW_GLOBAL &&
+                      !(f->modes[tensor->id] & TW_WRITES) && f->uses[tile->id] == 2;
+        if (!is_row || !tw_skip_relay(ir, link, 2, moves_whole_tile))
+            link = &(*link)->next;
     }
 }
 

@@ -5,6 +5,7 @@
 #include "ascend/halves.h"
 
 #include "analysis/coverage.h"
+#include "ascend/relays.h"
 #include "ascend/tiles.h"
 
 static bool is_pair_of_trips(const tw_stmt *stmt) {
@@ -21,17 +22,19 @@ static bool collect(tw_stmt *stmt, void *data) {
 
 /* ---- Tiles that only pass halves on ---- */
 
-/* How many of the statements from `first` to before `limit` copy parts of a tile in such loops, on the given side. */
-static int count_copies(tw_ir *ir, tw_stmt *first, const tw_stmt *limit, const tw_buffer *tile, int side) {
+static bool takes_halves(const tw_stmt *stmt, bool is_beside) {
+    (void)is_beside;
+    return is_pair_of_trips(stmt);
+}
+
+/* How many copies fill parts of a tile from UB, in such loops from `first` to before `limit`. */
+static int count_writers(tw_ir *ir, tw_stmt *first, const tw_stmt *limit, const tw_buffer *tile) {
     int count = 0;
     for (tw_stmt *stmt = first; stmt != limit; stmt = stmt->next) {
         tw_accesses accesses = is_pair_of_trips(stmt) ? tw_accesses_of(ir, stmt) : (tw_accesses){0};
         TW_EACH (access, accesses)
             count += access->region.buffer == tile && access->stmt->op == TW_COPY &&
-                     access->stmt->regions[side].buffer == tile && access->stmt->regions[!side].buffer->space == TW_UB;
-        if (!accesses.count && side)
-            count +=
-                count_copies(ir, stmt->body, NULL, tile, side) + count_copies(ir, stmt->otherwise, NULL, tile, side);
+                     access->stmt->regions[0].buffer == tile && access->stmt->regions[1].buffer->space == TW_UB;
     }
     return count;
 }
@@ -46,13 +49,10 @@ static void skip_relays(tw_ir *ir, tw_stmt **block, const int *uses) {
     for (tw_stmt **link = block; *link;) {
         tw_stmt *stmt = *link, *copy = stmt->op == TW_ALLOC && stmt->next ? stmt->next : stmt;
         tw_buffer *to = copy->regions[0].buffer, *from = copy->regions[1].buffer;
-        if (copy == stmt && is_relay(copy, 0) && count_copies(ir, copy->next, NULL, to, 1) == uses[to->id] - 1) {
-            *link = copy->next;
-            TW_EACH_STMT (later, *link)
-                tw_retarget(ir, later, to, from);
-        } else if (copy != stmt && is_relay(copy, 1) && stmt->regions[0].buffer == to &&
-                   count_copies(ir, *block, stmt, from, 0) == uses[from->id] - 1 &&
-                   tw_reads_what_it_wrote(ir, *block, from)) {
+        if (copy == stmt && is_relay(copy, 0) && tw_skip_relay(ir, link, uses[to->id], takes_halves))
+            continue;
+        if (copy != stmt && is_relay(copy, 1) && stmt->regions[0].buffer == to &&
+            count_writers(ir, *block, stmt, from) == uses[from->id] - 1 && tw_reads_what_it_wrote(ir, *block, from)) {
             *link = copy->next;
             stmt->next = NULL;
             tw_stmt **first = block;

@@ -73,7 +73,7 @@ def dtypes_for(target):
 
 
 class Writer:
-    """What the generators of both languages share. One has a `program`, `step`, `check`, `store_unread` and `remember`."""
+    """What the generators of both languages share. Each adds `step`, `check`, `store_unread` and `remember`."""
 
     def __init__(self, seed):
         self.random, self.numbers = random.Random(seed), np.random.default_rng(seed)

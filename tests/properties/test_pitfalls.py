@@ -59,7 +59,7 @@ def test_2_a_replicated_effect_happens_once_and_every_holder_gets_its_result(run
                 Y[i, j] = old[i] + j
 
     counts = np.array([10, 20], np.int32)
-    assert_array_equal(run(main, counts, out_idx=1), np.arange(96) + [[10], [20]])
+    assert_array_equal(run(main, counts, out_idx=1), np.add.outer([10, 20], np.arange(96)))
     assert_array_equal(counts, [11, 21])
 
 
