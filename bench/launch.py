@@ -3,6 +3,7 @@
 Each compiler runs in a process of its own. A launch is timed in bursts that alternate with the operator's, on tensors
 so small that the GPU keeps up. A first call is timed from capture to the kernel's end, after the imports and with the
 GPU started. Every cache is empty or off, except in the column "warm", which finds ours filled by an earlier process.
+Triton builds some C of its own before its first kernel, so each of its kernels is also timed after another.
 """
 
 import argparse
@@ -173,9 +174,11 @@ def sample(compiler, work):
     import torch
 
     use(compiler)
-    print(
-        json.dumps(sample_launches(compiler, torch) if work == "launches" else sample_first_call(compiler, torch, work))
-    )
+    if work == "launches":
+        return sample_launches(compiler, torch)
+    names = list(FIRST_CALLS)
+    works = [work, names[names.index(work) - 1]] if "triton" in compiler else [work]
+    return {name: sample_first_call(compiler, torch, name) for name in works}
 
 
 def measure(compiler, work, repeats=1):
@@ -201,11 +204,13 @@ def show_launches(results):
 def show_first_calls(results):
     print("\n| First call, ms | Language | Tilewright | Warm | Peer | Peer's over ours |")
     print("|---|---|---:|---:|---:|---:|")
-    for name in FIRST_CALLS:
-        for ours, peer in (COMPILERS[::2], COMPILERS[1::2]):
-            cold, warm = results[ours, name]
-            theirs = [f"{each:.0f} | {each / cold:.1f}" for each in results.get((peer, name), ())] or [" |"]
-            print(f"| {name} | {peer} | {cold:.0f} | {warm:.1f} | {theirs[0]} |")
+    for (compiler, first), samples in results.items():
+        if "tilewright" in compiler and first != "launches":
+            peer = COMPILERS[COMPILERS.index(compiler) + 2]
+            for name, cold in samples[0].items():
+                theirs = [f"{each[name]:.0f} | {each[name] / cold:.1f}" for each in results.get((peer, first), ())]
+                label = name if name == first else f"{name}, after another kernel"
+                print(f"| {label} | {peer} | {cold:.0f} | {samples[1][name]:.1f} | {''.join(theirs) or ' |'} |")
 
 
 def main():
@@ -217,7 +222,7 @@ def main():
     parser.add_argument("--sample", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.sample:
-        return sample(*options.sample)
+        return print(json.dumps(sample(*options.sample)))
     compilers = [name for name in COMPILERS if "tilewright" in name or (not options.no_peers and find_spec(name))]
     results = {}
     if options.only != "first-calls":

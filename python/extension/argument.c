@@ -59,14 +59,17 @@ int tw_element_bytes(tw_dtype dtype) { return dtypes[dtype].bits / 8; }
 static bool read_dl_tensor(const dl_tensor *given, tw_tensor *tensor) {
     if (given->rank > TW_MAX_RANK)
         return refuse("it has more than 8 axes");
-    int dtype = 0;
-    while (dtype < TW_DTYPE_COUNT && (dtypes[dtype].code != given->code || dtypes[dtype].bits != given->bits))
-        dtype++;
-    if (dtype == TW_DTYPE_COUNT || given->lanes != 1)
+    int dtype = TW_DTYPE_COUNT - 1;
+    while (dtype >= 0 && (dtypes[dtype].code != given->code || dtypes[dtype].bits != given->bits))
+        dtype--;
+    if (dtype < 0 || given->lanes != 1)
         return refuse("no kernel takes its dtype");
-    *tensor = (tw_tensor){.data = given->data ? (char *)given->data + given->byte_offset : NULL,
-                          .dtype = (tw_dtype)dtype,
-                          .rank = given->rank};
+    /* Field by field, as a launch would notice the time to clear the axes that it lacks. */
+    tensor->data = given->data ? (char *)given->data + given->byte_offset : NULL;
+    tensor->dtype = (tw_dtype)dtype;
+    tensor->rank = given->rank;
+    tensor->read_only = false;
+    tensor->device = (tw_device){TW_DEVICE_HOST};
     switch (given->device_type) {
     case DL_CPU: break;
     case DL_CUDA_HOST: tensor->device.kind = TW_DEVICE_PINNED; break;

@@ -7,7 +7,7 @@
 
 #include "tilewright.h"
 
-extern PyType_Spec tw_builder_spec, tw_kernel_spec, tw_source_spec;
+extern PyType_Spec tw_builder_spec, tw_kernel_spec, tw_source_spec, tw_called_spec, tw_indexed_spec;
 
 /* Raises the matching class of tilewright.errors. Returns NULL. */
 PyObject *tw_raise(const tw_diagnostic *error);
@@ -35,8 +35,8 @@ const char *tw_dtype_name(tw_dtype dtype);
 int tw_element_bytes(tw_dtype dtype);
 
 /* Functions of the module. */
-PyObject *tw_call_signature(PyObject *module, PyObject *const *given, Py_ssize_t count);
-PyObject *tw_take_shortcut(PyObject *module, PyObject *const *given, Py_ssize_t count);
+PyObject *tw_call_signature(PyObject *module, PyObject *given);
+PyObject *tw_take_shortcut(PyObject *module, PyObject *given);
 PyObject *tw_describe(PyObject *module, PyObject *args);
 PyObject *tw_export(PyObject *module, PyObject *args);
 

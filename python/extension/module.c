@@ -157,6 +157,8 @@ static bool add(PyObject *module, const char *name, PyObject *object) {
 
 static int populate(PyObject *module) {
     bool added = add(module, "Source", PyType_FromSpec(&tw_source_spec)) &&
+                 add(module, "Called", PyType_FromSpec(&tw_called_spec)) &&
+                 add(module, "Indexed", PyType_FromSpec(&tw_indexed_spec)) &&
                  add(module, "Builder", PyType_FromSpec(&tw_builder_spec)) &&
                  add(module, "Kernel", PyType_FromSpec(&tw_kernel_spec)) && add(module, "ACTIONS", tw_action_names());
     return added ? 0 : -1;
@@ -174,8 +176,8 @@ static PyMethodDef functions[] = {{"gpu_count", gpu_count, METH_NOARGS},
                                   {"cache_statistics", cache_statistics, METH_NOARGS},
                                   {"describe", tw_describe, METH_VARARGS},
                                   {"export", tw_export, METH_VARARGS},
-                                  {"call_signature", (PyCFunction)(void (*)(void))tw_call_signature, METH_FASTCALL},
-                                  {"take_shortcut", (PyCFunction)(void (*)(void))tw_take_shortcut, METH_FASTCALL},
+                                  {"call_signature", tw_call_signature, METH_VARARGS},
+                                  {"take_shortcut", tw_take_shortcut, METH_VARARGS},
                                   {0}};
 static PyModuleDef_Slot slots[] = {{Py_mod_exec, populate}, {0}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tilewright._core", .m_methods = functions, .m_slots = slots};

@@ -7,17 +7,21 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_ARGUMENTS = 128, MOST_WORDS = 1024, DEEPEST_TUPLE = 4 };
+enum { MOST_ARGUMENTS = 128, MOST_WORDS = 1024, DEEPEST_TUPLE = 4, GRID_IS_FUNCTION = -1 };
 enum { PLANS, RUN_TIME_POSITIONS, RUN_TIME_NAMES, EXPORTERS, STREAM_OF, REACHES_STORAGE };
 enum { SIGNATURE, KERNELS, STEPS, RETURNED, VALUE, GUARDS };
 
+/* The positional arguments, then the keywords, then the extents of a grid. Every reference is borrowed. */
 typedef struct {
-    PyObject *exporters;
+    PyObject *table;
+    int positional, given, count;
+    PyObject *objects[MOST_ARGUMENTS], *names[MOST_ARGUMENTS];
+
+    PyObject *exporters, *first_tensor, *first_exporter; /* the last two are NULL if there is no tensor */
     bool reaches_storage;
-    PyObject *first_tensor, *first_exporter; /* borrowed; NULL if there is no tensor */
     tw_device device;
-    int count, length;
     tw_argument arguments[MOST_ARGUMENTS];
+    int length;
     uint64_t words[MOST_WORDS];
 } call;
 
@@ -73,43 +77,45 @@ static bool add_constant(call *c, PyObject *object, int depth) {
 static bool add_integer(call *c, PyObject *object, tw_argument *argument) {
     int overflow = 0;
     int64_t value = PyLong_AsLongLongAndOverflow(object, &overflow);
-    *argument = (tw_argument){TW_GIVEN_INTEGER, .integer = value};
+    argument->given = TW_GIVEN_INTEGER;
+    argument->integer = value;
     int kind =
         (value == 0) | (value == 1) << 1 | (value % 16 == 0) << 2 | (value < 0) << 3 | (value == (int32_t)value) << 4;
     return !overflow && add(c, (uintptr_t)Py_TYPE(object)) && add(c, (uint64_t)kind);
 }
 
-/* Takes over the reference to the number. */
-static bool add_count(call *c, PyObject *number, int64_t *count) {
-    *count = number ? PyLong_AsLongLong(number) : -1;
+/* Negative if it fails. */
+static int64_t ask(PyObject *exporter, int question, PyObject *object) {
+    PyObject *number = object ? PyObject_CallFunctionObjArgs(PyTuple_GetItem(exporter, question), object, NULL) : NULL;
+    int64_t answer = number ? PyLong_AsLongLong(number) : -1;
     Py_XDECREF(number);
-    return *count >= 0 && add(c, (uint64_t)*count);
+    return answer;
 }
 
 /* Widens a tensor to all of its storage, as a pointer reaches. */
 static bool add_storage(call *c, PyObject *object, PyObject *exporter, tw_tensor *tensor) {
-    int64_t bytes = 0, offset = 0, element = tw_element_bytes(tensor->dtype);
+    int64_t element = tw_element_bytes(tensor->dtype), span = 1;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        span += (tensor->shape[axis] - 1) * tensor->strides[axis];
     PyObject *storage = PyObject_CallFunctionObjArgs(PyTuple_GetItem(exporter, TW_STORAGE_OF), object, NULL);
-    bool is_added =
-        storage &&
-        add_count(c, PyObject_CallFunctionObjArgs(PyTuple_GetItem(exporter, TW_BYTES_OF), storage, NULL), &bytes) &&
-        add_count(c, PyObject_CallFunctionObjArgs(PyTuple_GetItem(exporter, TW_OFFSET_OF), object, NULL), &offset) &&
-        tensor->data;
+    int64_t bytes = ask(exporter, TW_BYTES_OF, storage);
     Py_XDECREF(storage);
-    if (is_added)
-        *tensor = (tw_tensor){(char *)tensor->data - offset * element,
-                              tensor->dtype,
-                              tensor->device,
-                              .rank = 1,
-                              .shape = {bytes / element},
-                              .strides = {1}};
-    return is_added;
+    if (bytes < 0 || !tensor->data)
+        return false;
+    int64_t offset = span * element == bytes ? 0 : ask(exporter, TW_OFFSET_OF, object);
+    tensor->data = (char *)tensor->data - offset * element;
+    tensor->rank = 1;
+    tensor->shape[0] = bytes / element;
+    tensor->strides[0] = 1;
+    return offset >= 0 && add(c, (uint64_t)bytes) && add(c, (uint64_t)offset);
 }
 
 static bool add_tensor(call *c, PyObject *object, PyObject *exporter, tw_argument *argument) {
     tw_tensor *tensor = &argument->tensor;
     argument->given = TW_GIVEN_TENSOR;
-    if (!tw_check_exchanged(exporter, object) || !tw_read_exchanged(exporter, object, tensor))
+    /* PyTorch negates lazily only the imaginary parts of a conjugate, and none of those is so aligned. */
+    if (!tw_read_exchanged(exporter, object, tensor) ||
+        ((uintptr_t)tensor->data % 16 && !tw_check_exchanged(exporter, object)))
         return false;
     if (!c->first_tensor) {
         c->first_tensor = object;
@@ -127,8 +133,6 @@ static bool add_tensor(call *c, PyObject *object, PyObject *exporter, tw_argumen
 }
 
 static bool add_argument(call *c, PyObject *object, bool is_run_time) {
-    if (c->count == MOST_ARGUMENTS)
-        return false;
     tw_argument *argument = &c->arguments[c->count++];
     argument->given = TW_GIVEN_NOTHING;
     if (!is_run_time || Py_IsNone(object))
@@ -143,31 +147,50 @@ static bool add_argument(call *c, PyObject *object, bool is_run_time) {
     return exporter && PyTuple_CheckExact(exporter) && add_tensor(c, object, exporter, argument);
 }
 
-/* `given` is the table, the positional arguments, the keywords and a grid. The last three are numbered in that order.
- */
-static bool read_call(call *c, PyObject *const *given) {
-    PyObject *table = given[0], *args = given[1], *keywords = given[2], *grid = given[3], *name, *value;
-    c->exporters = PyTuple_GetItem(table, EXPORTERS);
-    c->reaches_storage = Py_IsTrue(PyTuple_GetItem(table, REACHES_STORAGE));
+static bool add_given(call *c) {
+    c->exporters = PyTuple_GetItem(c->table, EXPORTERS);
+    c->reaches_storage = Py_IsTrue(PyTuple_GetItem(c->table, REACHES_STORAGE));
     c->first_tensor = NULL;
     c->device = (tw_device){TW_DEVICE_HOST};
     c->count = c->length = 0;
+    PyObject *run_time_names = PyTuple_GetItem(c->table, RUN_TIME_NAMES);
     char *is_run_time = NULL;
+    Py_ssize_t named = 0;
     const char *target = getenv("TILEWRIGHT_TARGET");
-    Py_ssize_t named = 0, count = PyTuple_Size(args), at = 0;
-    bool is_added = !PyBytes_AsStringAndSize(PyTuple_GetItem(table, RUN_TIME_POSITIONS), &is_run_time, &named) &&
-                    count <= named && add_bytes(c, target ? target : "", target ? strlen(target) : 0) &&
-                    add(c, (uint64_t)count << 32 | (uint64_t)PyDict_Size(keywords));
-    for (Py_ssize_t i = 0; is_added && i < count; i++)
-        is_added = add_argument(c, PyTuple_GetItem(args, i), is_run_time[i]);
-    while (is_added && PyDict_Next(keywords, &at, &name, &value))
-        is_added = add_text(c, name) &&
-                   add_argument(c, value, PySet_Contains(PyTuple_GetItem(table, RUN_TIME_NAMES), name) > 0);
-    bool is_tuple = PyTuple_Check(grid);
-    count = is_tuple ? PyTuple_Size(grid) : PyList_Check(grid) ? PyList_Size(grid) : -1;
-    for (Py_ssize_t i = 0; is_added && i < count; i++)
-        is_added = add_argument(c, is_tuple ? PyTuple_GetItem(grid, i) : PyList_GetItem(grid, i), true);
-    return is_added && count >= 0;
+    bool is_added = c->given <= MOST_ARGUMENTS - 3 &&
+                    !PyBytes_AsStringAndSize(PyTuple_GetItem(c->table, RUN_TIME_POSITIONS), &is_run_time, &named) &&
+                    c->positional <= named && add_bytes(c, target ? target : "", target ? strlen(target) : 0) &&
+                    add(c, (uint64_t)c->positional << 32 | (uint64_t)c->given);
+    for (int i = 0; is_added && i < c->given; i++)
+        is_added = i < c->positional
+                       ? add_argument(c, c->objects[i], is_run_time[i])
+                       : add_text(c, c->names[i]) &&
+                             add_argument(c, c->objects[i], PySet_Contains(run_time_names, c->names[i]) > 0);
+    return is_added;
+}
+
+static bool add_grid(call *c, PyObject *grid) {
+    bool is_tuple = PyTuple_CheckExact(grid);
+    if (!is_tuple && !PyList_CheckExact(grid))
+        return PyCallable_Check(grid) && add(c, (uint64_t)GRID_IS_FUNCTION);
+    Py_ssize_t count = is_tuple ? PyTuple_Size(grid) : PyList_Size(grid);
+    bool is_added = count <= 3;
+    for (Py_ssize_t i = 0; is_added && i < count; i++) {
+        PyObject *extent = is_tuple ? PyTuple_GetItem(grid, i) : PyList_GetItem(grid, i);
+        is_added = PyLong_CheckExact(extent) && add_argument(c, extent, true);
+    }
+    return is_added;
+}
+
+/* `keywords` may be NULL. */
+static void gather(call *c, PyObject *table, PyObject *args, PyObject *keywords) {
+    c->table = table;
+    c->given = c->positional = (int)PyTuple_Size(args);
+    for (int i = 0; i < c->positional && i < MOST_ARGUMENTS; i++)
+        c->objects[i] = PyTuple_GetItem(args, i);
+    for (Py_ssize_t at = 0; keywords && c->given < MOST_ARGUMENTS &&
+                            PyDict_Next(keywords, &at, &c->names[c->given], &c->objects[c->given]);)
+        c->given++;
 }
 
 static PyObject *hash_of(const call *c) {
@@ -185,20 +208,15 @@ static PyObject *decline(void) {
     Py_RETURN_NOTIMPLEMENTED;
 }
 
-static bool is_well_formed(PyObject *const *given, Py_ssize_t count) {
-    if (count == 4 && PyTuple_Check(given[0]) && PyTuple_Size(given[0]) == REACHES_STORAGE + 1 &&
-        PyTuple_Check(given[1]) && PyDict_Check(given[2]))
-        return true;
-    PyErr_SetString(PyExc_TypeError, "expected a table, arguments, keywords and a grid");
-    return false;
-}
-
-PyObject *tw_call_signature(PyObject *module, PyObject *const *given, Py_ssize_t count) {
+PyObject *tw_call_signature(PyObject *module, PyObject *given) {
     (void)module;
     call c;
-    if (!is_well_formed(given, count))
+    PyObject *table, *args, *keywords, *grid;
+    if (!PyArg_ParseTuple(given, "O!O!O!O", &PyTuple_Type, &table, &PyTuple_Type, &args, &PyDict_Type, &keywords,
+                          &grid))
         return NULL;
-    if (!read_call(&c, given))
+    gather(&c, table, args, keywords);
+    if (!add_given(&c) || !add_grid(&c, grid))
         return decline();
     return Py_BuildValue("Ny#", hash_of(&c), (const char *)c.words, (Py_ssize_t)c.length * 8);
 }
@@ -217,6 +235,16 @@ static bool applies(const call *c, PyObject *plan) {
         Py_XDECREF(now);
     }
     return holds;
+}
+
+/* A new reference, or NULL. */
+static PyObject *find_plan(const call *c) {
+    PyObject *hash = hash_of(c);
+    PyObject *plan = hash ? Py_XNewRef(PyDict_GetItem(PyTuple_GetItem(c->table, PLANS), hash)) : NULL;
+    Py_XDECREF(hash);
+    if (plan && !applies(c, plan))
+        Py_CLEAR(plan);
+    return plan;
 }
 
 static bool take_step(const call *c, PyObject *step, tw_argument *argument, PyObject **made) {
@@ -243,7 +271,7 @@ static PyObject *result_of(PyObject *plan, PyObject *const *made) {
     return list;
 }
 
-static PyObject *follow(const call *c, PyObject *table, PyObject *plan) {
+static PyObject *follow(const call *c, PyObject *plan) {
     PyObject *steps = PyTuple_GetItem(plan, STEPS), *kernels = PyTuple_GetItem(plan, KERNELS);
     int count = (int)PyTuple_Size(steps), taken = 0;
     if (count > MOST_ARGUMENTS)
@@ -257,7 +285,7 @@ static PyObject *follow(const call *c, PyObject *table, PyObject *plan) {
         going = take_step(c, PyTuple_GetItem(steps, taken), &arguments[taken], &made[taken]);
     }
     if (going && count && c->first_tensor)
-        going = tw_find_stream(c->first_exporter, PyTuple_GetItem(table, STREAM_OF), c->first_tensor, c->device,
+        going = tw_find_stream(c->first_exporter, PyTuple_GetItem(c->table, STREAM_OF), c->first_tensor, c->device,
                                &options.stream);
     for (Py_ssize_t i = 0; going && i < PyTuple_Size(kernels); i++)
         going = tw_launch(PyTuple_GetItem(kernels, i), arguments, count, &options);
@@ -267,15 +295,115 @@ static PyObject *follow(const call *c, PyObject *table, PyObject *plan) {
     return result;
 }
 
-PyObject *tw_take_shortcut(PyObject *module, PyObject *const *given, Py_ssize_t count) {
-    (void)module;
-    call c;
-    if (!is_well_formed(given, count))
-        return NULL;
-    PyObject *hash = read_call(&c, given) ? hash_of(&c) : NULL;
-    PyObject *plan = hash ? Py_XNewRef(PyDict_GetItem(PyTuple_GetItem(given[0], PLANS), hash)) : NULL;
-    PyObject *result = plan && applies(&c, plan) ? follow(&c, given[0], plan) : decline();
+/* The result, or NotImplemented. */
+static PyObject *take(const call *c, bool has_signature) {
+    PyObject *plan = has_signature ? find_plan(c) : NULL;
+    PyObject *result = plan ? follow(c, plan) : decline();
     Py_XDECREF(plan);
-    Py_XDECREF(hash);
     return result;
 }
+
+PyObject *tw_take_shortcut(PyObject *module, PyObject *given) {
+    (void)module;
+    call c;
+    PyObject *table, *args, *keywords;
+    if (!PyArg_ParseTuple(given, "O!O!O!", &PyTuple_Type, &table, &PyTuple_Type, &args, &PyDict_Type, &keywords))
+        return NULL;
+    gather(&c, table, args, keywords);
+    return take(&c, add_given(&c));
+}
+
+/* ---- Two base classes, so that not even a frame of Python's comes between. Their objects have `_table`, and `_missed`
+ * for the calls that have no plan. ---- */
+
+static PyObject *table_of(PyObject *self) {
+    static PyObject *name;
+    name = name ? name : PyUnicode_InternFromString("_table");
+    return name ? PyObject_GenericGetAttr(self, name) : NULL;
+}
+
+static PyObject *call_object(PyObject *self, PyObject *args, PyObject *keywords) {
+    call c;
+    PyObject *table = table_of(self);
+    if (!table)
+        return NULL;
+    gather(&c, table, args, keywords);
+    PyObject *result = take(&c, add_given(&c));
+    Py_DECREF(table);
+    if (result != Py_NotImplemented)
+        return result;
+    Py_DECREF(result);
+    return PyObject_CallMethod(self, "_missed", "ON", args, keywords ? Py_NewRef(keywords) : PyDict_New());
+}
+
+/* The plan for a grid that is a function has the dictionary to call it with, and as steps, a name and a number for each
+ * argument that is to be put in that. */
+static PyObject *ask_grid(const call *c, PyObject *plan, PyObject *function) {
+    PyObject *steps = PyTuple_GetItem(plan, STEPS), *named = PyDict_Copy(PyTuple_GetItem(plan, VALUE));
+    for (Py_ssize_t i = PyTuple_Size(steps) - 2; named && i >= 0; i -= 2)
+        if (PyDict_SetItem(named, PyTuple_GetItem(steps, i), c->objects[PyLong_AsLong(PyTuple_GetItem(steps, i + 1))]))
+            Py_CLEAR(named);
+    PyObject *grid = named ? PyObject_CallFunctionObjArgs(function, named, NULL) : NULL;
+    Py_XDECREF(named);
+    return grid;
+}
+
+/* Replaces a grid that is a function with its extents, once those are known. */
+static PyObject *take_on_grid(call *c, PyObject **grid) {
+    bool has_signature = add_given(c) && add_grid(c, *grid);
+    if (has_signature && !PyTuple_CheckExact(*grid) && !PyList_CheckExact(*grid)) {
+        PyObject *plan = find_plan(c), *function = *grid;
+        if (!plan)
+            return decline();
+        *grid = ask_grid(c, plan, function);
+        Py_DECREF(function);
+        Py_DECREF(plan);
+        if (!*grid)
+            return NULL;
+        c->length--;
+        has_signature = !PyCallable_Check(*grid) && add_grid(c, *grid);
+    }
+    return take(c, has_signature);
+}
+
+/* `bound` is the object and the grid. */
+static PyObject *launch_on_grid(PyObject *bound, PyObject *const *objects, Py_ssize_t count, PyObject *names) {
+    call c;
+    PyObject *self = PyTuple_GetItem(bound, 0);
+    if (!(c.table = table_of(self)))
+        return NULL;
+    c.positional = (int)count;
+    c.given = (int)(count + (names ? PyTuple_Size(names) : 0));
+    for (int i = 0; i < c.given && i < MOST_ARGUMENTS; i++) {
+        c.objects[i] = objects[i];
+        c.names[i] = i < count ? NULL : PyTuple_GetItem(names, i - count);
+    }
+    PyObject *grid = Py_NewRef(PyTuple_GetItem(bound, 1)), *result = take_on_grid(&c, &grid);
+    Py_DECREF(c.table);
+    if (result == Py_NotImplemented) {
+        Py_DECREF(result);
+        PyObject *args = PyTuple_New(count), *keywords = PyDict_New();
+        bool is_whole = args && keywords;
+        for (int i = 0; is_whole && i < c.given; i++)
+            is_whole = !(i < count ? PyTuple_SetItem(args, i, Py_NewRef(objects[i]))
+                                   : PyDict_SetItem(keywords, PyTuple_GetItem(names, i - count), objects[i]));
+        result = is_whole ? PyObject_CallMethod(self, "_missed", "OOO", args, keywords, grid) : NULL;
+        Py_XDECREF(args);
+        Py_XDECREF(keywords);
+    }
+    Py_XDECREF(grid);
+    return result;
+}
+
+static PyObject *bind_grid(PyObject *self, PyObject *grid) {
+    static PyMethodDef launch = {"tilewright_launch", (PyCFunction)(void (*)(void))launch_on_grid,
+                                 METH_FASTCALL | METH_KEYWORDS};
+    PyObject *bound = PyTuple_Pack(2, self, grid), *function = bound ? PyCFunction_New(&launch, bound) : NULL;
+    Py_XDECREF(bound);
+    return function;
+}
+
+PyType_Spec tw_called_spec = {"tilewright._core.Called", 0, 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+                              (PyType_Slot[]){{Py_tp_call, call_object}, {0}}};
+PyType_Spec tw_indexed_spec = {"tilewright._core.Indexed", 0, 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+                               (PyType_Slot[]){{Py_mp_subscript, bind_grid}, {0}}};

@@ -11,7 +11,7 @@ from typing import Any
 from .errors import ArgumentError
 from .jit import JITImpl, freeze, settings
 from .kernel import JITKernel
-from .shortcuts import NO_SHORTCUTS, Shortcuts, general_path
+from .shortcuts import Called, Shortcuts
 from .tensors import MISSING, duplicate
 from .tuning import Candidate, Reference, Search, Settings, Tuning
 
@@ -156,7 +156,7 @@ def _ask(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, 
     return function(*args, **kwargs)
 
 
-class _Tuned:
+class _Tuned(Called):
     """A @jit function whose tunable arguments are filled in, once for each set of the others."""
 
     def __init__(self, function: JITImpl, configs: Any, method: _Method) -> None:
@@ -165,7 +165,6 @@ class _Tuned:
         self.function, self.configs, self.method = function, configs, method
         self.best: dict[Hashable, tuple[JITImpl, Config]] = {}
         self.variants: dict[Hashable, JITImpl] = {}  # by pass configs
-        self._take = NO_SHORTCUTS.take
         self.tuning: Tuning | None = None  # of the last search
         functools.update_wrapper(self, function.func)
 
@@ -209,12 +208,8 @@ class _Tuned:
         self.best[key] = self._configured(config)
         return *self.best[key], True
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        result = self._take(args, kwargs, ())
-        return general_path(self._call, args, kwargs) if result is NotImplemented else result
-
-    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        self._take = self._shortcuts.take
+    def _general(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        self._table = self._shortcuts.table
         function, arguments, is_final = self._best(args, kwargs)
         if not is_final:
             return function(*args, **kwargs, **arguments)

@@ -16,7 +16,7 @@ from .capture.values import DType, TensorType
 from .dependencies import guards_for
 from .errors import ArgumentError, KernelError
 from .kernel import JITKernel, in_threads
-from .shortcuts import NO_SHORTCUTS, Guard, Plan, Shortcuts, general_path, hold, placeholders
+from .shortcuts import Called, Guard, Plan, Shortcuts, hold
 from .targets import OVERRIDE, PassContext, active_context
 from .tensors import MISSING, strides_of
 
@@ -83,7 +83,7 @@ class _Family:
         self.kernels: dict[tuple[int, ...], tuple[JITKernel, _Picker]] = {}
 
 
-class JITImpl:
+class JITImpl(Called):
     def __init__(self, source: Source, options: dict[str, Any]) -> None:
         self.source, function = source, source.function
         functools.update_wrapper(self, function)
@@ -98,7 +98,6 @@ class JITImpl:
         self._kept: dict[Hashable, Any] = {}
         self._guards: tuple[Guard, ...] = ()  # of all that is kept
         self._compiled: dict[Hashable, JITKernel] = {}  # by IR and settings
-        self._take = NO_SHORTCUTS.take  # until the parameters have been sorted out
         self._unbilled = 0.0  # seconds spent on the source, which the next compilation reports
 
     @property
@@ -225,12 +224,8 @@ class JITImpl:
             found = family.kernels[sizes] = kernel, _picker([self._positions[name] for name, _ in kernel.inputs])
         return found
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        result = self._take(args, kwargs, ())
-        return general_path(self._call, args, kwargs) if result is NotImplemented else result
-
-    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        self._take = self._shortcuts.take
+    def _general(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        self._table = self._shortcuts.table
         return self.call_and_learn(self._shortcuts, args, kwargs, {})
 
     def call_and_learn(
@@ -246,7 +241,7 @@ class JITImpl:
         result, plan_from = kernel.launch(tuple(pick(values)), {})
 
         def plan() -> Plan | None:
-            origins, named = placeholders(args, kwargs)
+            origins, named = shortcuts.origins(args, kwargs)
             return plan_from(tuple(pick(self.bind(origins, named | added)[0])), {})
 
         shortcuts.learn(args, kwargs, plan, self.guards())

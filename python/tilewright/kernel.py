@@ -16,7 +16,7 @@ from . import _core
 from .capture.function import Parameter, PrimFunc
 from .capture.values import TensorType
 from .errors import ArgumentError, TilewrightError
-from .shortcuts import Given, Guard, Plan, Shortcuts, general_path, placeholders
+from .shortcuts import Called, Given, Guard, Plan, Shortcuts
 from .targets import NAMES, PassConfigKey, PassContext, Target, choose_target, flag_words, kernel_options
 from .tensors import (
     EXPORTERS,
@@ -62,7 +62,7 @@ def _is_packed(parameter: Parameter) -> bool:
     return isinstance(parameter.type, TensorType) and parameter.type.is_packed
 
 
-class JITKernel:
+class JITKernel(Called):
     """Call it with a tensor or a number for each parameter that is not an output. It returns the outputs."""
 
     observers: ClassVar[list[Callable[["JITKernel"], None]]] = []  # told of each compilation and first launch
@@ -106,6 +106,7 @@ class JITKernel:
         self._is_static = all(isinstance(extent, int) for extent in extents)
         names = [parameter.name for parameter in self.inputs]
         self._shortcuts = Shortcuts(names, names)
+        self._table = self._shortcuts.table
         self._packed = [i for i, parameter in enumerate(func.params) if _is_packed(parameter)]
         self._described: list[Any] = []
         self._has_run = False
@@ -128,13 +129,9 @@ class JITKernel:
         for observer in self.observers:
             observer(self)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        result = self._shortcuts.take(args, kwargs, ())
-        return general_path(self._call_and_learn, args, kwargs) if result is NotImplemented else result
-
-    def _call_and_learn(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _general(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         result, plan_from = self.launch(args, kwargs)
-        self._shortcuts.learn(args, kwargs, lambda: plan_from(*placeholders(args, kwargs)))
+        self._shortcuts.learn(args, kwargs, lambda: plan_from(*self._shortcuts.origins(args, kwargs)))
         return result
 
     def adapt(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:

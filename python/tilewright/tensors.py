@@ -65,6 +65,12 @@ class DeviceArray:
         weakref.finalize(self, _core.gpu_free, device, self.address)
         _core.gpu_copy(device, self.address, host.ctypes.data, self._size)
 
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        """So that `torch.as_tensor`, CuPy and Numba can view it."""
+        layout = {"shape": self.shape, "strides": self.strides, "typestr": self.dtype.str}
+        return layout | {"data": (self.address, False), "version": 3}
+
     def reshape(self, shape: Extents) -> "DeviceArray":
         """A view, of an array that is contiguous."""
         view = copy.copy(self)
@@ -264,5 +270,5 @@ def spoil(scratch: Any) -> None:
     """Fills fresh host memory with ones, which is NaN in a float, so that a kernel cannot rely on zeros there."""
     if is_torch(scratch) and scratch.is_cpu:
         scratch.untyped_storage().fill_(255)
-    elif hasattr(scratch, "flags"):
+    elif hasattr(scratch, "ctypes"):
         scratch.view(f"u{scratch.itemsize}")[...] = 256**scratch.itemsize - 1

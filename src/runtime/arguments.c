@@ -8,6 +8,8 @@
 
 #include <inttypes.h>
 
+_Static_assert(offsetof(tw_context, error) + sizeof(tw_diagnostic) == sizeof(tw_context), "the diagnostic is last");
+
 typedef struct {
     tw_context context; /* for the message, and the way out */
     const tw_kernel *kernel;
@@ -292,7 +294,16 @@ static void bind_all(void *data) {
 
 bool tw_bind_arguments(const tw_kernel *kernel, const tw_argument *arguments, int count, tw_bound_call *call,
                        tw_diagnostic *error) {
-    binder b = {.kernel = kernel, .given = arguments, .count = count, .call = call};
+    /* Most of a binder is room for a message and for many parameters, and clearing that would take as long as the rest.
+     */
+    binder b;
+    memset(&b.context, 0, offsetof(tw_context, error));
+    memset(b.sources, 0, (size_t)kernel->ir->parameters.count * sizeof *b.sources);
+    b.kernel = kernel;
+    b.given = arguments;
+    b.count = count;
+    b.call = call;
+    b.placed_by = NULL;
     call->device = (tw_device){TW_DEVICE_HOST};
     bool succeeded = tw_try(&b.context, bind_all, &b);
     if (!succeeded)

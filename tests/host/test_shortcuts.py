@@ -65,7 +65,7 @@ def test_eager_calls(count, general, monkeypatch):
     monkeypatch.setitem(globals(), "OFFSET", 5)
     twice(lambda: mix(x, x), [3 * x + 5, x[:1]])
     assert general.call_count == 8 or not hasattr(x, "__dlpack_c_exchange_api__")
-    for bad in (x.int(), x[:39], count(80)[::2], torch._neg_view(x), None):
+    for bad in (x.int(), x[:39], count(80)[::2], None):
         with pytest.raises(tilewright.ArgumentError, match="`Y`"):
             mix(x, bad)
 
@@ -101,7 +101,8 @@ def test_triton_launches(count, general, monkeypatch):
     twice(lambda: gathered((2,), x, 21, 3), x[:63:3])
     twice(lambda: gathered([4], x, 50, 3), x[:150:3])
     twice(lambda: gathered(lambda meta: (triton.cdiv(meta["n"], meta["BLOCK"]),), x, 50, 3), x[:150:3])
-    assert general.call_count == 1 or not hasattr(x, "__dlpack_c_exchange_api__")
+    twice(lambda: gathered(lambda meta: (meta["n"] // 10,), x, 21, 3), x[:63:3])
+    assert general.call_count == 2 or not hasattr(x, "__dlpack_c_exchange_api__")
     twice(lambda: gathered((2,), x, 20, 1), x[:20])
     twice(lambda: gathered((2, 2), x, 50, 3), x[:150:3])
     twice(lambda: gathered((2,), x, 50, 3, BLOCK=8), x[:48:3])
@@ -111,8 +112,45 @@ def test_triton_launches(count, general, monkeypatch):
         twice(lambda start=start: gathered((2,), x[start:50], 20, -2), start - x[:40:2])
     monkeypatch.setitem(globals(), "OFFSET", 5)
     twice(lambda: gathered((2,), x, 20, 2), x[:40:2] + 5)
+    pairs = torch.complex(x, x)
+    twice(lambda: gathered((1,), pairs.imag, 5, 2), x[:5] + 5)
+    with pytest.raises(tilewright.ArgumentError, match="negatives"):
+        gathered((1,), pairs.conj().imag, 5, 2)
     with pytest.raises(tilewright.ArgumentError, match="a grid is"):
         gathered((-2,), x, 20, 2)
+
+
+def test_tuned_launches_and_hooks(count, general):
+    def by_size(configs, named, **_):
+        return [configs[named["n"] > 20]]
+
+    inner, configs = triton.jit(gather.fn), [triton.Config({"BLOCK": block}) for block in (8, 32)]
+    tuned, x, seen = triton.autotune(configs, ["n"], {"early_config_prune": by_size})(inner), count(200), []
+
+    def first_block(n):
+        y = count(64) * 0 - 1
+        tuned[lambda meta: seen.append(meta["BLOCK"]) or (1,)](x, y, n, 2)
+        return int((y >= 0).sum()), tuned.best_config.kwargs["BLOCK"]
+
+    assert [first_block(n) for n in (12, 50, 12, 50)] == [(8, 8), (32, 32)] * 2 and seen == [8, 32] * 2
+    assert general.call_count == 2 or not hasattr(x, "__dlpack_c_exchange_api__")
+    tuned.cache.update(dict.fromkeys(tuned.cache, configs[0]))
+    inner.add_pre_run_hook(lambda *_, **__: seen.clear())
+    assert first_block(50) == first_block(50) == (8, 8) and seen == [8]
+
+
+def test_a_wrapper_of_a_librarys_own_sees_every_launch(count):
+    class Counting(triton.runtime.Autotuner):
+        launches = 0
+
+        def run(self, *args, **kwargs):
+            self.launches += 1
+            return super().run(*args, **kwargs)
+
+    wrapper = Counting(gather, gather.arg_names, [triton.Config({"BLOCK": 8})], [])
+    for _ in range(3):
+        wrapper[(1,)](count(8), count(8), 4, 2)
+    assert wrapper.launches == 3
 
 
 def test_many_threads(count):

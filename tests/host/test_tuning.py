@@ -141,18 +141,19 @@ def increment(X: T.Tensor((4,), "int32"), Zero: T.Tensor((1,), "int32"), way=0):
 
 
 @timed
-def test_candidates_that_hang_or_fault_leave_no_trace(run):
-    configs = [{"way": 1}, {"way": 2}, {"way": 0}]
+@pytest.mark.parametrize(("way", "outcome", "timeout"), [(1, "hung", 3), (2, "faulted", None)])
+def test_a_candidate_that_hangs_or_faults_leaves_no_trace(run, way, outcome, timeout):
+    configs = [{"way": way}, {"way": 0}]
     x, zero = np.zeros(4, np.int32), np.zeros(1, np.int32)
     if run.name == "gpu":
         x, zero = map(tilewright.DeviceArray, (x, zero))
     jitted = tilewright.jit(increment, target=run.target)
     for config in configs if run.name == "a2" else ():  # so that building takes none of the short time allowed
         jitted(x.copy(), zero + 1, **config)
-    tuned = tilewright.autotune(configs=configs, timeout=2, warmup=1, rep=1)(jitted)
+    tuned = tilewright.autotune(configs=configs, timeout=timeout, warmup=1, rep=1)(jitted)
     with pytest.warns(UserWarning, match="is skipped"):
         tuned(x, zero)
-    assert outcomes(tuned.tuning) == ["hung", "faulted", "ok"]
+    assert outcomes(tuned.tuning) == [outcome, "ok"]
     assert tilewright.tensors.to_numpy(x).tolist() == [1] * 4
 
 

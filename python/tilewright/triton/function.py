@@ -18,7 +18,7 @@ from ..dependencies import contents_of
 from ..errors import PACKAGE, ArgumentError, KernelError, SetupError, TilewrightError, user_position
 from ..kernel import JITKernel
 from ..redirect_triton import script
-from ..shortcuts import Given, Guard, Plan, Shortcuts, general_path, hold, placeholders
+from ..shortcuts import Given, Guard, Indexed, Plan, Shortcuts, grid_plan, hold
 from ..targets import PassConfigKey, Target
 from ..tensors import is_on_npu, rehearsal
 from . import arguments, options
@@ -66,16 +66,13 @@ def _describe(number: int, parameter: inspect.Parameter, unspecialised: Sequence
 class KernelInterface:
     run: Callable[..., Any]
 
-    def _launch(self, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return self.run(*args, grid=grid, warmup=False, **kwargs)
-
     def __init_subclass__(cls) -> None:
         """Libraries derive their own wrappers, and expect each launch to come through their `run`."""
-        if "run" in vars(cls) and "_launch" not in vars(cls):
-            cls._launch = KernelInterface._launch  # type: ignore[method-assign]
+        if "run" in vars(cls) and "_general" not in vars(cls) and "__getitem__" not in vars(cls):
+            cls.__getitem__ = KernelInterface.__getitem__  # type: ignore[method-assign]
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
-        return functools.partial(self._launch, grid)
+        return functools.partial(self.run, grid=grid, warmup=False)
 
     def warmup(self, *args: Any, grid: Any, **kwargs: Any) -> Any:
         return self.run(*args, grid=grid, warmup=True, **kwargs)
@@ -195,7 +192,7 @@ def _registers_in(cubin: bytes) -> int:
     return 0
 
 
-class JITFunction(KernelInterface):
+class JITFunction(Indexed, KernelInterface):
     def __init__(
         self, fn: Callable[..., Any], do_not_specialize: Sequence[Any] | None = None, debug: bool | None = None
     ) -> None:
@@ -215,6 +212,7 @@ class JITFunction(KernelInterface):
         self.cache: dict[Any, CompiledKernel] = {}
         self.run_time = [parameter.name for parameter in self.params if not parameter.is_constexpr]
         self._shortcuts = Shortcuts(self.arg_names, self.run_time, reaches_storage=True)
+        self._table = self._shortcuts.table
         self.pre_run_hooks: list[Callable[..., Any]] = []
 
     def __repr__(self) -> str:
@@ -296,50 +294,64 @@ class JITFunction(KernelInterface):
             compiled = self.cache[whole_key] = CompiledKernel(self, key, target, given)
         return compiled, values
 
-    def _launch(self, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if self.pre_run_hooks or "stream" in kwargs:
-            self._before_launch(args, kwargs)
-        if callable(grid):
-            named = self._defaults | kwargs
-            named.update(zip(self.arg_names, args))  # noqa: B905 - a keyword would cost more than the rest
-            try:
-                grid = grid(named)
-            except KeyError:
-                self.prepare(args, kwargs, (1,))  # which says so, if the launch is at fault
-                raise
-        compiled = self._shortcuts.take(args, kwargs, grid)
-        return general_path(self._launch_and_learn, args, kwargs, grid) if compiled is NotImplemented else compiled
-
     def _before_launch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         if "stream" in kwargs and "stream" not in self.arg_names:
             _check_stream(kwargs.pop("stream"))
         for hook in self.pre_run_hooks:
             hook(*args, **kwargs)
 
-    def _launch_and_learn(self, args: tuple[Any, ...], kwargs: dict[str, Any], grid: Any) -> Any:
+    def _general(self, args: tuple[Any, ...], kwargs: dict[str, Any], grid: Any) -> Any:
+        return self.launch_and_learn(self._shortcuts, args, kwargs, grid, {}, [])
+
+    def launch_and_learn(
+        self,
+        shortcuts: Shortcuts,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        grid: Any,
+        added: dict[str, Any],
+        guards: list[Guard],
+    ) -> CompiledKernel | None:
+        """`added` holds keywords that the caller's own arguments settle, for as long as the guards hold."""
         if rehearsal.outputs_of:
             return None
+        every, extents = added | kwargs, grid
+        self._before_launch(args, every)
         firsts: dict[int, str] = {}
-        compiled, values = self._prepare(self.bind(args, kwargs), grid, firsts)
+
+        def find_extents(named: dict[str, Any]) -> Any:
+            nonlocal extents
+            extents = grid(named) if callable(grid) else grid
+            return extents
+
+        compiled, values = self._prepare(self.bind(args, every), find_extents, firsts)
         _, plan_from = compiled.kernel.launch(tuple(compiled.passed(values)), {})
 
+        def named_origins() -> dict[str, Any]:
+            positional, keywords = shortcuts.origins(args, kwargs)
+            return self.bind(positional, added | keywords)
+
         def plan() -> Plan | None:
-            named, origins, first_extent = self.bind(*placeholders(args, kwargs)), list(values), len(values) - 3
+            named, origins, first_extent = named_origins(), list(values), len(values) - 3
             for position, name in firsts.items():
                 if position < first_extent and isinstance(named[name], Given):
                     origins[position] = named[name]
-            for axis in range(len(grid)):
+            for axis in range(len(extents)):
                 origins[first_extent + axis] = Given(len(args) + len(kwargs) + axis)
             made = plan_from(tuple(compiled.passed(origins)), {}) if compiled.takes_only_values else None
             return made and made._replace(value=compiled)
 
-        guards: list[Guard] = [*compiled.constants_read, (_is_for_ascend, script.is_for_ascend)]
-        self._shortcuts.learn(args, kwargs, plan, guards, grid)
+        if every.keys() >= kwargs.keys():  # a stream has to be checked each time
+            guards = [*guards, (self.pre_run_hooks.__len__, 0)]
+            if callable(grid):
+                shortcuts.learn(args, kwargs, lambda: grid_plan(named_origins()), guards, grid)
+            guards += [*compiled.constants_read, (_is_for_ascend, script.is_for_ascend)]
+            shortcuts.learn(args, kwargs, plan, guards, extents)
         return compiled
 
     def run(self, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
         if not warmup:
-            return JITFunction._launch(self, grid, *args, **kwargs)
+            return Indexed.__getitem__(self, grid)(*args, **kwargs)
         self._before_launch(args, kwargs)
         return self.prepare(args, kwargs, grid)[0]
 

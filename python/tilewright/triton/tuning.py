@@ -8,7 +8,7 @@ from typing import Any
 
 from ..errors import ArgumentError
 from ..math import next_power_of_2
-from ..shortcuts import Plan, Shortcuts, general_path
+from ..shortcuts import Guard, Indexed, Plan, Shortcuts
 from ..tensors import rehearsal
 from ..tuning import Candidate, Search, Settings, Tuning
 from .arguments import specialise
@@ -65,18 +65,16 @@ class Heuristics(_Wrapper):
     def prepare(self, args: Sequence[Any], kwargs: dict[str, Any], grid: Any) -> Any:
         return self.fn.prepare(args, self._with_values(args, kwargs), grid)
 
-    def _launch(self, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return self.fn._launch(grid, *args, **self._with_values(args, kwargs))
-
     def run(self, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
-        return self.fn.run(*args, grid=grid, warmup=warmup, **self._with_values(args, kwargs))
+        kwargs = self._with_values(args, kwargs)
+        return self.fn.warmup(*args, grid=grid, **kwargs) if warmup else self.fn[grid](*args, **kwargs)
 
 
 def _innermost(fn: Any) -> JITFunction:
     return fn if isinstance(fn, JITFunction) else _innermost(fn.fn)
 
 
-class Autotuner(_Wrapper):
+class Autotuner(Indexed, _Wrapper):
     def __init__(
         self,
         fn: Any,
@@ -111,7 +109,9 @@ class Autotuner(_Wrapper):
         self.configs_timings: dict[Config, float] = {}
         self.tuning: Tuning | None = None  # of the last search
         run_time = [name for name in _innermost(fn).run_time if name not in self.keys]
-        self._choices = Shortcuts(arg_names, run_time)  # each gives a configuration
+        self._choices = Shortcuts(arg_names, run_time)  # each gives a key of the cache
+        self._shortcuts = Shortcuts(arg_names, run_time, reaches_storage=True)
+        self._table = self._shortcuts.table
 
     def _made_up_configs(self, named: dict[str, Any]) -> list[Config]:
         """With no configurations, every constant that the launch leaves out is taken for a tile's extent."""
@@ -181,39 +181,48 @@ class Autotuner(_Wrapper):
             warnings.warn(f"{len(invalid)} configurations do not compile, such as: {invalid[0].detail}", stacklevel=4)
         return tuning.best.config, search.is_final
 
-    def _choose(self, args: tuple[Any, ...], kwargs: dict[str, Any], grid: Any) -> Config:
-        named = dict(zip(self.arg_names, args, strict=False)) | kwargs
-        tensors = [x for x in named.values() if hasattr(x, "dtype")]
-        place = target_for(), str(getattr(next(iter(tensors), None), "device", ""))
-        key = (*(named.get(name) for name in self.keys), *(x.dtype for x in tensors), place)
-        if key not in self.cache:
+    def _key_of(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        key = self._choices.take(args, kwargs)
+        if key is NotImplemented:
+            named = dict(zip(self.arg_names, args, strict=False)) | kwargs
+            tensors = [x for x in named.values() if hasattr(x, "dtype")]
+            place = target_for(), str(getattr(next(iter(tensors), None), "device", ""))
+            key = (*(named.get(name) for name in self.keys), *(x.dtype for x in tensors), place)
+            self._choices.learn(args, kwargs, lambda: Plan(value=key))
+        return key
+
+    def _choose(self, key: Any, args: tuple[Any, ...], kwargs: dict[str, Any], grid: Any) -> Config:
+        config = self.cache.get(key)
+        if config is None:
             config, is_final = self._tune(args, kwargs, grid)
             for name in self.reset_to_zero if len(self.configs) > 1 else ():
-                named[name][...] = 0
-            if not is_final:
-                return config
-            self.cache[key] = config
-            if os.environ.get("TRITON_PRINT_AUTOTUNING") == "1":
+                (dict(zip(self.arg_names, args, strict=False)) | kwargs)[name][...] = 0
+            if is_final:
+                self.cache[key] = config
+            if is_final and os.environ.get("TRITON_PRINT_AUTOTUNING") == "1":
                 clock = " in simulated time" if self.tuning and self.tuning.clock == "simulated" else ""
                 print(f"the best configuration of {self.base_fn.__name__} for {key[:-1]}{clock} is {config}")
-        config = self.cache[key]
-        self._choices.learn(
-            args, kwargs, lambda: Plan(value=config), [(functools.partial(self.cache.get, key), config)]
-        )
+        self.best_config = config
         return config
 
-    def _launch(self, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
-        config = self._choices.take(args, kwargs, ())
-        if config is NotImplemented:
-            if rehearsal.outputs_of:
-                return None
-            config = general_path(self._choose, args, kwargs, grid)
-        self.best_config = config
-        return self.fn._launch(grid, *args, **self._enter(config, args, kwargs))
+    def _general(self, args: tuple[Any, ...], kwargs: dict[str, Any], grid: Any) -> Any:
+        if rehearsal.outputs_of:
+            return None
+        key = self._key_of(args, kwargs)
+        config = self._choose(key, args, kwargs, grid)
+        every = self._enter(config, args, kwargs)
+        if config.pre_hook or type(self.fn) is not JITFunction:
+            return self.fn[grid](*args, **every)
+        # The first of these is there for its effect.
+        guards: list[Guard] = [(functools.partial(setattr, self, "best_config", config), None)]
+        guards.append((functools.partial(self.cache.get, key), config))
+        return self.fn.launch_and_learn(self._shortcuts, args, kwargs, grid, config.all_kwargs(), guards)
 
     def run(self, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
-        self.best_config = self._choose(args, kwargs, grid)
-        return self.fn.run(*args, grid=grid, warmup=warmup, **self._enter(self.best_config, args, kwargs))
+        if not warmup:
+            return Indexed.__getitem__(self, grid)(*args, **kwargs)
+        config = self._choose(self._key_of(args, kwargs), args, kwargs, grid)
+        return self.fn.warmup(*args, grid=grid, **self._enter(config, args, kwargs))
 
 
 def autotune(configs: Sequence[Config] | None, key: Any, prune_configs_by: Any = None, **options: Any) -> Any:
