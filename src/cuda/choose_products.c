@@ -146,13 +146,20 @@ static void place_operand(tw_compilation *compilation, tw_stmt *gemm, int index,
     tw_give_panels(compilation, region->buffer);
 }
 
+/* NVRTC unrolls the loop over K once for each sum that a thread holds, which for many takes it a minute. Those go a
+ * few steps along K at a time. */
 static tw_stmt *as_multiply_adds(tw_ir *ir, const tw_stmt *gemm) {
+    enum { MOST_WRITTEN_OUT = 512, STEPS_AT_ONCE = 4 };
     tw_gemm_shape shape = tw_shape_of_gemm(gemm);
     tw_buffer *c = gemm->regions[0].buffer;
     tw_dtype dtype = tw_bytes(c->dtype) == 8 ? c->dtype : tw_is_float(c->dtype) ? TW_F32 : TW_I32;
     tw_stmt *loop = tw_parallel(ir, 2, (int64_t[]){shape.m, shape.n});
-    tw_var *depth = tw_new_index(ir, "k", shape.k);
+    bool is_long = shape.m * shape.n / tw_thread_count(ir) * shape.k > MOST_WRITTEN_OUT;
+    int64_t steps = is_long && c->dtype == dtype ? tw_gcd(shape.k, STEPS_AT_ONCE) : shape.k;
+    tw_var *depth = tw_new_index(ir, "k", steps), *round = tw_new_index(ir, "k_round", shape.k / steps);
     tw_expr *i = tw_use(ir, loop->vars[0]), *j = tw_use(ir, loop->vars[1]), *k = tw_use(ir, depth);
+    tw_expr *clears = steps < shape.k ? tw_bool(ir, false) : gemm->args[0];
+    k = steps < shape.k ? tw_add(ir, tw_times(ir, tw_use(ir, round), steps), k) : k;
     bool flips_a = gemm->gemm.transpose_a, flips_b = gemm->gemm.transpose_b;
     tw_expr *product = tw_mul(ir, element_of(ir, &gemm->regions[1], flips_a ? k : i, flips_a ? i : k, dtype),
                               element_of(ir, &gemm->regions[2], flips_b ? j : k, flips_b ? k : j, dtype));
@@ -160,14 +167,21 @@ static tw_stmt *as_multiply_adds(tw_ir *ir, const tw_stmt *gemm) {
     tw_block body = {0};
     tw_emit(&body, tw_alloc(ir, sum));
     tw_emit(&body, tw_store(ir, sum, NULL,
-                            tw_select(ir, gemm->args[0], tw_constant(ir, dtype, 0),
+                            tw_select(ir, clears, tw_constant(ir, dtype, 0),
                                       tw_cast(ir, dtype, tw_load(ir, c, (tw_expr *[]){i, j})))));
-    tw_emit(&body, tw_for(ir, depth, tw_index(ir, 0), tw_index(ir, shape.k),
+    tw_emit(&body, tw_for(ir, depth, tw_index(ir, 0), tw_index(ir, steps),
                           tw_store(ir, sum, NULL, tw_add(ir, tw_load(ir, sum, NULL), product))));
+    body.last->loop.unroll = is_long && steps > STEPS_AT_ONCE ? -1 : 0;
     tw_emit(&body, tw_store(ir, c, (tw_expr *[]){i, j}, tw_load(ir, sum, NULL)));
     loop->body = body.first;
     loop->parallel.is_implied = true;
-    return loop;
+    if (steps == shape.k)
+        return loop;
+    tw_block out = {0};
+    tw_emit(&out, tw_when(ir, gemm->args[0], tw_fill(ir, tw_whole(ir, c), tw_constant(ir, dtype, 0))));
+    tw_emit(&out, tw_for(ir, round, tw_index(ir, 0), tw_index(ir, shape.k / steps), loop));
+    out.last->loop.unroll = -1;
+    return out.first;
 }
 
 static tw_stmt *choose(tw_ir *ir, tw_stmt *gemm, void *data) {
