@@ -2,6 +2,7 @@
 
 import json
 import multiprocessing
+import os
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from unittest import mock
 
@@ -211,6 +212,7 @@ def test_a_pool_of_processes():
     assert outcomes(tuning) == ["invalid", "wrong", "ok", "ok", "ok"] and tuning.best.config == {"repeats": 1}
 
 
+@pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="Ray's own servers would run under ASan")
 @pytest.mark.filterwarnings("ignore")
 def test_ray_finds_the_same(records, monkeypatch):
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
