@@ -100,7 +100,7 @@ typedef struct {
     bool is_per_thread; /* the author uses the thread index, so each thread does its own atomics */
     tw_buffer *events;
     int *arrivals; /* by event id */
-    int event_count;
+    int event_count, buffer_count;
     bool *is_accumulated; /* by buffer id: wgmma writes it */
 } lowerer;
 
@@ -216,16 +216,32 @@ static tw_stmt *lower_stmt(const lowerer *l, tw_stmt *stmt) {
     }
 }
 
-/* Pins each accumulator that the task uses in this way, once. Before a read, that keeps it behind the await. After a
- * write, it keeps the write from sinking among the wgmmas, which ptxas would then run one at a time. */
-static tw_stmt *pin_accumulators(const lowerer *l, tw_accesses accesses, tw_mode mode) {
+static bool is_among_products(const tw_stmt *stmt) {
+    return stmt->engine == TW_TENSOR || (stmt->op == TW_AWAIT && stmt->group.of == TW_TENSOR) ||
+           (stmt->body && !tw_is_task(stmt));
+}
+
+/* Whether threads write it again before any product starts or ends. */
+static bool is_written_again(tw_ir *ir, tw_stmt *next, const tw_buffer *buffer) {
+    for (; next && !is_among_products(next); next = next->next)
+        if (!next->guard && tw_mode_of(ir, next, buffer) & TW_WRITES)
+            return true;
+    return false;
+}
+
+/* Pins the accumulators that a task uses. Before their first read, that keeps it behind the await. After their last
+ * write, it keeps the write from sinking among the wgmmas, which ptxas would then run one at a time. `is_pinned` is by
+ * buffer id. */
+static tw_stmt *pin_accumulators(const lowerer *l, tw_accesses accesses, tw_mode mode, bool *is_pinned, tw_stmt *next) {
     tw_block pins = {0};
     TW_EACH (access, accesses) {
         tw_buffer *buffer = access->region.buffer;
         bool is_wanted = l->is_accumulated[buffer->id] && (access->mode & mode);
         for (const tw_access *earlier = accesses.items; earlier < access; earlier++)
             is_wanted &= earlier->region.buffer != buffer || !(earlier->mode & mode);
-        tw_emit(&pins, is_wanted ? tw_pin(l->shared.ir, buffer) : NULL);
+        if (is_wanted && !(mode == TW_READS ? is_pinned[buffer->id] : is_written_again(l->shared.ir, next, buffer)))
+            tw_emit(&pins, tw_pin(l->shared.ir, buffer));
+        is_pinned[buffer->id] |= is_wanted;
     }
     return pins.first;
 }
@@ -235,6 +251,7 @@ static bool is_barrier(const tw_stmt *stmt) { return stmt && stmt->op == TW_BARR
 static tw_stmt *lower_block(const lowerer *l, tw_stmt *block) {
     tw_ir *ir = l->shared.ir;
     tw_block out = {0};
+    bool *is_pinned = TW_NEW_ARRAY(ir->context, bool, block ? l->buffer_count : 0);
     for (tw_stmt *stmt = block, *last = NULL, *next; stmt; last = stmt, stmt = next) {
         next = stmt->next;
         stmt->next = NULL;
@@ -242,16 +259,18 @@ static tw_stmt *lower_block(const lowerer *l, tw_stmt *block) {
             stmt->body = lower_block(l, stmt->body);
             stmt->otherwise = lower_block(l, stmt->otherwise);
         }
+        if (is_among_products(stmt))
+            is_pinned = TW_NEW_ARRAY(ir->context, bool, l->buffer_count);
         ir->here = stmt->position;
         if (stmt->engine != TW_BULK_LOAD) {
             tw_accesses accesses = stmt->engine == TW_THREADS ? tw_accesses_of(ir, stmt) : (tw_accesses){0};
             /* One thread's atomic speaks for the block. */
             bool gathers = tw_is_task(stmt) && tw_find_ordered_atomic(stmt);
-            tw_emit(&out, pin_accumulators(l, accesses, TW_READS));
+            tw_emit(&out, pin_accumulators(l, accesses, TW_READS, is_pinned, next));
             tw_emit(&out, gathers && !is_barrier(last) ? tw_thread_barrier(&l->shared) : NULL);
             tw_emit(&out, lower_stmt(l, stmt));
             tw_emit(&out, gathers && !is_barrier(next) ? tw_thread_barrier(&l->shared) : NULL);
-            tw_emit(&out, pin_accumulators(l, accesses, TW_WRITES));
+            tw_emit(&out, pin_accumulators(l, accesses, TW_WRITES, is_pinned, next));
             continue;
         }
         tw_stmt **signal = &next;
@@ -358,6 +377,7 @@ void tw_lower_to_threads(tw_compilation *compilation) {
                  tw_find_varying(ir),
                  tw_uses_thread_index(ir),
                  .arrivals = TW_NEW_ARRAY(ir->context, int, compilation->chip->between_streams.ids),
+                 .buffer_count = ir->buffers.count,
                  .is_accumulated = TW_NEW_ARRAY(ir->context, bool, ir->buffers.count)};
     tw_walk(ir->body, take_stock, &l);
     for (int i = 0; i < ir->parameters.count; i++) {

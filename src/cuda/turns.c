@@ -7,7 +7,10 @@
 static bool is_product(const tw_stmt *stmt) { return stmt->engine == TW_TENSOR && stmt->op == TW_GEMM; }
 
 static bool fits_a_turn(const tw_stmt *stmt) {
-    return is_product(stmt) || stmt->op == TW_COMMIT || stmt->op == TW_WAIT ||
+    enum { FEW_SLOTS = 4 };
+    bool is_brief =
+        stmt->op == TW_PARALLEL && stmt->parallel.is_implied && tw_layout_size(stmt->layout, TW_IN_OFFSET) <= FEW_SLOTS;
+    return is_product(stmt) || is_brief || stmt->op == TW_COMMIT || stmt->op == TW_WAIT ||
            ((stmt->op == TW_LET || stmt->op == TW_CLOCK) && stmt->engine == TW_CONTROL);
 }
 
