@@ -50,7 +50,8 @@ def chart(figures):
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" role="img">',
         "<style>text { font: 12px system-ui, sans-serif; fill: #1b2230 } .heading { font-weight: 600 }",
-        ".faint { fill: #667085 } circle { fill: #1b2230; fill-opacity: 0.55; stroke: #fff; stroke-width: 0.5 }</style>",
+        ".faint { fill: #667085 } circle { fill: #1b2230; fill-opacity: 0.55; stroke: #fff; stroke-width: 0.5 }",
+        "</style>",
         f'<rect width="{width}" height="{height}" rx="8" fill="#fff"/>',
         text(14, 22, f"Tilewright's speed on an {figures['device']}. Above 1, it is faster.", kind="heading"),
         text(14, 39, "A dot is one size of a kernel, and a bar is their geometric mean.", kind="faint"),
