@@ -77,7 +77,7 @@ typedef enum {
     /* Blocks. Each of these opens one, which lasts until TW_BUILD_END. */
     TW_BUILD_KERNEL,   /* grid, threads, "gpu", "a2" or "950" -> [block indices, thread indices]. In the last two, no
                           threads   ask for the Vector core's index instead */
-    TW_BUILD_FOR,      /* start, stop, step, stages, unroll (2: write each trip out) -> index */
+    TW_BUILD_FOR,      /* start, stop, step, stages, unroll (2: write each trip out, 3: use vectors) -> index */
     TW_BUILD_PARALLEL, /* extents, thread layout or none, elements per access or none -> [indices, remark] */
     TW_BUILD_WHILE,    /* followed by the making of its condition, and TW_BUILD_TEST */
     TW_BUILD_IF,       /* condition */
@@ -98,6 +98,7 @@ typedef enum {
     TW_BUILD_EXTERN,       /* name, dtype or none, arguments -> scalar or none. An argument is a
                               scalar, text, or a list of one element for its address */
     TW_BUILD_MMA,          /* the first elements of c, a and b, the lane */
+    TW_BUILD_SHUFFLE,      /* value, lane, the thread's own number -> that lane's value */
     TW_BUILD_RUN,          /* element, length -> the tile that starts there and runs along the last axis */
     TW_BUILD_POINTEE,      /* address, dtype, shape, strides or none -> the tensor that lies there */
     /* Reducers: fragments that the iterations of a parallel loop may update together. */

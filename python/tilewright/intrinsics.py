@@ -7,7 +7,7 @@ from .capture.function import macro
 from .capture.trace import build
 from .capture.values import DType
 from .errors import KernelError
-from .language import get_thread_binding, unroll
+from .language import get_thread_binding, unroll, vectorized
 from .language.gathers import kept_of_group
 from .layout import *  # noqa: F403
 from .layout import make_swizzled_layout
@@ -83,7 +83,7 @@ class TensorCoreIntrinEmitter:
         """`words` gives the row and the half of K from which each four bytes of the array come."""
         lane, per_word = self._place().lane, self.micro_size_k // 8
         for word, (row, half) in enumerate(words):
-            for i in unroll(per_word):
+            for i in vectorized(per_word):
                 at = first_row + row + lane // 4, start + (half * 4 + lane % 4) * per_word + i
                 local[word * per_word + i] = tile[at if runs_along_k else at[::-1]]
 
@@ -119,7 +119,7 @@ class TensorCoreIntrinEmitter:
         for pair in unroll(self.warp_rows * self.warp_cols * width // 4):
             step, slot = divmod(pair, width // 4)
             i, j = down + step // self.warp_cols, across + step % self.warp_cols
-            for k in unroll(2):
+            for k in vectorized(2):
                 row, column = place.lane // 4 + slot % 2 * 8, slot // 2 * 8 + place.lane % 4 * 2 + k
                 at = (i, j, row, column) if len(C_buf.shape) == 4 else (i * 16 + row, j * width + column)
                 C_buf[at] = C_local_buf[2 * pair + k]

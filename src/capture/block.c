@@ -143,6 +143,7 @@ static bool run_in_order(tw_stmt *stmt, void *data) {
         for (int axis = stmt->var_count - 1; axis >= 0; axis--) {
             tw_expr *extent = stmt->args[axis];
             nest = tw_for(ir, stmt->vars[axis], tw_integer(ir, extent->dtype, 0), extent, nest);
+            nest->loop.vector = axis == stmt->var_count - 1;
             nest->position = stmt->position;
         }
         nest->next = stmt->next;
@@ -291,7 +292,7 @@ tw_operand tw_build_for(tw_builder *builder, const tw_operand *in) {
     tw_expr *start = tw_index_of(builder, in[0], "a loop's start"), *stop = tw_index_of(builder, in[1], "a loop's end");
     tw_expr *step = tw_index_of(builder, in[2], "a loop's step");
     int stages = (int)tw_number_of(builder, in[3], 0, MAX_STAGES, "`num_stages`");
-    int64_t unroll = tw_number_of(builder, in[4], 0, 2, "unroll");
+    int64_t unroll = tw_number_of(builder, in[4], 0, 3, "unroll");
     bool is_plain = tw_is_constant(step, 1);
     if (tw_is_constant(step, 0))
         TW_REFUSE(builder, "a loop's step cannot be zero");
@@ -306,6 +307,7 @@ tw_operand tw_build_for(tw_builder *builder, const tw_operand *in) {
     tw_stmt *loop = tw_for(ir, var, tw_cast(ir, dtype, from), tw_cast(ir, dtype, to), NULL);
     loop->loop.stages = tw_parallel_scope(builder) ? 0 : stages;
     loop->loop.unroll = unroll > 0;
+    loop->loop.vector = unroll == 3;
     if (unroll == 2)
         TW_PUSH(ir->context, builder->npu.unrolled, loop);
     tw_open_stmt(builder, loop);

@@ -121,6 +121,7 @@ static const struct {
     [TW_BUILD_SOURCE] = {"source", tw_build_source, 1},
     [TW_BUILD_EXTERN] = {"extern", tw_build_extern, 3, IN_KERNEL},
     [TW_BUILD_MMA] = {"mma", tw_build_mma, 4, BY_ALL_THREADS},
+    [TW_BUILD_SHUFFLE] = {"shuffle", tw_build_shuffle, 3, BY_ALL_THREADS},
     [TW_BUILD_RUN] = {"run", tw_build_run, 2, IN_KERNEL},
     [TW_BUILD_POINTEE] = {"pointee", tw_build_pointee, 4, IN_KERNEL},
     [TW_BUILD_PRINT] = {"print", tw_build_print, 2, IN_KERNEL},

@@ -240,8 +240,8 @@ tw_performer tw_build_copy, tw_build_transpose, tw_build_fill, tw_build_atomic;
 tw_performer tw_build_gemm, tw_build_reduce, tw_build_scan;
 tw_performer tw_build_kernel, tw_build_for, tw_build_parallel, tw_build_while, tw_build_if, tw_build_test,
     tw_build_else, tw_build_end, tw_build_break, tw_build_continue, tw_build_assert, tw_build_barrier, tw_build_print;
-tw_performer tw_build_new_barriers, tw_build_event, tw_build_source, tw_build_extern, tw_build_mma, tw_build_run,
-    tw_build_pointee;
+tw_performer tw_build_new_barriers, tw_build_event, tw_build_source, tw_build_extern, tw_build_mma, tw_build_shuffle,
+    tw_build_run, tw_build_pointee;
 tw_performer tw_build_reducer, tw_build_reset, tw_build_contribute;
 tw_performer tw_build_coordinate, tw_build_lay_out, tw_build_block_order;
 tw_performer tw_build_move, tw_build_store_mode, tw_build_within, tw_build_threads, tw_build_locate, tw_build_flat,

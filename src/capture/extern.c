@@ -1,4 +1,4 @@
-/* The author's own CUDA source and calls of it, and a warp's product on its threads' own registers. */
+/* The author's own CUDA source and calls of it, and what a warp does with its threads' own registers. */
 #include "capture/builder.h"
 
 #include "emit/names.h"
@@ -78,4 +78,16 @@ tw_operand tw_build_mma(tw_builder *builder, const tw_operand *in) {
     mma->args[0] = tw_index_of(builder, in[3], "a lane");
     tw_append_stmts(builder, mma);
     return TW_NOTHING;
+}
+
+tw_operand tw_build_shuffle(tw_builder *builder, const tw_operand *in) {
+    tw_ir *ir = builder->ir;
+    tw_stmt *shuffle = tw_new_stmt(ir, TW_SHUFFLE, 1, 3, 0);
+    shuffle->args[0] = tw_scalar_of(builder, in[0]);
+    for (int i = 1; i < 3; i++)
+        shuffle->args[i] = tw_cast(ir, TW_I32, tw_index_of(builder, in[i], "a lane"));
+    tw_tile result = tw_temporary(builder, "shuffled", TW_LOCAL, shuffle->args[0]->dtype, 0, NULL);
+    shuffle->regions[0] = tw_element(ir, result.view->buffer, NULL);
+    tw_append_stmts(builder, shuffle);
+    return tw_give_scalar(builder, tw_read(builder, result.view, NULL));
 }

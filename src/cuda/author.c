@@ -49,6 +49,17 @@ static tw_stmt *lower_mma(tw_ir *ir, const tw_stmt *mma) {
     return tw_call(ir, "tw_mma", 3, operands);
 }
 
+/* The whole warp takes part, whoever the guard leaves out. */
+static tw_stmt *lower_shuffle(tw_ir *ir, const tw_stmt *shuffle) {
+    tw_expr *acts = shuffle->guard ? shuffle->guard : tw_bool(ir, true), *operands[2];
+    for (int i = 0; i < 2; i++)
+        operands[i] = tw_select(ir, acts, shuffle->args[i], tw_constant(ir, shuffle->args[i]->dtype, 0));
+    tw_block out = {0};
+    tw_expr *value = tw_emit_shuffle(ir, &out, "tw_shuffle", operands[0], operands[1]);
+    tw_emit(&out, tw_when(ir, acts, tw_store(ir, shuffle->regions[0].buffer, NULL, value)));
+    return out.first;
+}
+
 /* A copy that is under way has yet to read what other blocks may now overwrite. */
 static tw_stmt *lower_meet(const tw_lowering *lowering, const tw_stmt *meet) {
     tw_ir *ir = lowering->ir;
@@ -65,6 +76,10 @@ static tw_stmt *lower_meet(const tw_lowering *lowering, const tw_stmt *meet) {
 }
 
 tw_stmt *tw_lower_by_hand(tw_ir *ir, tw_stmt *stmt, void *lowering) {
+    if (stmt->op == TW_FOR && stmt->loop.vector)
+        return tw_move_vectors(ir, stmt);
+    if (stmt->op == TW_SHUFFLE)
+        return lower_shuffle(ir, stmt);
     if (stmt->op != TW_MEET && stmt->op != TW_MMA && stmt->op != TW_EXTERN)
         return stmt;
     return tw_when(ir, stmt->guard ? stmt->guard : tw_bool(ir, true),

@@ -418,6 +418,7 @@ static bool run_stmt(machine *m, group g, tw_stmt *stmt) {
     switch (stmt->op) {
     case TW_STORE: run_store(e, g, stmt); break;
     case TW_ATOMIC: run_atomic(e, g, stmt); break;
+    case TW_SHUFFLE: tw_run_shuffle(e, g.threads, g.count, stmt); break;
     case TW_MMA: tw_run_mma(e, g.threads, g.count, stmt); break;
     case TW_PRINT:
         for (int i = 0; i < count_performers(e, g, stmt); i++)

@@ -66,6 +66,7 @@ tw_value tw_value_of(tw_evaluator *e, const tw_thread *thread, const tw_expr *ex
 /* A copy, fill, gemm, reduce or scan, done once by each of the threads. */
 void tw_run_tile_op(tw_evaluator *e, tw_thread *const *threads, int count, const tw_stmt *stmt);
 /* The threads must be whole warps. */
+void tw_run_shuffle(tw_evaluator *e, tw_thread *const *threads, int count, const tw_stmt *stmt);
 void tw_run_mma(tw_evaluator *e, tw_thread *const *threads, int count, const tw_stmt *stmt);
 
 #endif

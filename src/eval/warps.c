@@ -1,5 +1,6 @@
-/* A warp's product. Lane l holds 4-byte words along K, of row l / 4: of a, words l % 4 and l % 4 + 4, each also for the
- * row 8 below; of b, those two words of column l / 4. Of c it holds columns 2 (l % 4) and the next, in both rows. */
+/* What a warp does together. In a product, lane l holds 4-byte words along K, of row l / 4: of a, words l % 4 and l % 4
+ * + 4, each also for the row 8 below; of b, those two words of column l / 4. Of c it holds columns 2 (l % 4) and the
+ * next, in both rows. */
 #include "eval/state.h"
 
 enum { LANES = 32, MOST_THREADS = 1024 };
@@ -41,5 +42,20 @@ void tw_run_mma(tw_evaluator *e, tw_thread *const *threads, int count, const tw_
             if (other >= MOST_THREADS || !by_number[other])
                 TW_EVAL_FAIL(e, e->here, "only part of a warp reaches this product");
         multiply(e, by_number + first, lane, stmt);
+    }
+}
+
+/* A lane that does not take part gives ones, as memory that was never written does. */
+void tw_run_shuffle(tw_evaluator *e, tw_thread *const *threads, int count, const tw_stmt *stmt) {
+    tw_buffer *to = stmt->regions[0].buffer;
+    tw_value given[MOST_THREADS];
+    for (int i = 0; i < MOST_THREADS; i++)
+        given[i] = tw_read_value(to->dtype, &(int64_t){to->dtype == TW_BOOL ? 1 : -1});
+    for (int i = 0; i < count; i++)
+        given[threads[i]->number % MOST_THREADS] = tw_value_of(e, threads[i], stmt->args[0]);
+    for (int i = 0; i < count; i++) {
+        int64_t lane = tw_value_of(e, threads[i], stmt->args[1]) & (LANES - 1);
+        tw_value value = given[(threads[i]->number % MOST_THREADS & -LANES) + lane];
+        tw_write_value(to->dtype, tw_locate(e, threads[i], to, NULL, e->here), value);
     }
 }

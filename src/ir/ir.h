@@ -256,6 +256,8 @@ typedef enum {
                    function `text`,  which may read and write all of each buffer whose address it is given */
     TW_MMA,     /* c, a, b: the first of each thread's elements, in local arrays; its lane. A warp's c += a b, in PTX's
                    layouts for m16n8 and 32 bytes along K */
+    TW_SHUFFLE, /* a local scalar; a value, a lane, the thread's own number. Each gets the value of that lane of its
+                   warp */
     TW_OP_COUNT
 } tw_op;
 
@@ -297,6 +299,7 @@ struct tw_stmt {
             int unroll;      /* 1: fully. -1: not at all */
             int independent; /* iterations are blocks of the grid, which never meet in global memory */
             int sub_blocks;  /* a hint: iterations are independent, and meant for the two Vector cores in turn */
+            int vector;      /* a hint: one thread's accesses are to move as vectors */
         } loop;
         struct {
             int vector;     /* the author's wish for elements per access */

@@ -70,7 +70,7 @@ const tw_op_info tw_ops[TW_OP_COUNT] = {
     [TW_ATOMIC] = {"atomic", .regions = {1, 1}, .args = {1, 2}, .vars = {0, 1}, .modes = {TW_UPDATES},
                    .attributes = {{"combine", atomic_combines}, {"ordered"}}},
     [TW_FOR] = {"for", .args = {2, 2}, .vars = {1, 1}, .bodies = 1,
-                .attributes = {{"stages"}, {"unroll"}, {"independent"}, {"sub_blocks"}}},
+                .attributes = {{"stages"}, {"unroll"}, {"independent"}, {"sub_blocks"}, {"vector"}}},
     [TW_WHILE] = {"while", .args = {1, 1}, .bodies = 1, .attributes = {{"stages"}}},
     [TW_BREAK] = {"break"},
     [TW_CONTINUE] = {"continue"},
@@ -105,6 +105,7 @@ const tw_op_info tw_ops[TW_OP_COUNT] = {
     [TW_AWAIT] = {"await", .attributes = {{"of", tw_engine_names}, {"pending"}}},
     [TW_CALL] = {"call", .args = {0, -1}, .vars = {0, 1}, .has_text = true},
     [TW_EXTERN] = {"extern", .regions = {1, 1}, .args = {0, -1}, .modes = {TW_WRITES}, .has_text = true},
+    [TW_SHUFFLE] = {"shuffle", .regions = {1, 1}, .args = {3, 3}, .modes = {TW_WRITES}},
     [TW_MMA] = {"mma", .regions = {3, 3}, .args = {1, 1}, .modes = {TW_UPDATES, TW_READS, TW_READS}},
 };
 

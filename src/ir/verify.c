@@ -333,7 +333,14 @@ static void check_gemm(verifier *v, const tw_stmt *stmt) {
 
 static void check_extern(verifier *v, const tw_stmt *stmt) {
     const tw_buffer *result = stmt->regions[0].buffer;
-    REQUIRE(v, result->space == TW_LOCAL && !result->rank, "a function's result needs a local scalar");
+    REQUIRE(v, result->space == TW_LOCAL && !result->rank, "this result needs a local scalar");
+}
+
+static void check_shuffle(verifier *v, const tw_stmt *stmt) {
+    check_extern(v, stmt);
+    check_value(v, stmt);
+    require_type(v, "a lane", stmt->args[1]->dtype, TW_I32);
+    require_type(v, "a thread's number", stmt->args[2]->dtype, TW_I32);
 }
 
 static void check_mma(verifier *v, const tw_stmt *stmt) {
@@ -356,7 +363,7 @@ static void (*const rules[TW_OP_COUNT])(verifier *v, const tw_stmt *stmt) = {
     [TW_ASSERT] = check_condition,  [TW_CLOCK] = check_clock,     [TW_SIGNAL] = check_indices,
     [TW_WAIT] = check_indices,      [TW_STREAM] = check_stream,   [TW_PRINT] = check_print,
     [TW_LOCK] = check_indices,      [TW_UNLOCK] = check_indices,  [TW_EXTERN] = check_extern,
-    [TW_MMA] = check_mma,
+    [TW_MMA] = check_mma,           [TW_SHUFFLE] = check_shuffle,
 };
 
 /* ---- Statements ---- */

@@ -122,8 +122,12 @@ def unroll(
     return serial_loop(start, stop, step, unroll=0 if unroll_factor else 2 if explicit else 1)
 
 
+def vectorized(start: Any, stop: Any = None, *, annotations: Any = None) -> Loop:
+    return serial_loop(start, stop, unroll=3)
+
+
 Serial = parallel = serial
-Unroll = vectorized = Vectorized = unroll
+Unroll, Vectorized = unroll, vectorized
 
 
 def Pipelined(

@@ -124,6 +124,6 @@ def ptx_cp_async(dst: Any, src: Any, num_elems: int, predicate: Any = True) -> N
     """Each thread copies its own run of elements, or zeros where the predicate fails."""
     trace, runs = current(), [build("run", pointer, num_elems) for pointer in (dst, src)]
     wanted = build("name", predicate, "is_wanted")
-    step = trace.open("for", 0, num_elems, 1, 0, 1)
+    step = trace.open("for", 0, num_elems, 1, 0, 3)
     runs[0][step] = scalar.if_then_else(wanted, runs[1][step], 0)
     trace.close()
