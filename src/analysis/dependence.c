@@ -7,6 +7,8 @@
 #include "base/integer.h"
 #include "ir/advice.h"
 
+#include <stdlib.h>
+
 enum { MOST_SLOTS = 8 };
 
 static void record_depths(tw_stmt *block, int depth, int *depths) {
@@ -60,21 +62,43 @@ typedef struct {
     tw_affine fixed;
     tw_interval reach; /* of the rest of the start, and the extent */
     int64_t step;      /* the factor of the loop index */
+    int64_t period;    /* divides the terms that `reach` leaves out; 0 if there are none */
 } span;
 
-static span span_of(tw_ir *ir, const tw_scope *scope, const tw_region *region, int axis, int depth,
-                    const tw_var *index) {
+static span span_of(tw_ir *ir, const tw_scope *scope, const tw_region *region, int axis, int depth, const tw_var *index,
+                    bool wraps) {
     tw_affine start = tw_affine_of(ir, region->start[axis]), rest = {.constant = start.constant};
     span result = {0};
-    TW_EACH (term, start.terms) {
+    TW_EACH (term, start.terms)
         if (index && tw_is_var(term->atom, index))
             result.step = term->factor;
+    TW_EACH (term, start.terms) {
+        if (index && tw_is_var(term->atom, index))
+            continue;
+        if (is_fixed(scope, term->atom, depth))
+            tw_add_term(ir, &result.fixed, term->atom, term->factor);
+        else if (wraps && llabs(term->factor) > llabs(result.step))
+            result.period = tw_gcd(result.period, llabs(term->factor));
         else
-            tw_add_term(ir, is_fixed(scope, term->atom, depth) ? &result.fixed : &rest, term->atom, term->factor);
+            tw_add_term(ir, &rest, term->atom, term->factor);
     }
     result.reach = tw_affine_bounds(&rest);
     result.reach.max = tw_saturating_add(result.reach.max, region->extent ? region->extent[axis] - 1 : 0);
     return result;
+}
+
+/* Where there is a period, as in a[8 * thread + i], all the loop's steps must fit within it. */
+static bool miss_on_axis(tw_ir *ir, span x, span y, const tw_var *index) {
+    if (x.step != y.step)
+        return false;
+    tw_add_affine(ir, &x.fixed, &y.fixed, -1);
+    tw_interval apart = tw_affine_bounds(&x.fixed);
+    int64_t least = tw_saturating_add(apart.min, tw_saturating_add(x.reach.min, -y.reach.max));
+    int64_t most = tw_saturating_add(apart.max, tw_saturating_add(x.reach.max, -y.reach.min));
+    int64_t step = llabs(x.step), period = tw_gcd(x.period, y.period);
+    if (period && (!step || tw_saturating_add(index->max, -index->min) >= period / step))
+        return false;
+    return step ? least > -step && most < step : least > 0 || most < 0;
 }
 
 /* With the variables bound down to `depth` equal for both, and `index`, if there is one, different. */
@@ -83,18 +107,12 @@ static bool always_miss(tw_ir *ir, const tw_scope *scope, const tw_region *a, co
     /* A tensor that may overlap others may also overlap itself. */
     if (a->buffer != b->buffer || a->buffer->may_overlap || tw_is_whole(a) || tw_is_whole(b))
         return false;
-    for (int axis = 0; axis < a->buffer->rank; axis++) {
-        span x = span_of(ir, scope, a, axis, depth, index), y = span_of(ir, scope, b, axis, depth, index);
-        if (x.step != y.step)
-            continue;
-        tw_add_affine(ir, &x.fixed, &y.fixed, -1);
-        tw_interval apart = tw_affine_bounds(&x.fixed);
-        int64_t least = tw_saturating_add(apart.min, tw_saturating_add(x.reach.min, -y.reach.max));
-        int64_t most = tw_saturating_add(apart.max, tw_saturating_add(x.reach.max, -y.reach.min));
-        int64_t step = x.step < 0 ? -x.step : x.step;
-        if (step ? least > -step && most < step : least > 0 || most < 0)
+    for (int axis = 0; axis < a->buffer->rank; axis++)
+        if (miss_on_axis(ir, span_of(ir, scope, a, axis, depth, index, false),
+                         span_of(ir, scope, b, axis, depth, index, false), index) ||
+            (index && miss_on_axis(ir, span_of(ir, scope, a, axis, depth, index, true),
+                                   span_of(ir, scope, b, axis, depth, index, true), index)))
             return true;
-    }
     return false;
 }
 

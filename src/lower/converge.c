@@ -65,7 +65,8 @@ static bool passes_data(const converger *c, tw_stmt *stmt) {
             if ((write->mode & TW_WRITES) && other != write && may_alias(write->region.buffer, other->region.buffer) &&
                 (!is_same_element(&write->region, &other->region) || moves_in(c, stmt, &write->region)))
                 return true;
-    return tw_contains(stmt->body, TW_BARRIER) || tw_contains(stmt->otherwise, TW_BARRIER);
+    return tw_contains(stmt->body, TW_BARRIER) || tw_contains(stmt->otherwise, TW_BARRIER) ||
+           tw_contains(stmt->body, TW_SHUFFLE) || tw_contains(stmt->otherwise, TW_SHUFFLE);
 }
 
 static bool refuse_collective(tw_stmt *stmt, void *ir) {

@@ -317,6 +317,23 @@ static bool refuse_cuda(tw_stmt *stmt, void *ir) {
     return true;
 }
 
+static tw_stmt *shuffle_through_memory(tw_ir *ir, tw_stmt *stmt, void *unused) {
+    (void)unused;
+    enum { LANES = 32, MOST_THREADS = 2048 };
+    if (stmt->op != TW_SHUFFLE)
+        return stmt;
+    tw_buffer *to = stmt->regions[0].buffer;
+    tw_expr *own = stmt->args[2], *lane = tw_modulo(ir, stmt->args[1], LANES);
+    int64_t size = tw_round_up(tw_smaller(tw_bounds(own).max, MOST_THREADS - 1) + 1, LANES);
+    tw_buffer *board = tw_new_buffer(ir, "board", TW_SHARED, to->dtype, 1, &size);
+    tw_expr *other = tw_add(ir, tw_times(ir, tw_over(ir, own, LANES), LANES), lane);
+    tw_block out = {0};
+    tw_emit(&out, tw_alloc(ir, board));
+    tw_emit(&out, tw_store(ir, board, &own, stmt->args[0]));
+    tw_emit(&out, tw_store(ir, to, NULL, tw_load(ir, board, &other)));
+    return out.first;
+}
+
 /* Nothing may run ahead past a barrier over the grid. */
 static bool keep_in_step(tw_stmt *stmt, void *unused) {
     (void)unused;
@@ -331,6 +348,8 @@ void tw_normalise(tw_compilation *compilation) {
     tw_walk(ir->body, is_gpu ? refuse_stream : refuse_cuda, ir);
     tw_walk(is_gpu ? ir->body : NULL, keep_in_step, NULL);
     tw_expand_all(ir, &ir->body, remove_guard, NULL);
+    if (!is_gpu)
+        tw_expand_all(ir, &ir->body, shuffle_through_memory, NULL);
     tw_walk(ir->body, flatten_nests, ir);
     tw_expand_all(ir, &ir->body, structure_loop, compilation);
     tw_expand(ir, &ir->body, hoist_operands, NULL);

@@ -13,7 +13,7 @@ static bool needs_engine(assigner *a, tw_stmt *stmt) {
         return tw_is_tainted(&a->bound, tw_use(a->ir, stmt->vars[0]));
     if (stmt->op == TW_STORE)
         return stmt->regions[0].buffer->space != TW_LOCAL || a->bound.buffers[stmt->regions[0].buffer->id];
-    if (stmt->op == TW_MEET || stmt->op == TW_EXTERN || stmt->op == TW_MMA)
+    if (stmt->op == TW_MEET || stmt->op == TW_EXTERN || stmt->op == TW_MMA || stmt->op == TW_SHUFFLE)
         return a->engine == TW_THREADS;
     return stmt->op == TW_ATOMIC || stmt->op == TW_ASSERT || stmt->op == TW_PRINT || tw_ops[stmt->op].is_tile_op;
 }

@@ -1,4 +1,6 @@
-"""Warp operations and random numbers."""
+"""Warp operations, vectors of one thread, and random numbers."""
+
+import re
 
 import numpy as np
 import pytest
@@ -35,6 +37,57 @@ def test_warp_operations(run, random):
         [[0], [x[1].max()]],
     ]
     assert_array_equal(run(main, x.ravel(), out_idx=1).reshape(8, 2, 32), np.broadcast_arrays(*expected))
+
+
+def test_part_of_a_warp_shuffles(run, random):
+    @T.prim_func
+    def main(X: T.Tensor((40,), "float16"), Y: T.Tensor((2, 40), "float16")):
+        with T.Kernel(1, threads=40):
+            thread = T.get_thread_binding()
+            Y[0, thread], Y[1, thread] = T.warp_reduce_sum(X[thread]), 0
+            if thread < 16:
+                Y[1, thread] = T.shfl_xor(X[thread], 9, mask=0xFFFF)
+
+    x = random.integers(0, 9, 40).astype(np.float16)
+    sums, swapped = run(main, x, out_idx=1)
+    assert_array_equal(sums, np.repeat([x[:32].sum(), x[32:].sum()], [32, 8]))
+    assert_array_equal(swapped, np.pad(x[LANE[:16] ^ 9], (0, 24)))
+
+
+@pytest.mark.targets("sm_90", "gpu")
+@pytest.mark.parametrize(("length", "skew", "width"), [(256, 0, 8), (251, 0, 8), (256, 4, 4), (256, 1, 1)])
+def test_a_threads_vectors_are_as_wide_as_its_addresses_allow(run, random, length, skew, width):
+    @T.prim_func
+    def main(X: T.Tensor((length,), "float16"), Y: T.Tensor((length,), "float32"), Z: T.Tensor((32, 8), "float16")):
+        with T.Kernel(1, threads=32):
+            thread, kept = T.get_thread_binding(), T.alloc_local(8, "float16")
+            for i in T.vectorized(8):
+                at = thread * 8 + i
+                kept[i] = X[at + skew] if thread != 3 else -1
+                Y[at] = kept[i] * 2
+            T.copy(kept, Z[31 - thread, :])
+
+    x = random.integers(1, 99, length).astype(np.float16)
+    y, z = run(main, x, out_idx=[1, 2])
+    expected = np.pad(x[skew:], (0, 256 + skew - length))
+    expected[24:32] = -1
+    assert_array_equal(y, 2 * expected[:length])
+    assert_array_equal(z[::-1].ravel(), expected)
+    source = run.kernel.get_kernel_source().split("__global__")[1]
+    assert re.findall(r"tw_(?:load|store)<(\d)>", source) == [str(each) for each in (width, 4, 8) if each > 1]
+
+
+def test_a_vector_loop_may_read_what_it_has_just_written(run):
+    @T.prim_func
+    def main(X: T.Tensor((32, 12), "int32")):
+        with T.Kernel(1, threads=32):
+            thread = T.get_thread_binding()
+            for i in T.vectorized(8):
+                X[thread, i + 4] = X[thread, i] + 1
+
+    x = np.zeros((32, 12), np.int32)
+    run(main, x)
+    assert_array_equal(x, np.broadcast_to(np.arange(12) // 4, x.shape))
 
 
 def test_random_numbers_are_philox(run):

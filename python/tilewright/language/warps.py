@@ -68,23 +68,17 @@ def sync_warp(mask: Any = None) -> None:
     """Barriers are placed for you."""
 
 
-def _publish(value: Any, starts_clear: bool = False) -> tuple[Callable[[Any], Any], Any]:
-    """Returns what each lane of this warp gave, and whether that lane exists."""
-    thread, count = thread_number()
-    board, first = alloc_shared(scalar.align_up(count, _WARP), build("dtype", value)), thread // _WARP * _WARP
-    if starts_clear:
-        clear(board)
-    board[thread] = value
-    return lambda lane: board[first + lane], lambda lane: count % _WARP == 0 or first + lane < count
+def _of_lane(value: Any, lane: Any) -> Any:
+    return build("shuffle", value, lane, thread_number()[0])
 
 
 def _shuffle(source: Callable[[Any, Any, int], Any]) -> Callable[..., Any]:
     """`source` gives a lane within the group of `width`; a thread that is sent outside it keeps its own value."""
 
     def shuffle(value: Any, which: Any, width: int = _WARP, mask: Any = _ALL) -> Any:
-        (given_by, _), lane = _publish(value), get_lane_idx()
+        lane = get_lane_idx()
         chosen = source(lane % width, which, width)
-        return given_by(scalar.if_then_else((chosen >= 0) & (chosen < width), lane // width * width + chosen, lane))
+        return _of_lane(value, scalar.if_then_else((chosen >= 0) & (chosen < width), lane // width * width + chosen, lane))
 
     return shuffle
 
@@ -100,14 +94,25 @@ def _mask_first(shuffle: Callable[..., Any]) -> Callable[..., Any]:
 tvm_warp_shuffle, tvm_warp_shuffle_up, tvm_warp_shuffle_down = map(_mask_first, (shfl_sync, shfl_up, shfl_down))
 
 
+def _across(value: Any, combine: Callable[[Any, Any], Any], bits: int) -> Any:
+    """Over the lanes whose numbers differ only in these bits."""
+    for bit in (16, 8, 4, 2, 1):
+        if bits & bit:
+            value = build("name", value, "partial")
+            value = combine(value, _of_lane(value, get_lane_idx() ^ bit))
+    return value
+
+
 def _reduction(combine: Callable[[Any, Any], Any]) -> Callable[[Any], Any]:
     def reduce(value: Any) -> Any:
-        given_by, exists = _publish(value)
-        result = given_by(0)
-        for lane in range(1, _WARP):
-            result = scalar.if_then_else(exists(lane), combine(result, given_by(lane)), result)
-            result = build("name", result, "partial")
-        return result
+        thread, count = thread_number()
+        if count % _WARP == 0:
+            return _across(value, combine, _WARP - 1)
+        for distance in (1, 2, 4, 8, 16):  # the last warp is short
+            value = build("name", value, "partial")
+            other = _of_lane(value, scalar.min(thread + distance, count - 1))
+            value = scalar.if_then_else(thread + distance < count, combine(value, other), value)
+        return _of_lane(value, 0)
 
     return reduce
 
@@ -118,8 +123,11 @@ warp_reduce_bitand, warp_reduce_bitor = _reduction(operator.and_), _reduction(op
 
 def ballot_sync(predicate: Any, mask: Any = _ALL) -> Any:
     """The clear needs every thread, so this is refused where some may be absent."""
-    given_by, _ = _publish(scalar.cast(scalar.cast(predicate, "bool"), "uint32"), True)
-    return scalar.cast(sum(given_by(lane) << lane for lane in range(_WARP)) & scalar.cast(mask, "uint32"), "uint64")
+    thread, count = thread_number()
+    board, first = alloc_shared(scalar.align_up(count, _WARP), "uint32"), thread // _WARP * _WARP
+    clear(board)
+    board[thread] = scalar.cast(predicate, "bool")
+    return scalar.cast(sum(board[first + lane] << lane for lane in range(_WARP)) & scalar.cast(mask, "uint32"), "uint64")
 
 
 def ballot(predicate: Any) -> Any:
@@ -179,10 +187,22 @@ def tvm_thread_allreduce(count: Any, value: Any, condition: Any, result: Any, *i
             "T.tvm_thread_allreduce combines one value along thread indices",
             'Pass what T.get_thread_binding gives, under `with T.attr(T.comm_reducer(...), "reduce_scope", ...)`.',
         )
+    value, steps = scalar.if_then_else(condition, value, reducer.identity[0]), [1, 1, 1]
+    if all(extent.bit_count() == 1 for extent in extents):
+        # Shuffles cover as much of each axis as lies within a warp.
+        strides = 1, extents[0], extents[0] * extents[1]
+        value = _across(value, reducer.combiner, sum((extents[axis] - 1) * strides[axis] for axis in axes))
+        steps = [max(_WARP // stride, 1) for stride in strides]
+    axes = [axis for axis in axes if extents[axis] > steps[axis]]
+    if not axes:
+        build("store", result, value)
+        return
     board = alloc_shared(extents[::-1], value.dtype)
-    board[bindings[::-1]] = scalar.if_then_else(condition, value, reducer.identity[0])
+    board[bindings[::-1]] = value
     total = alloc_var(value.dtype, reducer.identity[0])
-    other = [trace.open("for", 0, extents[axis], 1, 0, 0) if axis in axes else bindings[axis] for axis in range(3)]
+    other = [
+        trace.open("for", 0, extents[axis], steps[axis], 0, 0) if axis in axes else bindings[axis] for axis in range(3)
+    ]
     total.write(reducer.combiner(total.read(), board[other[::-1]]))
     for _ in axes:
         trace.close()
