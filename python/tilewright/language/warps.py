@@ -78,7 +78,9 @@ def _shuffle(source: Callable[[Any, Any, int], Any]) -> Callable[..., Any]:
     def shuffle(value: Any, which: Any, width: int = _WARP, mask: Any = _ALL) -> Any:
         lane = get_lane_idx()
         chosen = source(lane % width, which, width)
-        return _of_lane(value, scalar.if_then_else((chosen >= 0) & (chosen < width), lane // width * width + chosen, lane))
+        return _of_lane(
+            value, scalar.if_then_else((chosen >= 0) & (chosen < width), lane // width * width + chosen, lane)
+        )
 
     return shuffle
 
@@ -127,7 +129,9 @@ def ballot_sync(predicate: Any, mask: Any = _ALL) -> Any:
     board, first = alloc_shared(scalar.align_up(count, _WARP), "uint32"), thread // _WARP * _WARP
     clear(board)
     board[thread] = scalar.cast(predicate, "bool")
-    return scalar.cast(sum(board[first + lane] << lane for lane in range(_WARP)) & scalar.cast(mask, "uint32"), "uint64")
+    return scalar.cast(
+        sum(board[first + lane] << lane for lane in range(_WARP)) & scalar.cast(mask, "uint32"), "uint64"
+    )
 
 
 def ballot(predicate: Any) -> Any:
