@@ -4,6 +4,7 @@ There are three clocks. Launches on a simulator that has a timing model give sim
 time the current stream. What is left is the host's clock, which for a kernel says nothing about any chip.
 """
 
+import contextlib
 import enum
 import math
 import statistics
@@ -76,12 +77,18 @@ def do_bench(
     fast_flush: bool = True,
     backend: str = "event",
     return_mode: str = "mean",
+    device: Any = None,
     cache_size: int = 256,
+    early_stop_baseline: float | None = None,
 ) -> Any:
-    """Milliseconds for one call. `warmup` and `rep` are milliseconds too; `cache_size` MiB is written between calls."""
+    """Milliseconds for one call. `warmup` and `rep` are milliseconds too; `cache_size` MiB is written between calls.
+    Nothing stops early."""
     if return_mode not in _SUMMARIES:
         raise ArgumentError(f'`return_mode` cannot be "{return_mode}"', f"Choose from {', '.join(_SUMMARIES)}.")
-    times = _times(fn, warmup, rep, _n_warmup, _n_repeat, cache_size)
+    with (
+        sys.modules["torch"].cuda.device(device) if device is not None and torch_has_gpu() else contextlib.nullcontext()
+    ):
+        times = _times(fn, warmup, rep, _n_warmup, _n_repeat, cache_size)
     if quantiles is None:
         return _SUMMARIES[return_mode](times)
     import numpy
