@@ -78,6 +78,14 @@ class DeviceArray:
         view.strides = tuple(math.prod(shape[axis + 1 :]) * self.dtype.itemsize for axis in range(len(shape)))
         return view
 
+    def view(self, dtype: str) -> "DeviceArray":
+        """As another type of the same size."""
+        view = copy.copy(self)
+        view.dtype, view.base = numpy_dtype(dtype), self
+        if view.dtype.itemsize != self.dtype.itemsize:
+            raise ValueError(f"{self.dtype} and {dtype} differ in size")
+        return view
+
     def numpy(self) -> Any:
         """A copy, once the kernels that have been launched on it are done."""
         host = _host_array(self.shape, self.strides, self.dtype)
