@@ -5,6 +5,7 @@ from typing import Any
 
 from ...errors import UnknownNameError
 from ..dtypes import *
+from ..dtypes import constexpr
 from ..values import tensor, to_tensor
 from . import math, random
 from .extension import (  # as older versions of the Ascend fork have them
