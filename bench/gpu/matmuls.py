@@ -29,20 +29,21 @@ class Gemm(Problem):
         self.tolerance = {torch.float16: 0.01, torch.bfloat16: 0.02, FP8: 0.05}[self.dtype]
         self.depth = 128 // self.dtype.itemsize
 
-    def fitted_width(self):
-        """Of tiles of 128 rows, the width that wastes least in the last wave and at the edge."""
+    def fitted_tiles(self):
+        """The two tiles that waste least in the last wave and at the edges."""
 
-        def columns_in_turn(width):
-            return math.ceil(math.ceil(self.m / 128) * math.ceil(self.n / width) / MULTIPROCESSORS) * width
+        def elements_in_turn(tile):
+            rows, columns = tile
+            return math.ceil(math.ceil(self.m / rows) * math.ceil(self.n / columns) / MULTIPROCESSORS) * rows * columns
 
-        return min((256, 224, 192), key=columns_in_turn)
+        return sorted([(256, 192), (256, 160), (128, 256), (128, 224), (128, 192)], key=elements_in_turn)[:2]
 
     @property
     def sources(self):
         wide, tall, square = (128, 256, self.depth), (256, 128, self.depth), (128, 128, self.depth)
         tiles = (*wide, 3, 256, True), (*wide, 4, 256, True), (*wide, 4, 256, False), (*tall, 4, 256, True)
-        if (fitted := self.fitted_width()) != 256:
-            tiles += ((128, fitted, self.depth, 4, 256, True),)
+        fitted = [(*tile, self.depth, 3 if tile == (256, 192) else 4, 256, True) for tile in self.fitted_tiles()]
+        tiles += tuple(each for each in fitted if each[:3] != wide)
         in_triton = (*wide, 3, 256), (*wide, 4, 256), (*tall, 4, 256), (*square, 3, 128)
         return {
             "tilelang": ("gemm", configurations(f"{TILE} staged", *tiles)),
