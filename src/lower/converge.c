@@ -62,7 +62,8 @@ static bool passes_data(const converger *c, tw_stmt *stmt) {
     tw_accesses accesses = tw_accesses_of(c->ir, stmt);
     TW_EACH (write, accesses)
         TW_EACH (other, accesses)
-            if ((write->mode & TW_WRITES) && other != write && may_alias(write->region.buffer, other->region.buffer) &&
+            if ((write->mode & TW_WRITES) && (other != write || write->stmt->op == TW_STORE) &&
+                may_alias(write->region.buffer, other->region.buffer) &&
                 (!is_same_element(&write->region, &other->region) || moves_in(c, stmt, &write->region)))
                 return true;
     return tw_contains(stmt->body, TW_BARRIER) || tw_contains(stmt->otherwise, TW_BARRIER) ||

@@ -90,6 +90,18 @@ def test_a_vector_loop_may_read_what_it_has_just_written(run):
     assert_array_equal(x, np.broadcast_to(np.arange(12) // 4, x.shape))
 
 
+def test_a_later_trip_overwrites_another_thread_within_a_branch(run):
+    @T.prim_func
+    def main(Y: T.Tensor((21,), "int32")):
+        with T.Kernel(1, threads=32):
+            thread = T.get_thread_binding()
+            if thread < 20:
+                for i in T.serial(2):
+                    Y[thread + 1 - i] = i
+
+    assert_array_equal(run(main, out_idx=0), [1] * 20 + [0])
+
+
 def test_random_numbers_are_philox(run):
     @T.prim_func
     def main(Words: T.Tensor((32, 6), "uint32"), Skipped: T.Tensor((32,), "uint32"), Normal: T.Tensor((32, 64))):
