@@ -1,5 +1,6 @@
 /* See passes.h. */
 #include "analysis/access.h"
+#include "analysis/blocks.h"
 #include "analysis/taint.h"
 #include "base/integer.h"
 #include "cuda/passes.h"
@@ -58,14 +59,14 @@ typedef struct {
     const tw_mode *modes;
     const int *counts;
     tw_taint bound, varying;
-    bool has_tma;
+    bool has_tma, blocks_wait;
     int bulk_loads;
 } chooser;
 
 /* The producer runs ahead by itself, so it cannot follow what the other threads work out or write. */
 static void choose_load(chooser *c, tw_stmt *copy, bool is_bound, bool is_pipelined) {
     /* A load that ran ahead could pass the taking of a lock. */
-    if (c->modes[copy->regions[1].buffer->id] & TW_WRITES && tw_find_ordered_atomic(c->ir->body))
+    if (c->modes[copy->regions[1].buffer->id] & TW_WRITES && c->blocks_wait)
         return;
     int64_t width = async_width(c->ir, copy);
     tw_buffer *tile = copy->regions[0].buffer;
@@ -91,7 +92,7 @@ static void choose_load(chooser *c, tw_stmt *copy, bool is_bound, bool is_pipeli
 /* Nothing waits for the data to reach global memory, so nothing else in the kernel may touch that tensor. */
 static void choose_store(chooser *c, tw_stmt *copy) {
     const tw_region *to = &copy->regions[0], *from = &copy->regions[1];
-    if (!c->has_tma || !tw_tma_can_store(to) || c->counts[to->buffer->id] != 1 ||
+    if (!c->has_tma || c->blocks_wait || !tw_tma_can_store(to) || c->counts[to->buffer->id] != 1 ||
         from->buffer->dtype != to->buffer->dtype || !suits_panels(c->ir, from))
         return;
     for (int axis = 0; axis < to->buffer->rank; axis++)
@@ -170,6 +171,7 @@ void tw_choose_copies(tw_compilation *compilation) {
                  tw_count_accesses(ir, ir->body),
                  tw_find_stream_bound(ir),
                  tw_find_varying(ir),
-                 has_wgmma && !compilation->options.no_tma};
+                 has_wgmma && !compilation->options.no_tma,
+                 tw_blocks_may_wait(ir)};
     choose_in(&c, ir->body, false, false, false);
 }

@@ -3,12 +3,13 @@
  * long. Where their length follows an index, as under a causal mask, each is joined to its mirror image to make them
  * so. Otherwise the hardware deals them out, the longest first. */
 #include "analysis/access.h"
+#include "analysis/blocks.h"
 #include "base/integer.h"
 #include "cuda/passes.h"
 #include "layout/layout.h"
 #include "lower/passes.h"
 
-enum { SCALAR_REGISTERS = 32, GUESSED_EXTENT = 32, WIDEST_PANEL = 8, MOST_RESIDENT = 3, LEAST_BUSY_PERCENT = 93 };
+enum { SCALAR_REGISTERS = 32, GUESSED_EXTENT = 32, MOST_ACROSS = 8, MOST_RESIDENT = 3, LEAST_BUSY_PERCENT = 93 };
 
 typedef struct {
     tw_ir *ir;
@@ -137,7 +138,7 @@ static void put_longest_first(const survey *s, tw_axis *axis, int64_t cores) {
         return;
     if (ir->order == TW_ANY_ORDER && axis < ir->grid + 2) {
         ir->order = axis == ir->grid ? TW_ROW_PANELS : TW_COLUMN_PANELS;
-        for (ir->panel = 1; ir->panel < WIDEST_PANEL && ir->panel * extent < 3 * cores / 2;)
+        for (ir->panel = 1; ir->panel < MOST_ACROSS && ir->panel * extent < 3 * cores / 2;)
             ir->panel *= 2;
     }
     if (falls)
@@ -167,9 +168,9 @@ void tw_choose_grid(tw_compilation *compilation) {
     ir->here = ir->position;
     survey s = {ir, .steps = tw_index(ir, 0)};
     look_at(&s, ir->body, 1, true);
-    if (tw_contains(ir->body, TW_MEET)) { /* Every block must be on the chip at once, as written. */
+    if (tw_blocks_may_wait(ir)) {
         compilation->plan.persistent = false;
-        tw_order_grid(compilation, false, 1);
+        tw_order_grid(compilation, compilation->plan.spills && !tw_contains(ir->body, TW_MEET), 1);
         return;
     }
     int64_t blocks = count_blocks(ir);

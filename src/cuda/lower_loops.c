@@ -161,7 +161,7 @@ tw_stmt *tw_lower_loop(const tw_lowering *lowering, tw_stmt *loop) {
     count_through(&v, tw_is_plain_move(&v), &out);
     tw_add_conjuncts(ir, &v.path, tw_layout_is_valid(ir, loop->var_count, extents, v.coordinates));
     if (!tw_move_fragment(&v)) {
-        tw_move_accesses(&v, loop->body);
+        tw_move_accesses(&v, tw_find_ordered_atomic(loop->body) ? NULL : loop->body);
         tw_walk(loop->body, place_stmt, &v);
         tw_emit(&step, tw_in_nest(ir, &v.batch, tw_when(ir, tw_all_of(ir, v.path), loop->body)));
     }

@@ -9,7 +9,7 @@
 #include "layout/traffic.h"
 #include "lower/passes.h"
 
-enum { NARROWEST_PANEL = 32, WIDEST_PANEL = 128, SQUARE_SLOTS = 8 };
+enum { SQUARE_SLOTS = 8 };
 
 typedef struct {
     tw_tile_write write;
@@ -73,8 +73,11 @@ static void find_results(const tw_lowering *lowering, const tw_taint *varying, t
             find_results(lowering, varying, stmt->otherwise, repeats, false);
         } else if (tw_find_tile_write(ir, varying, stmt, &r.write) && find_warps(ir, &r) &&
                    (suits_stmatrix(ir, &r) ||
-                    (!lowering->compilation->options.no_tma && row_bytes_of(&r) % NARROWEST_PANEL == 0 &&
+                    (!lowering->compilation->options.no_tma && row_bytes_of(&r) % TW_NARROWEST_PANEL == 0 &&
                      tw_suits_bulk_store(ir, &r.write, repeats)))) {
+            /* The two kinds of staging may overlap. */
+            TW_EACH (earlier, results->all)
+                earlier->is_last &= r.is_last;
             TW_PUSH(ir->context, results->all, r);
         }
     }
@@ -82,8 +85,8 @@ static void find_results(const tw_lowering *lowering, const tw_taint *varying, t
 
 /* All that is wanted, or else whole pieces of 16 rows. */
 static int64_t fit(int64_t wanted, int64_t room) {
-    int64_t piece = (int64_t)TW_MMA_ROWS * WIDEST_PANEL;
-    while (piece > room && piece > (int64_t)TW_MMA_ROWS * NARROWEST_PANEL)
+    int64_t piece = (int64_t)TW_MMA_ROWS * TW_WIDEST_PANEL;
+    while (piece > room && piece > (int64_t)TW_MMA_ROWS * TW_NARROWEST_PANEL)
         piece /= 2;
     return tw_smaller(tw_round_up(wanted, piece), tw_larger(room, 0) / piece * piece);
 }
@@ -94,7 +97,8 @@ void tw_plan_results(tw_lowering *lowering, const tw_taint *varying, tw_stmt *ma
     tw_results *results = lowering->results = TW_NEW(lowering->ir->context, tw_results);
     if (program->has_wgmma)
         find_results(lowering, varying, main, false, true);
-    int64_t wanted[2] = {0, 0}, warps = lowering->threads / TW_WARP, alignment = (int64_t)TW_TILE_ROWS * WIDEST_PANEL;
+    int64_t wanted[2] = {0, 0}, warps = lowering->threads / TW_WARP,
+            alignment = (int64_t)TW_TILE_ROWS * TW_WIDEST_PANEL;
     TW_EACH (r, results->all)
         if (r->write.box.buffer->space == TW_GLOBAL)
             wanted[r->is_last] = tw_larger(wanted[r->is_last], bands_of(r) * TW_MMA_ROWS * row_bytes_of(r));
@@ -128,12 +132,11 @@ typedef struct {
     tw_block out;
 } writer;
 
-static tw_stmt *keep_value(tw_ir *ir, tw_stmt *stmt, void *data) {
-    const tw_stmt *loop = data;
+static tw_stmt *keep_value(tw_ir *ir, tw_stmt *stmt, void *element) {
+    const tw_region *to = element;
     if (stmt->op == TW_IF || stmt->op == TW_LET)
         return stmt->op == TW_IF ? stmt->body : stmt;
-    return tw_store(ir, loop->regions[0].buffer, (tw_expr *[]){tw_use(ir, loop->vars[0]), tw_use(ir, loop->vars[1])},
-                    tw_before_narrowing(stmt->args[0]));
+    return tw_store(ir, to->buffer, to->start, tw_before_narrowing(stmt->args[0]));
 }
 
 /* Runs the loop into registers, in the order of an accumulator. */
@@ -148,8 +151,8 @@ static void compute_values(writer *w) {
     tw_make_spread(&layout);
     tw_add_slots(ir, &layout, 2, shape, true);
     w->values->layout = tw_layout_finish(ir, &layout);
-    loop->regions[0].buffer = w->values;
-    tw_expand_all(ir, &loop->body, keep_value, loop);
+    tw_region element = tw_element(ir, w->values, (tw_expr *[]){tw_use(ir, loop->vars[0]), tw_use(ir, loop->vars[1])});
+    tw_expand_all(ir, &loop->body, keep_value, &element);
     tw_learn_block(ir, loop);
     tw_emit(&w->out, tw_alloc(ir, w->values));
     tw_emit(&w->out, tw_lower_loop(w->lowering, loop));
@@ -213,7 +216,7 @@ static void write_to_global(writer *w) {
     const result *r = w->r;
     const tw_region *box = &r->write.box;
     int64_t bytes = w->lowering->results->warp_bytes[r->is_last];
-    int64_t panel_bytes = tw_gcd(tw_gcd(row_bytes_of(r), WIDEST_PANEL), bytes / TW_MMA_ROWS);
+    int64_t panel_bytes = tw_gcd(tw_gcd(row_bytes_of(r), TW_WIDEST_PANEL), bytes / TW_MMA_ROWS);
     int64_t width = panel_bytes / tw_bytes(box->buffer->dtype), ring = bytes / panel_bytes / TW_MMA_ROWS;
     tw_buffer *staged =
         tw_new_buffer(ir, tw_format(ir->context, "%s_staged", box->buffer->name), TW_SHARED, box->buffer->dtype, 2,

@@ -2,6 +2,7 @@
  * So they behave as one block with two producers, and the sync that suits one suits the pair. */
 #include "analysis/access.h"
 #include "analysis/taint.h"
+#include "base/integer.h"
 #include "base/text.h"
 #include "cuda/passes.h"
 #include "cuda/tiles.h"
@@ -71,12 +72,60 @@ static survey try_axis(const tw_chip *chip, tw_ir *ir, const tw_axis *axis) {
     return s;
 }
 
+/* ---- An odd extent gets a spare block, which does what the last does but for writing its results ---- */
+
+static bool writes_results(tw_ir *ir, tw_stmt *stmt, bool *writes_more) {
+    bool writes = false;
+    tw_accesses accesses = stmt->op == TW_PARALLEL ? tw_accesses_of(ir, stmt) : tw_own_accesses(ir, stmt);
+    TW_EACH (access, accesses)
+        if (access->mode & TW_WRITES)
+            *(access->region.buffer->space == TW_GLOBAL ? &writes : writes_more) = true;
+    return writes;
+}
+
+static bool can_do_without_results(tw_ir *ir, tw_stmt *block) {
+    TW_EACH_STMT (stmt, block) {
+        bool writes_more = false;
+        if (writes_results(ir, stmt, &writes_more) && writes_more)
+            return false;
+        if (stmt->op != TW_PARALLEL &&
+            !(can_do_without_results(ir, stmt->body) && can_do_without_results(ir, stmt->otherwise)))
+            return false;
+    }
+    return true;
+}
+
+/* It must have no other effect, and must not lengthen the kernel by a round. */
+static bool may_add_spare(tw_ir *ir, const tw_axis *axis, int64_t cores) {
+    int64_t blocks = 1;
+    for (const tw_axis *each = ir->grid; each < ir->grid + 3; each++) {
+        if (each->extent && (each->extent->op != TW_INT || each->extent->integer > INT16_MAX))
+            return false;
+        blocks *= each->extent ? each->extent->integer : 1;
+    }
+    const tw_mode *modes = tw_buffer_modes(ir);
+    TW_EACH (parameter, ir->parameters)
+        if (parameter->buffer && modes[parameter->buffer->id] == TW_UPDATES)
+            return false;
+    return tw_ceil_quotient(blocks + blocks / axis->extent->integer, cores) == tw_ceil_quotient(blocks, cores) &&
+           !tw_contains(ir->body, TW_PRINT) && !tw_contains(ir->body, TW_EXTERN) &&
+           can_do_without_results(ir, ir->body);
+}
+
+static tw_stmt *keep_results_if(tw_ir *ir, tw_stmt *stmt, void *is_real) {
+    return writes_results(ir, stmt, &(bool){false}) ? tw_when(ir, is_real, stmt) : stmt;
+}
+
+/* ---- The pass ---- */
+
 void tw_pair_blocks(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
     tw_axis *best = NULL;
     int64_t most = 0;
-    for (tw_axis *axis = ir->grid; axis < ir->grid + 3 && !tw_contains(ir->body, TW_MEET); axis++) {
-        survey s = axis->var && tw_divisor(axis->extent) % 2 == 0 ? try_axis(compilation->chip, ir, axis) : (survey){0};
+    for (tw_axis *axis = ir->grid; axis < ir->grid + 3; axis++) {
+        bool is_even =
+            axis->var && (tw_divisor(axis->extent) % 2 == 0 || may_add_spare(ir, axis, compilation->chip->cores));
+        survey s = is_even ? try_axis(compilation->chip, ir, axis) : (survey){0};
         if (!s.diverges && s.shared_bytes > most && 100 * s.shared_bytes >= LEAST_SHARED_PERCENT * s.all_bytes &&
             (double)s.all_bytes >= HUNGRY_BYTES * s.cycles) {
             most = s.shared_bytes;
@@ -94,11 +143,15 @@ void tw_pair_blocks(tw_compilation *compilation) {
     TW_EACH (copy, s.shared)
         (*copy)->copy.multicast = true;
     tw_expr *index = tw_add(ir, tw_times(ir, tw_use(ir, s.pair), 2), tw_cast(ir, s.pair->dtype, tw_rank_in_pair(ir)));
+    if (tw_divisor(best->extent) % 2) {
+        tw_expand(ir, &ir->body, keep_results_if, tw_binary(ir, TW_LT, index, best->extent));
+        index = tw_binary(ir, TW_MIN, index, tw_plus(ir, best->extent, -1));
+    }
     tw_insert(&ir->body, tw_let(ir, best->var, index));
-    *best = (tw_axis){s.pair, tw_over(ir, best->extent, 2)};
+    *best = (tw_axis){s.pair, tw_simplify(ir, tw_over(ir, tw_plus(ir, best->extent, 1), 2))};
     if (best - ir->grid == (ir->order == TW_COLUMN_PANELS ? 0 : 1))
         ir->panel /= 2;
     compilation->program->cluster_blocks = 2;
 }
 
-tw_expr *tw_rank_in_pair(tw_ir *ir) { return tw_modulo(ir, tw_symbol(ir, TW_I32, "blockIdx.x"), 2); }
+tw_expr *tw_rank_in_pair(tw_ir *ir) { return tw_modulo(ir, tw_symbol(ir, TW_I32, "int(blockIdx.x)"), 2); }

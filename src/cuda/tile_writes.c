@@ -1,5 +1,6 @@
 #include "cuda/tile_writes.h"
 
+#include "analysis/blocks.h"
 #include "cuda/tiles.h"
 #include "lower/passes.h"
 
@@ -65,8 +66,8 @@ bool tw_suits_bulk_store(tw_ir *ir, const tw_tile_write *found, bool repeats) {
     const tw_buffer *tensor = found->box.buffer;
     bool adds = found->write->op == TW_ATOMIC;
     int bytes = tw_bytes(tensor->dtype);
-    if (found->is_transposed || !tw_tma_can_store(&found->box) || (repeats && !adds) ||
-        (adds && bytes != 4 && (bytes != 2 || !tw_is_float(tensor->dtype))))
+    if (found->is_transposed || !tw_tma_can_store(&found->box) || (repeats && !adds) || bytes > 4 ||
+        tw_blocks_may_wait(ir) || (adds && bytes != 4 && (bytes != 2 || !tw_is_float(tensor->dtype))))
         return false;
     int count = 0;
     tw_accesses accesses = tw_block_accesses(ir, ir->body);

@@ -2,11 +2,11 @@
 
 #include "base/integer.h"
 
-enum { NARROWEST_PANEL = 32, WIDEST_PANEL = 128, MOST_MAP_RANK = 5, ROW_LANES = 4 };
+enum { MOST_MAP_RANK = 5, ROW_LANES = 4 };
 
 int64_t tw_panel_width(const tw_buffer *tile) {
     int64_t bytes = tw_bytes(tile->dtype);
-    return tw_gcd(tw_round_up(tw_extent(tile, tile->rank - 1) * bytes, NARROWEST_PANEL), WIDEST_PANEL) / bytes;
+    return tw_gcd(tw_round_up(tw_extent(tile, tile->rank - 1) * bytes, TW_NARROWEST_PANEL), TW_WIDEST_PANEL) / bytes;
 }
 
 static const tw_layout *panels_of(tw_ir *ir, const tw_buffer *tile) {
@@ -29,7 +29,7 @@ void tw_give_panels(tw_compilation *compilation, tw_buffer *tile) {
         tw_note_fallback(compilation, tile->position, "tensor cores or TMA use this tile, so it has their layout");
     tile->layout = layout;
     tile->alignment =
-        tile->rank > 1 ? (int)(TW_TILE_ROWS * tw_panel_width(tile) * tw_bytes(tile->dtype)) : WIDEST_PANEL;
+        tile->rank > 1 ? (int)(TW_TILE_ROWS * tw_panel_width(tile) * tw_bytes(tile->dtype)) : TW_WIDEST_PANEL;
 }
 
 bool tw_is_aligned_tile(tw_ir *ir, const tw_region *region, int64_t columns) {

@@ -6,7 +6,7 @@
 #include "layout/layout.h"
 #include "machine/compilation.h"
 
-enum { TW_TILE_ROWS = 8, TW_LARGEST_BOX = 256 };
+enum { TW_TILE_ROWS = 8, TW_LARGEST_BOX = 256, TW_NARROWEST_PANEL = 32, TW_WIDEST_PANEL = 128 /* bytes */ };
 /* What one warp multiplies at a time. */
 enum { TW_MMA_ROWS = 16, TW_MMA_COLUMNS = 8, TW_MMA_DEPTH_BYTES = 32 };
 static inline int64_t tw_mma_depth(tw_dtype dtype) { return TW_MMA_DEPTH_BYTES / tw_bytes(dtype); }

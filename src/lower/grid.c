@@ -2,6 +2,7 @@
  * first and along it second, so that the blocks resident together cover a near-square of the grid and share operands.
  */
 #include "analysis/access.h"
+#include "analysis/blocks.h"
 #include "base/integer.h"
 #include "lower/passes.h"
 
@@ -22,7 +23,7 @@ static int64_t best_panel(tw_compilation *compilation) {
     int64_t panel = 1, cores = compilation->chip->cores;
     while (bytes[1] && panel < cores && 2 * panel * panel * bytes[1] < cores * bytes[0])
         panel *= 2;
-    return tw_contains(ir->body, TW_GEMM) ? panel : 1;
+    return tw_contains(ir->body, TW_GEMM) && !tw_blocks_may_wait(ir) ? panel : 1;
 }
 
 static tw_expr *floor_div(tw_ir *ir, tw_expr *a, tw_expr *b) { return tw_binary(ir, TW_FLOOR_DIV, a, b); }

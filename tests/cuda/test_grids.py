@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+import tilewright
 import tilewright.language as T
 
 pytestmark = pytest.mark.targets("sm_90", "gpu")
@@ -54,9 +55,42 @@ def test_heads_share_a_load_where_bands_differ_in_length(run, random):
     assert "tw_bulk_load<true>" in check(run, random, 6, 24, lambda x: x + 2, group=4)
 
 
-@pytest.mark.parametrize(("bands", "steps"), [(3, lambda x: 5), (4, lambda x: x + 4)])
+def test_a_spare_block_completes_the_last_pair(run, random):
+    assert "tw_bulk_load<true>" in check(run, random, 3, 45, lambda x: 5, width=128)
+
+
+def test_blocks_that_wait_for_each_other_stay_apart_and_store_in_turn(run, random):
+    @T.prim_func
+    def kernel(
+        A: T.Tensor((134 * 64, 16), "float16"),
+        B: T.Tensor((16, 32), "float16"),
+        Done: T.Tensor((1,), "int32"),
+        C: T.Tensor((64, 32), "float32"),
+    ):
+        with T.Kernel(134, threads=128) as x:
+            a = T.alloc_shared((64, 16), "float16")
+            b = T.alloc_shared((16, 32), "float16")
+            c = T.alloc_fragment((64, 32), "float32")
+            seen = T.alloc_var("int32", -1)
+            while seen != x:
+                seen = T.atomic_load(Done[0], "acquire")
+            T.clear(c)
+            for _ in T.Pipelined(6, num_stages=2):
+                T.copy(A[x * 64, 0], a)
+                T.copy(B, b)
+                T.gemm(a, b, c)
+            T.copy(c, C)
+            T.atomic_add(Done[0], 1, memory_order="release")
+
+    a, b = random.integers(-2, 3, (134 * 64, 16)), random.integers(-2, 3, (16, 32))
+    assert "__cluster_dims__" not in tilewright.compile(kernel, target="cuda").get_kernel_source()
+    result = run(kernel, a.astype(np.float16), b.astype(np.float16), np.zeros(1, np.int32), out_idx=-1)
+    assert_array_equal(result, 6 * a[-64:] @ b)
+
+
+@pytest.mark.parametrize(("bands", "steps"), [(5, lambda x: 5), (4, lambda x: x + 4)])
 def test_blocks_that_cannot_keep_step_stay_apart(run, random, bands, steps):
-    assert "cluster" not in check(run, random, bands, 46, steps)
+    assert "cluster" not in check(run, random, bands, 51, steps)
 
 
 def test_long_blocks_start_first(run, random):

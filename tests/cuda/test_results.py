@@ -46,6 +46,46 @@ def test_each_warp_stores_its_rows_up_to_the_edge(run, random, dtype, threads):
     assert "tw_bulk_store" in source_of(run)
 
 
+def test_a_result_in_a_branch_does_not_overwrite_the_staging_of_one_before(run, random):
+    @T.prim_func
+    def kernel(
+        A: T.Tensor((128, 16), "float16"),
+        flag: T.int32,
+        C: T.Tensor((128, 128), "float32"),
+        D: T.Tensor((128, 128), "float32"),
+    ):
+        with T.Kernel(1, threads=256):
+            a = T.alloc_shared((128, 16), "float16")
+            c = T.alloc_fragment((128, 128), "float32")
+            T.copy(A, a)
+            T.gemm(a, a, c, transpose_B=True, clear_accum=True)
+            T.copy(c, C)
+            if flag > 0:
+                for i, j in T.Parallel(128, 128):
+                    D[i, j] = c[i, j] + 1
+
+    a = random.integers(-1, 2, (128, 16))
+    assert_array_equal(run(kernel, a.astype(np.float16), 1, out_idx=[2, 3]), [a @ a.T, a @ a.T + 1])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_result_leaves_through_the_least_staging(run, random, dtype):
+    @T.prim_func
+    def kernel(A: T.Tensor((160, 352), "float16"), flag: T.int32, C: T.Tensor((64, 96), dtype)):
+        with T.Kernel(1, threads=128):
+            a = T.alloc_shared((64, 352), "float16")
+            b = T.alloc_shared((96, 352), "float16")
+            c = T.alloc_fragment((64, 96), "float32")
+            T.copy(A[0, 0], a)
+            T.copy(A[64, 0], b)
+            T.gemm(a, b, c, transpose_B=True, clear_accum=True)
+            if flag > 0:
+                T.copy(c, C)
+
+    a = random.integers(-1, 2, (160, 352))
+    assert_array_equal(run(kernel, a.astype(np.float16), 1, out_idx=-1), a[:64] @ a[64:].T)
+
+
 def test_an_authors_staging_tile_is_skipped(run, random):
     @T.macro
     def write(c, C):
