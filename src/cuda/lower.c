@@ -97,7 +97,7 @@ tw_expr *tw_emit_narrowed(tw_ir *ir, tw_block *block, tw_expr *registers, tw_dty
 typedef struct {
     tw_lowering shared;
     tw_taint varying;
-    bool is_per_thread; /* the author uses the thread index, so each thread does its own atomics */
+    bool is_per_thread; /* the author uses the thread index, so each gets its own result from an atomic */
     tw_buffer *events;
     int *arrivals; /* by event id */
     int event_count, buffer_count;
@@ -154,7 +154,7 @@ static tw_stmt *lower_atomic(tw_ir *ir, tw_stmt *atomic, void *unused) {
 
 /* An effect on memory that all threads would have alike is left to one. */
 static tw_stmt *lower_scalar(const lowerer *l, tw_stmt *stmt) {
-    bool is_effect = (stmt->op == TW_STORE || (stmt->op == TW_ATOMIC && !l->is_per_thread)) &&
+    bool is_effect = (stmt->op == TW_STORE || (stmt->op == TW_ATOMIC && !(l->is_per_thread && stmt->var_count))) &&
                      !tw_is_in_registers(stmt->regions[0].buffer);
     if ((is_effect || stmt->op == TW_ASSERT || stmt->op == TW_PRINT) && !tw_has_tainted_operand(&l->varying, stmt))
         stmt->guard = stmt->guard ? tw_and(l->shared.ir, is_first_thread(l), stmt->guard) : is_first_thread(l);
