@@ -1,4 +1,5 @@
 /* Kernels, loops and branches. A statement joins its block when it opens, and its body is filled in afterwards. */
+#include "analysis/taint.h"
 #include "capture/builder.h"
 #include "ir/advice.h"
 
@@ -166,12 +167,29 @@ static void end_parallel(tw_builder *builder, const tw_scope *scope) {
     tw_append_stmts(builder, scope->after.first);
 }
 
+/* Where the author uses the thread index, each thread does its own atomics. The IR says so by a result, since one that
+ * binds nothing and is the same in all threads happens once, as a tile's does. */
+static void give_atomics_to_threads(tw_builder *builder) {
+    if (!builder->gpu.atomics.count || !tw_uses_thread_index(builder->ir))
+        return;
+    tw_taint varying = tw_find_varying(builder->ir);
+    TW_EACH (each, builder->gpu.atomics) {
+        tw_stmt *atomic = *each;
+        if (tw_has_tainted_operand(&varying, atomic))
+            continue;
+        atomic->vars = TW_NEW(&builder->context, tw_var *);
+        atomic->vars[atomic->var_count++] = tw_new_var(builder->ir, "old", atomic->regions[0].buffer->dtype);
+    }
+}
+
 static void end_kernel(tw_builder *builder) {
     tw_clear_recut_tiles(builder);
-    if (builder->dialect)
+    if (builder->dialect) {
         tw_divide_among_cores(builder);
-    else
+    } else {
+        give_atomics_to_threads(builder);
         tw_join_teams(builder);
+    }
     TW_PUSH(&builder->context, builder->kernels, *builder->ir);
     memset(&builder->ir->advice, 0, sizeof builder->ir->advice);
     memset(&builder->ir->conflicts, 0, sizeof builder->ir->conflicts);

@@ -97,6 +97,7 @@ typedef struct {
 typedef struct {
     TW_LIST(int64_t) arrive_counts; /* of each mbarrier */
     TW_LIST(tw_thread_barrier_use) barriers;
+    TW_LIST(tw_stmt *) atomics; /* of single elements, that bind nothing */
 } tw_gpu_kernel;
 
 struct tw_builder {

@@ -561,8 +561,11 @@ tw_operand tw_build_atomic(tw_builder *builder, const tw_operand *in) {
         return TW_NOTHING;
     }
     tw_stmt *atomic = tw_write(builder, to.view, to.start, value, combine);
-    if (!binds)
+    if (!binds) {
+        if (atomic && atomic->op == TW_ATOMIC)
+            TW_PUSH(ir->context, builder->gpu.atomics, atomic);
         return TW_NOTHING;
+    }
     atomic->fold.ordered = is_ordered;
     atomic->vars = TW_NEW(ir->context, tw_var *);
     atomic->vars[atomic->var_count++] = tw_unnamed_var(builder, "old", buffer->dtype);
