@@ -7,7 +7,7 @@ from .capture.function import macro
 from .capture.trace import build
 from .capture.values import DType
 from .errors import KernelError
-from .language import get_thread_binding, unroll, vectorized
+from .language import alloc_local, get_thread_binding, unroll, vectorized
 from .language.gathers import kept_of_group
 from .layout import *  # noqa: F403
 from .layout import make_swizzled_layout
@@ -123,3 +123,16 @@ class TensorCoreIntrinEmitter:
                 row, column = place.lane // 4 + slot % 2 * 8, slot // 2 * 8 + place.lane % 4 * 2 + k
                 at = (i, j, row, column) if len(C_buf.shape) == 4 else (i * 16 + row, j * width + column)
                 C_buf[at] = C_local_buf[2 * pair + k]
+
+
+class INT4TensorCoreIntrinEmitter(TensorCoreIntrinEmitter):
+    """Each int8 of the operands holds two signed four-bit numbers along K."""
+
+    @macro
+    def mma(self, A_local_buf: Any, B_local_buf: Any, C_local_buf: Any, k_inner: Any = 0) -> None:
+        a, b = alloc_local(A_local_buf.shape, "int8"), alloc_local(B_local_buf.shape, "int8")
+        for shift in (0, 4):
+            for wide, pairs in ((a, A_local_buf), (b, B_local_buf)):
+                for i in unroll(pairs.shape[0]):
+                    wide[i] = (pairs[i] >> shift & 15 ^ 8) - 8
+            TensorCoreIntrinEmitter.mma(self, a, b, C_local_buf)

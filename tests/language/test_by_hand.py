@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 import tilewright
 import tilewright.language as T
-from tilewright.intrinsics import TensorCoreIntrinEmitter
+from tilewright.intrinsics import INT4TensorCoreIntrinEmitter, TensorCoreIntrinEmitter
 
 pytestmark = pytest.mark.targets("reference", "sm_90", "gpu")
 
@@ -63,9 +63,8 @@ def test_inline_ptx_needs_a_gpu(run):
             run(main, out_idx=0)
 
 
-@pytest.mark.parametrize(("dtype", "wide", "is_transposed"), [("float16", "float32", False), ("int8", "int32", True)])
-def test_warps_multiply_by_hand(run, random, dtype, wide, is_transposed):
-    warps = TensorCoreIntrinEmitter(dtype, dtype, wide, False, is_transposed, 2, 2, 16, 32, 64)
+def multiplies_by_hand(emitter, dtype, wide, is_transposed):
+    warps = emitter(dtype, dtype, wide, False, is_transposed, 2, 2, 16, 32, 64)
 
     @T.prim_func
     def main(A: T.Tensor((32, 64), dtype), B: T.Tensor((64, 64), dtype), C: T.Tensor((32, 64), wide)):
@@ -83,8 +82,21 @@ def test_warps_multiply_by_hand(run, random, dtype, wide, is_transposed):
                 warps.mma(a_part, b_part, total)
             warps.stmatrix(total, C)
 
+    return main
+
+
+@pytest.mark.parametrize(("dtype", "wide", "is_transposed"), [("float16", "float32", False), ("int8", "int32", True)])
+def test_warps_multiply_by_hand(run, random, dtype, wide, is_transposed):
+    main = multiplies_by_hand(TensorCoreIntrinEmitter, dtype, wide, is_transposed)
     a, b = random.integers(-4, 5, (32, 64)), random.integers(-4, 5, (64, 64))
     assert_array_equal(run(main, a.astype(dtype), b.astype(dtype), out_idx=2), a @ (b.T if is_transposed else b))
+
+
+def test_warps_multiply_four_bit_integers_by_hand(run, random):
+    main = multiplies_by_hand(INT4TensorCoreIntrinEmitter, "int8", "int32", True)
+    a, b = random.integers(-8, 8, (32, 128)), random.integers(-8, 8, (64, 128))
+    pairs = [(each[:, ::2] & 15 | each[:, 1::2] << 4).astype(np.int8) for each in (a, b)]
+    assert_array_equal(run(main, *pairs, out_idx=2), a @ b.T)
 
 
 @pytest.mark.parametrize(("threads", "axis"), [((16, 4), 0), ((4, 32), 1), ((6, 8), 0)])
