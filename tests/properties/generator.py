@@ -209,7 +209,7 @@ class Generator(Operands):
         elif self.chance(0.7):
             self.source(self.shape)
             steps = [lambda: self.load(self.new_tile(self.shape, space="shared")), *steps]
-        if self.chance(0.1):
+        if self.chance(0.2):
             steps.insert(self.random.randint(0, len(steps)), self.leave)
         uneven = "b // 64 + 1" if self.is_crowded else "b + 1"
         start = self.pick([0, 0, 0, 1, 2, "b % 3"])
@@ -227,7 +227,7 @@ class Generator(Operands):
         self.loops.pop()
 
     def leave(self):
-        self.emit(f"if {self.condition()}:", Line(self.pick(["break", "continue"])))
+        self.emit(f"if {self.condition()}:", Line(self.pick(["break", "break", "continue"])))
 
     def branch(self):
         self.nest(f"if {self.condition()}:", [self.step] * self.pick([1, 2]))

@@ -63,6 +63,25 @@ def test_2_a_replicated_effect_happens_once_and_every_holder_gets_its_result(run
     assert_array_equal(counts, [11, 21])
 
 
+@WITH_THREADS
+def test_2_among_threads_a_tiles_atomic_happens_once_and_an_elements_in_each(run):
+    @T.prim_func
+    def main(Counts: T.Tensor((4,), "int32")):
+        with T.Kernel(1, threads=64):
+            one = T.alloc_shared((1,), "int32")
+            T.fill(one, 1)
+            T.atomic_add(Counts[0:1], one)
+            T.atomic_add(Counts[1], 1)
+            if T.get_thread_binding() < 5:
+                T.atomic_add(Counts[2], 1)
+            for _ in T.Parallel(7):
+                T.atomic_add(Counts[3], 1)
+
+    counts = np.zeros(4, np.int32)
+    run(main, counts)
+    assert_array_equal(counts, [1, 64, 5, 7])
+
+
 def test_3_folds_count_each_element_once(run, random):
     @T.prim_func
     def main(X: T.Tensor((3, 210), "float16"), Sums: T.Tensor((3, 7)), Run: T.Tensor((3, 210), "int32")):

@@ -44,19 +44,19 @@ def build(copy):
     shutil.copy(copy / "build" / "_core.abi3.so", copy / "python" / "tilewright")
 
 
-def first_failure(copy, bug, seeds):
+def first_failure(copy, bug, first, stop):
     command = [
         sys.executable,
         ROOT / "tests/properties/hunt.py",
         bug.target,
-        "0",
-        str(seeds),
+        str(first),
+        str(stop),
         "--first-only",
         "--shrink=0",
     ]
     environment = {**os.environ, "PYTHONPATH": str(copy / "python")}
     output = subprocess.run(command, env=environment, capture_output=True, text=True, check=False).stdout
-    return re.search(r"# (seed \d+: .{0,90})", output)
+    return re.search(r"# seed (\d+): .{0,90}", output)
 
 
 def main():
@@ -64,12 +64,8 @@ def main():
     parser.add_argument("--seeds", type=int, default=1000, help="the most to try for each bug")
     parser.add_argument("--folder", type=Path, default=ROOT / "build" / "planted")
     options = parser.parse_args()
-    copy, missed = options.folder, 0
-    for name in ("src", "include", "python", "tools", "tests/c", "bench", "cmake"):
-        if (ROOT / name).exists():
-            shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("*.so"), dirs_exist_ok=True)
-    shutil.copy2(ROOT / "CMakeLists.txt", copy)
-    shutil.copy2(ROOT / "pyproject.toml", copy)
+    copy, missed, failures = options.folder, 0, {}
+    shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "build", "dist", "*.so"), dirs_exist_ok=True)
     settings = ["-DTILEWRIGHT_PYTHON=ON", f"-DPython_EXECUTABLE={sys.executable}", "-DCMAKE_BUILD_TYPE=None"]
     subprocess.run(["cmake", "-S", copy, "-B", copy / "build", "-G", "Ninja", *settings], check=True)
     for bug in BUGS:
@@ -81,9 +77,12 @@ def main():
             build(copy)
         finally:
             path.write_text(text)
-        found = first_failure(copy, bug, options.seeds)
-        print(f"{bug.what} ({bug.target}): {found[1] if found else 'MISSED'}", flush=True)
-        missed += not found
+        failures[bug] = first_failure(copy, bug, 0, options.seeds)
+    build(copy)
+    for bug, found in failures.items():
+        is_caught = found and not first_failure(copy, bug, int(found[1]), int(found[1]) + 1)
+        print(f"{bug.what} ({bug.target}): {found[0] if is_caught else 'MISSED, or the seed fails without it too'}")
+        missed += not is_caught
     return missed
 
 

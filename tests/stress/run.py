@@ -56,7 +56,7 @@ def main():
         program = build("fuzz_text", "address,undefined", folder)
         command = [program, *limits, f"-artifact_prefix={folder}/", folder / "corpus", folder / "inputs"]
     elif options.check == "leaks":
-        command = [build("compile_many", "address,undefined", folder), "1", "10000", *inputs]
+        command = [build("compile_many", "leak", folder), "1", "10000", *inputs]
     else:
         command = [build("compile_many", "thread", folder), "8", "1600", *inputs]
     return subprocess.run(command, check=False).returncode
