@@ -180,7 +180,7 @@ static tw_stmt *as_multiply_adds(tw_ir *ir, const tw_stmt *gemm) {
     tw_block out = {0};
     tw_emit(&out, tw_when(ir, gemm->args[0], tw_fill(ir, tw_whole(ir, c), tw_constant(ir, dtype, 0))));
     tw_emit(&out, tw_for(ir, round, tw_index(ir, 0), tw_index(ir, shape.k / steps), loop));
-    out.last->loop.unroll = -1;
+    out.last->loop.unroll = TW_KEEP_ROLLED;
     return out.first;
 }
 

@@ -57,12 +57,21 @@ static void print_index(tw_printer *printer, const tw_var *var, const char *valu
         tw_print_line(printer, "const %s %s = %s;", tw_c_type(printer, var->dtype), tw_c_var(printer, var), value);
 }
 
+/* Beside wgmma, unrolling gains nothing, and costs NVRTC a tenth of its time. */
+static bool keep_rolled(tw_stmt *stmt, void *unused) {
+    (void)unused;
+    if (stmt->op == TW_FOR && !stmt->loop.unroll && (stmt->loop.stages || stmt->loop.independent))
+        stmt->loop.unroll = TW_KEEP_ROLLED;
+    return true;
+}
+
 void tw_emit_cuda(tw_compilation *compilation) {
     tw_ir *ir = compilation->ir;
     tw_program *program = compilation->program;
     tw_c_dialect dialect = {.unroll = "#pragma unroll", .is_reserved = is_reserved, .declare = declare};
     memcpy(dialect.type_names, tw_cuda_types, sizeof tw_cuda_types);
     dialect.stream_conditions[TW_MAIN] = tw_format(ir->context, "(tw_warp() < %d)", (int)tw_thread_count(ir) / TW_WARP);
+    tw_walk(program->has_wgmma ? ir->body : NULL, keep_rolled, NULL);
     tw_printer *printer = tw_new_printer(compilation, &dialect);
     print_signature(printer, compilation);
     print_index(printer, ir->grid[0].var, program->cluster_blocks ? "blockIdx.x / 2" : "blockIdx.x");

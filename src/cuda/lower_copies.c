@@ -41,7 +41,7 @@ static tw_stmt *copy_across_rows(tw_ir *ir, const tw_stmt *copy, int64_t width, 
     nth_element(ir, to, each, target);
     nth_element(ir, from, each, source);
     tw_stmt *elements = tw_in_nest(ir, &lanes, tw_store(ir, to->buffer, target, tw_load(ir, from->buffer, source)));
-    elements->loop.unroll = -1;
+    elements->loop.unroll = TW_KEEP_ROLLED;
     return tw_if(ir, is_whole, whole, elements);
 }
 

@@ -325,7 +325,7 @@ static void print_for(tw_printer *p, tw_stmt *loop) {
     p->var_names[var->id] = NULL;
     const char *index = tw_c_var(p, var);
     if (loop->loop.unroll && p->dialect->unroll)
-        tw_print_line(p, loop->loop.unroll < 0 ? "%s 1" : "%s", p->dialect->unroll);
+        tw_print_line(p, loop->loop.unroll == TW_KEEP_ROLLED ? "%s 1" : "%s", p->dialect->unroll);
     tw_print_line(p, "for (%s %s = %s; %s < %s; %s++) {", tw_c_type(p, is_in_registers(p) ? TW_U16 : var->dtype), index,
                   tw_c_expr(p, loop->args[0]), index, tw_string(&stop), index);
 }

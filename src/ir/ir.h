@@ -276,7 +276,7 @@ typedef enum { TW_NO_HF32, TW_HF32_TIES_DOWN, TW_HF32_TIES_EVEN, TW_TF32 } tw_hf
  * region. */
 enum { TW_SCALED_RUN = 32 };
 
-enum { TW_MAX_REGIONS = 5, TW_MAX_ATTRIBUTES = 5 };
+enum { TW_MAX_REGIONS = 5, TW_MAX_ATTRIBUTES = 5, TW_KEEP_ROLLED = 2 };
 
 struct tw_stmt {
     tw_op op;
@@ -296,7 +296,7 @@ struct tw_stmt {
         int attributes[TW_MAX_ATTRIBUTES];
         struct {
             int stages;      /* a cap on buffer versions; below 2, no pipelining */
-            int unroll;      /* 1: fully. -1: not at all */
+            int unroll;      /* 1: fully. TW_KEEP_ROLLED: not at all */
             int independent; /* iterations are blocks of the grid, which never meet in global memory */
             int sub_blocks;  /* a hint: iterations are independent, and meant for the two Vector cores in turn */
             int vector;      /* a hint: one thread's accesses are to move as vectors */

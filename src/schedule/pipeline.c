@@ -199,8 +199,8 @@ static void issue_products_together(pipeliner *p, tw_loop_problem *problem) {
 }
 
 /* Whether threads work between two products, in a loop whose loads run ahead by themselves; and whether that work
- * outlasts the products of the other groups, which otherwise keep the engine busy at no cost. The estimate counts
- * that work about double, as instructions fuse. */
+ * outlasts the products of a second group, which otherwise keeps the engine busy at no cost. The estimate counts that
+ * work about double, as instructions fuse. With three groups there is nothing to gain. */
 static bool may_free_products(const pipeliner *p) {
     const tw_compilation *compilation = p->compilation;
     int64_t busy[TW_ENGINE_COUNT] = {0};
@@ -215,7 +215,9 @@ static bool may_free_products(const pipeliner *p) {
             busy[stmt->engine] += tw_estimate_cost(p->ir, compilation->chip, usual).duration;
         follows_work |= busy[TW_THREADS] && stmt->engine == TW_TENSOR;
     }
-    return follows_work && busy[TW_THREADS] > INT64_C(2) * (compilation->resident_groups - 1) * busy[TW_TENSOR] &&
+    return follows_work &&
+           (compilation->resident_groups == 1 ||
+            (compilation->resident_groups == 2 && busy[TW_THREADS] > 2 * busy[TW_TENSOR])) &&
            tw_registers_with_products(p->ir, p->loop) <= compilation->thread_registers;
 }
 
