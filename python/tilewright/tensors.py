@@ -36,8 +36,11 @@ rehearsal = _Rehearsal()
 
 
 def numpy_dtype(name: str) -> Any:
-    import ml_dtypes
     import numpy
+
+    if name in numpy.sctypeDict:  # the other import can take longer than a hundred compilations
+        return numpy.dtype(name)
+    import ml_dtypes
 
     return numpy.dtype(getattr(ml_dtypes, name, name))
 

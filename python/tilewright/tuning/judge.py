@@ -72,12 +72,11 @@ def _identify(function: Any) -> str:
 
 def _agree(a: Any, b: Any, rtol: float) -> bool:
     """Sums in another order differ by a share of the typical element, even in an element that is near zero."""
-    import ml_dtypes
     import numpy
 
     if (a.shape, a.dtype) != (b.shape, b.dtype) or "float" not in a.dtype.name:
         return bool(numpy.array_equal(a, b))
-    rtol = max(rtol, 4 * float(ml_dtypes.finfo(a.dtype).eps))
+    rtol = max(rtol, 4 * float(sys.modules.get("ml_dtypes", numpy).finfo(a.dtype).eps))
     with numpy.errstate(all="ignore"):
         a, b = (x.astype(numpy.float64 if x.itemsize == 8 else numpy.float32) for x in (a, b))
         sample = numpy.abs(b.reshape(-1)[:: b.size // 4099 + 1])
