@@ -97,7 +97,7 @@ def test_an_accumulator_is_printed(run, random, capfd):
 def test_a_failed_assert_gives_its_message_beside_a_product(run):
     arguments = np.ones((64, 64), np.float16), np.full(1, 20, np.int32)
     if run.name != "gpu":
-        with pytest.raises(tilewright.LaunchError, match="the limit is 100% too high"):
+        with pytest.raises(tilewright.LaunchError, match=r"assertion failed: the limit is 100% too high(\n|$)"):
             run(checked_product, *arguments)
         return
     # It leaves a GPU unusable to its process.
@@ -134,5 +134,5 @@ def test_triton_prints_each_element_once(launch, capfd):
 
 @pytest.mark.targets("reference", "sm_90", "sm_80", "a2", "950")
 def test_one_element_fails_a_triton_assert(launch):
-    with pytest.raises(tilewright.LaunchError, match="x is too large"):
+    with pytest.raises(tilewright.LaunchError, match=r"assertion failed: x is too large(\n|$)"):
         launch(show_in_triton, (1,), np.arange(8, dtype=np.int32), 7, debug=True)

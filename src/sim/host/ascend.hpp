@@ -19,7 +19,21 @@
 #define __schedmode__(mode)
 #define ASC_IS_AIC (tw_sim_ask(TW_ASCEND_IS_CUBE, 0))
 #define ASC_IS_AIV (!ASC_IS_AIC)
-#define ascendc_assert(holds, ...) ((holds) ? (void)0 : (void)tw_call(TW_SIM_FAIL, "assertion failed: ", #__VA_ARGS__))
+
+// What a failed assert says: its message less the last newline, or else its condition.
+struct tw_complaint {
+    char text[512];
+    explicit tw_complaint(const char *condition) : tw_complaint(condition, "%s", condition) {}
+    template <class... Types>
+    __attribute__((no_sanitize("thread"), noinline)) tw_complaint(const char *, const char *format, Types... values) {
+        int length = __builtin_snprintf(text, sizeof text, format, +values...);
+        if (length > 0 && length < (int)sizeof text && text[length - 1] == '\n')
+            text[length - 1] = 0;
+    }
+    const char *said() const { return text; }
+};
+#define ascendc_assert(holds, ...)                                                                                     \
+    ((holds) ? (void)0 : (void)tw_call(TW_SIM_FAIL, "assertion failed: ", tw_complaint(#holds, ##__VA_ARGS__).said()))
 
 // The engine rewrites `__ubuf__ float x[64];` and its kin to this.
 #define TW_LOCAL_ARRAY(memory, name, shape, ...)                                                                       \
