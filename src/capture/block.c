@@ -110,6 +110,7 @@ int tw_open_loops(tw_builder *builder, int rank, tw_expr *const *extents, bool i
         return 0;
     open_parallel(builder, rank, extents, indices);
     builder->scope->in_order = in_order;
+    TW_PUSH(&builder->context, builder->gpu.tile_loops, builder->scope->owner);
     return 1;
 }
 

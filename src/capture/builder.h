@@ -97,7 +97,8 @@ typedef struct {
 typedef struct {
     TW_LIST(int64_t) arrive_counts; /* of each mbarrier */
     TW_LIST(tw_thread_barrier_use) barriers;
-    TW_LIST(tw_stmt *) atomics; /* of single elements, that bind nothing */
+    TW_LIST(tw_stmt *) atomics;    /* of single elements, that bind nothing */
+    TW_LIST(tw_stmt *) tile_loops; /* the parallel loops that stand for tile operations */
 } tw_gpu_kernel;
 
 struct tw_builder {
@@ -119,6 +120,7 @@ struct tw_builder {
     TW_LIST(tw_var *) sizes;
     tw_buffer *memories[TW_DTYPE_COUNT]; /* the whole address space, for tensors that a pointer gives */
     TW_LIST(tw_var *) coordinates;       /* of layouts, which no statement binds */
+    TW_LIST(const char *) sources;       /* the pieces of the IR's source */
     TW_LIST(tw_var *) unnamed;
     TW_LIST(tw_ir) kernels;
     struct tw_triton *triton; /* see triton/triton.h; NULL for TileLang */

@@ -10,8 +10,11 @@ enum { POINTER_ALIGNMENT = 16 };
 
 tw_operand tw_build_source(tw_builder *builder, const tw_operand *in) {
     const char *text = tw_text_of(builder, in[0], "source"), *so_far = builder->ir->source ? builder->ir->source : "";
-    if (!strstr(so_far, text))
-        builder->ir->source = tw_format(&builder->context, "%s%s\n", so_far, text);
+    TW_EACH (earlier, builder->sources)
+        if (!strcmp(*earlier, text))
+            return TW_NOTHING;
+    TW_PUSH(&builder->context, builder->sources, tw_format(&builder->context, "%s", text));
+    builder->ir->source = tw_format(&builder->context, "%s%s\n", so_far, text);
     return TW_NOTHING;
 }
 

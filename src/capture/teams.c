@@ -93,15 +93,18 @@ static bool is_collective(const tw_stmt *stmt) {
     return found;
 }
 
+static tw_finding work_out_in(tw_ir *ir, tw_notes *notes, int64_t thread, const tw_expr *expr) {
+    for (int axis = 0; axis < 3 && ir->threads[axis].var; thread /= ir->threads[axis++].extent->integer)
+        tw_note(ir, notes, ir->threads[axis].var, (tw_finding){thread % ir->threads[axis].extent->integer});
+    return tw_work_out(notes, expr);
+}
+
 /* Narrows a team to the threads in which a condition holds. False if that depends on more than the thread. */
 static bool narrow(tw_ir *ir, tw_team *team, tw_expr *condition) {
     tw_notes notes = {0};
     tw_team narrowed = {.condition = tw_and(ir, team->condition, condition)};
     for (int64_t thread = 0, count = tw_thread_count(ir); thread < count; thread++) {
-        int64_t rest = thread;
-        for (int axis = 0; axis < 3 && ir->threads[axis].var; rest /= ir->threads[axis++].extent->integer)
-            tw_note(ir, &notes, ir->threads[axis].var, (tw_finding){rest % ir->threads[axis].extent->integer});
-        tw_finding holds = tw_work_out(&notes, condition);
+        tw_finding holds = work_out_in(ir, &notes, thread, condition);
         if (holds.is_guess)
             return false;
         narrowed.members[thread / 64] |= (uint64_t)holds.number << thread % 64;
@@ -157,6 +160,36 @@ static void walk(former *f, tw_stmt *block, int team, visitor *visit, void *data
         walk(f, stmt->body, stmt->op == TW_STREAM ? stmt->stream.role : team, visit, data);
         walk(f, stmt->otherwise, team, visit, data);
     }
+}
+
+/* ---- What depends on the thread, but is one number in a whole team ---- */
+
+typedef struct {
+    const former *former;
+    const tw_team *team;
+    tw_notes notes;
+} settler;
+
+static tw_expr *as_teams_constant(tw_ir *ir, tw_expr *expr, void *data) {
+    settler *s = data;
+    if (expr->reads_memory || tw_is_float(expr->dtype) || !tw_is_tainted(&s->former->varying, expr))
+        return expr;
+    tw_finding first = {.is_guess = true};
+    for (int64_t thread = 0, count = tw_thread_count(ir); thread < count; thread++) {
+        if (!(s->team->members[thread / 64] >> thread % 64 & 1))
+            continue;
+        tw_finding found = work_out_in(ir, &s->notes, thread, expr);
+        if (found.is_guess || (!first.is_guess && found.number != first.number))
+            return expr;
+        first = found;
+    }
+    return tw_integer(ir, expr->dtype, first.number);
+}
+
+static void settle_constants(former *f, tw_stmt *stmt, int team, void *unused) {
+    (void)unused;
+    if (team)
+        tw_rewrite_operands(f->ir, stmt, as_teams_constant, &(settler){f, &f->teams.items[team]});
 }
 
 /* ---- Barriers of threads. Within one team, lockstep is enough; between teams, each is an mbarrier ---- */
@@ -346,15 +379,55 @@ static bool has_tainted_statement(const tw_taint *taint, tw_stmt *block) {
     return false;
 }
 
-/* Other threads will run its iterations too, and they have not the members' values. */
-static bool takes_members_values(const former *f, tw_stmt *loop) {
+/* What differs between threads before the loop starts. */
+static tw_taint taint_outside(const former *f, tw_stmt *loop) {
     tw_taint outer = tw_no_taint(f->ir);
     memcpy(outer.vars, f->varying.vars, (size_t)f->varying.var_count);
     forget_bindings(loop, &outer);
     tw_walk(loop->body, forget_bindings, &outer);
+    return outer;
+}
+
+/* Other threads will run its iterations too, and they have not the members' values. */
+static bool takes_members_values(const former *f, tw_stmt *loop) {
+    tw_taint outer = taint_outside(f, loop);
     for (int id = 0; id < f->varying.buffer_count; id++)
         outer.buffers[id] = f->varying.buffers[id] && tw_reads_old_value(f->ir, loop->body, f->ir->buffers.items[id]);
     return has_tainted_statement(&outer, loop->body);
+}
+
+/* Whether it is written as if each thread did all of it. */
+static bool is_each_threads(const former *f, tw_stmt *stmt) {
+    if (stmt->op != TW_PARALLEL)
+        return tw_has_tainted_operand(&f->varying, stmt) && stmt->regions[0].buffer->space != TW_LOCAL;
+    TW_EACH (loop, f->builder->gpu.tile_loops)
+        if (*loop == stmt)
+            return takes_members_values(f, stmt);
+    tw_taint outer = taint_outside(f, stmt);
+    tw_accesses accesses = tw_accesses_of(f->ir, stmt);
+    bool found = false;
+    TW_EACH (access, accesses)
+        for (int axis = 0; axis < access->region.buffer->rank && access->mode == TW_WRITES; axis++)
+            found |= access->region.buffer->space != TW_LOCAL && tw_is_tainted(&outer, access->region.start[axis]);
+    return found;
+}
+
+static bool holds(const tw_stmt *block, const tw_stmt *wanted) {
+    for (; block; block = block->next)
+        if (block == wanted || holds(block->body, wanted) || holds(block->otherwise, wanted))
+            return true;
+    return false;
+}
+
+/* Whether a barrier in here may be met by threads at another line. A loop's plain one is met trip for trip. */
+static bool may_meet_elsewhere(const former *f, const tw_stmt *stmt) {
+    TW_EACH (barrier, f->builder->gpu.barriers) {
+        bool is_plain = !barrier->id && barrier->waits && barrier->count == tw_thread_count(f->ir);
+        if (!(is_plain && tw_is_loop(stmt)) &&
+            (holds(stmt->body, barrier->stmt) || holds(stmt->otherwise, barrier->stmt)))
+            return true;
+    }
+    return false;
 }
 
 static void check(former *f, tw_stmt *stmt, int team, void *unused) {
@@ -367,10 +440,17 @@ static void check(former *f, tw_stmt *stmt, int team, void *unused) {
     if (team && stmt->op == TW_PARALLEL && takes_members_values(f, stmt))
         TW_REFUSE(f->builder, "this T.Parallel loop is in a branch for some threads, and uses values of theirs that "
                               "differ\tLoop with T.serial, or keep the values in a fragment.");
+    bool varies = tw_has_tainted_operand(&f->varying, stmt);
+    if (tw_ops[stmt->op].is_tile_op && is_each_threads(f, stmt))
+        TW_REFUSE(f->builder, "threads share this work, but its operands differ between them\tLet each "
+                              "thread loop with T.serial or T.vectorized, or give each group a branch of its own.");
+    if (varies && may_meet_elsewhere(f, stmt))
+        TW_REFUSE(f->builder, "which threads reach the barrier in here is known only when the kernel runs\tBranch on "
+                              "the thread index alone, as T.ws does, or move the barrier out.");
     bool has_event = is_event(stmt);
     for (tw_op op = TW_SIGNAL; op <= TW_WAIT; op++)
         has_event |= tw_contains(stmt->body, op) || tw_contains(stmt->otherwise, op);
-    if (has_event && tw_has_tainted_operand(&f->varying, stmt))
+    if (has_event && varies)
         TW_REFUSE(f->builder, "threads differ here in which barrier they use, or whether they do\tBranch on the "
                               "thread index alone, as T.ws does, and use one barrier in each branch.");
 }
@@ -395,6 +475,28 @@ static void drop_idle_threads(tw_ir *ir, const tw_team *multipliers) {
     int count = tw_team_size(multipliers);
     if (count && count % 32 == 0 && !ir->threads[1].var && !has_layout && !tw_uses_thread_index(ir))
         ir->threads[0].extent = tw_index(ir, count);
+}
+
+/* Each thread does its own atomics, though the kernel has ceased to use their index. */
+static void repeat_atomics(former *f, tw_stmt *block) {
+    TW_EACH_STMT (stmt, block) {
+        repeat_atomics(f, stmt->op == TW_PARALLEL ? NULL : stmt->body);
+        repeat_atomics(f, stmt->otherwise);
+        if (stmt->op != TW_ATOMIC || !stmt->var_count)
+            continue;
+        bool needs_thread = stmt->fold.ordered || stmt->fold.combine >= TW_EXCHANGE;
+        TW_EACH_STMT (later, stmt->next)
+            needs_thread |= tw_uses_var(later, stmt->vars[0]);
+        f->ir->here = stmt->position;
+        if (needs_thread)
+            TW_REFUSE(f->builder, "every thread of every group would do this atomic\tLet one do it, under "
+                                  "`if T.get_thread_binding() == 0`.");
+        tw_stmt *loop = tw_parallel(f->ir, 1, (int64_t[]){tw_thread_count(f->ir)});
+        stmt->var_count = 0;
+        loop->body = tw_clone_stmt(f->ir, stmt);
+        loop->next = stmt->next;
+        *stmt = *loop;
+    }
 }
 
 /* A fragment that only scalar code uses, with the same indices in all threads, is an array for each. */
@@ -441,7 +543,8 @@ static void find_private_fragments(former *f) {
 
 void tw_join_teams(tw_builder *builder) {
     tw_ir *ir = builder->ir;
-    if (!builder->gpu.arrive_counts.count && !tw_uses_thread_index(ir))
+    bool is_per_thread = tw_uses_thread_index(ir);
+    if (!builder->gpu.arrive_counts.count && !is_per_thread)
         return;
     tw_position here = ir->here;
     former f = {builder, ir, .varying = tw_find_varying(ir)};
@@ -450,15 +553,20 @@ void tw_join_teams(tw_builder *builder) {
         block.members[thread / 64] |= UINT64_C(1) << thread % 64;
     TW_PUSH(ir->context, f.teams, block);
     find_teams(&f, &ir->body, 0);
+    walk(&f, ir->body, 0, settle_constants, NULL);
     find_private_fragments(&f);
-    if (f.teams.count > 1 || builder->gpu.arrive_counts.count) {
+    if (f.teams.count == 1 && !builder->gpu.arrive_counts.count) {
+        walk(&f, ir->body, 0, check, NULL);
+    } else {
         convert_barriers(&f);
         divide_registers(&f);
         walk(&f, ir->body, 0, check, NULL);
         walk(&f, ir->body, 0, find_multipliers, &multipliers);
         guard_members(&f, &ir->body, 0);
         tw_interleave_teams(builder, &f.teams);
-        drop_idle_threads(ir, &multipliers);
     }
+    if (is_per_thread && !tw_uses_thread_index(ir))
+        repeat_atomics(&f, ir->body);
+    drop_idle_threads(ir, &multipliers);
     ir->here = here;
 }

@@ -41,6 +41,18 @@ def test_a_kernel_calls_its_authors_source(run, random):
     assert_array_equal(z, 3 * np.arange(64) + 1)
 
 
+@pytest.mark.targets("sm_90")
+def test_source_is_kept_once_and_whole(run):
+    @T.prim_func
+    def main(Y: T.Tensor((1,), "int32")):
+        with T.Kernel(1, threads=32, prelude="#define N 12"):
+            for text in ("#undef N", "#define N 1", *["__device__ int n() { return N; }"] * 2):
+                T.import_source(text)
+            Y[0] = T.call_extern("int32", "n")
+
+    assert run(main, out_idx=0) == 1
+
+
 @pytest.mark.targets("reference", "950")
 def test_only_cuda_runs_source(run):
     with pytest.raises(tilewright.TilewrightError, match=r"(?s)test_by_hand.py:\d+: .*CUDA"):

@@ -31,6 +31,17 @@ def test_im2col_makes_a_convolution_a_product(run, random):
     assert_array_equal(run(main, image.astype("f2"), weights.reshape(72, 16).astype("f2"), out_idx=2), expected)
 
 
+def test_a_window_above_the_image_is_padding(run):
+    @T.prim_func
+    def main(Image: T.Tensor((1, 1, 8, 8)), Y: T.Tensor((8, 8))):
+        with T.Kernel(1, threads=32):
+            windows = T.alloc_shared((8, 8), "float32")
+            T.im2col(Image, windows, 0, 1, 3, 1, 1, 1)
+            T.copy(windows, Y)
+
+    assert_array_equal(run(main, np.ones((1, 1, 8, 8), np.float32), out_idx=1), 0)
+
+
 def test_a_sparse_operand_keeps_two_of_four(run, random):
     @T.prim_func
     def main(

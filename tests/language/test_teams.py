@@ -146,6 +146,36 @@ def test_a_wait_that_only_a_launch_can_show_to_be_wrong_stops_it(run):
         run.launch(skips, 5001)
 
 
+def test_a_number_on_which_a_group_agrees_steers_its_tiles(run):
+    @T.prim_func
+    def main(X: T.Tensor((2, 128), "int32"), Y: T.Tensor((2, 128), "int32")):
+        with T.Kernel(1, threads=256):
+            group, ready = T.get_thread_binding() // 128, T.alloc_barrier([128, 128])
+            T.fill(Y, -1)
+            with T.ws(1):
+                T.copy(X[group, :], Y[group, :])
+                T.barrier_arrive(ready[group])
+
+    x = np.arange(256, dtype=np.int32).reshape(2, 128)
+    assert_array_equal(run(main, x, out_idx=1), np.where(x >= 128, x, -1))
+
+
+def test_every_thread_of_every_group_does_an_atomic(run):
+    @T.prim_func
+    def main(A: T.Tensor((64, 64), "float16"), C: T.Tensor((64, 64)), Count: T.Tensor((1,), "int32")):
+        with T.Kernel(1, threads=256):
+            a, total = T.alloc_shared((64, 64), "float16"), T.alloc_fragment((64, 64), "float32")
+            T.atomic_add(Count[0], 1)
+            with T.ws(0):
+                T.copy(A, a)
+                T.gemm(a, a, total, clear_accum=True)
+                T.copy(total, C)
+
+    count = np.zeros(1, np.int32)
+    assert_array_equal(run(main, np.ones((64, 64), np.float16), count, out_idx=1), 64)
+    assert count == 256
+
+
 Vector = T.Tensor((128,), "int32")
 
 
@@ -182,7 +212,68 @@ def group_that_is_not_there(A: Vector):
         A[0] = 1
 
 
-@pytest.mark.parametrize("kernel", [wrong_parity, too_few_arrivals, fragment_of_two_groups, group_that_is_not_there])
+def role_known_only_at_run_time(A: Vector):
+    with T.Kernel(1, threads=256):
+        group = T.alloc_var("int32", T.get_thread_binding() // 128)
+        if group == 0:  # known only when the kernel runs
+            T.sync_threads(1, 256)
+            A[0] = A[1]
+        else:
+            A[1] = 1
+            T.sync_threads(1, 256)
+
+
+def bytes_expected_by_hand(A: Vector):
+    with T.Kernel(1, threads=128):
+        T.mbarrier_arrive_expect_tx(T.alloc_barrier(128), 4)  # cannot be told to expect bytes
+
+
+def tile_of_each_thread(A: T.Tensor((128, 4), "int32")):
+    with T.Kernel(1, threads=128):
+        thread = T.get_thread_binding()
+        T.copy(A[thread, 0:2], A[thread, 2:4])  # its operands differ
+
+
+def tile_of_each_member(A: T.Tensor((128, 4), "int32")):
+    with T.Kernel(1, threads=256), T.ws(0):
+        T.fill(A[T.get_thread_binding(), :], 1)  # differ
+
+
+def sum_of_each_thread(A: T.Tensor((128, 4), "int32"), B: T.Tensor((128, 4), "int32")):
+    with T.Kernel(1, threads=128):
+        T.atomic_add(A[T.get_thread_binding(), :], B[0, :])  # its operands differ
+
+
+def parallel_loop_of_each_thread(A: T.Tensor((128, 4), "int32")):
+    with T.Kernel(1, threads=128):
+        thread = T.get_thread_binding()
+        for i in T.Parallel(4):  # its operands differ
+            A[thread, i] = i
+
+
+def ticket_for_all_groups(A: Vector):
+    with T.Kernel(1, threads=256):
+        A[1] = T.atomic_add(A[0], 1, return_prev=True)  # every thread of every group
+        with T.ws(0):
+            T.fill(A[2:4], 0)
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        wrong_parity,
+        too_few_arrivals,
+        fragment_of_two_groups,
+        group_that_is_not_there,
+        role_known_only_at_run_time,
+        bytes_expected_by_hand,
+        tile_of_each_thread,
+        tile_of_each_member,
+        sum_of_each_thread,
+        parallel_loop_of_each_thread,
+        ticket_for_all_groups,
+    ],
+)
 def test_refusal(kernel):
     """The line at fault ends with the cause."""
     with pytest.raises(tilewright.KernelError) as caught:

@@ -27,7 +27,9 @@ def im2col(
         tap, channel = divmod(column, channels)
         y = pixel // across % down * stride + tap // kernel * dilation - pad
         x = pixel % across * stride + tap % kernel * dilation - pad
-        col[i, j] = scalar.if_then_else(tap < kernel * kernel, img[pixel // (down * across), y, x, channel], 0)
+        # A negative index might count from the end.
+        element = img[pixel // (down * across), scalar.max(y, 0), scalar.max(x, 0), channel]
+        col[i, j] = scalar.if_then_else(scalar.And(tap < kernel * kernel, y >= 0, x >= 0), element, 0)
 
 
 c2d_im2col = im2col

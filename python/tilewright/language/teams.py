@@ -42,7 +42,7 @@ __all__ = [
 ]
 
 wait_wgmma = warpgroup_arrive = warpgroup_commit_batch = warpgroup_wait = warpgroup_fence_operand = _hint
-ptx_commit_group = ptx_wait_group = tma_store_arrive = tma_store_wait = fence_proxy_async = mbarrier_expect_tx = _hint
+ptx_commit_group = ptx_wait_group = tma_store_arrive = tma_store_wait = fence_proxy_async = _hint
 pdl_trigger = pdl_sync = _hint  # a kernel starts only once the one before it has ended
 
 
@@ -93,8 +93,13 @@ def mbarrier_arrive(mbarrier: Any) -> None:
     build("mbarrier", _number_of(mbarrier), None)
 
 
-def mbarrier_arrive_expect_tx(mbarrier: Any, tx: Any) -> None:
-    mbarrier_arrive(mbarrier)
+def mbarrier_expect_tx(mbarrier: Any, tx: Any) -> None:
+    raise KernelError(
+        "a barrier cannot be told to expect bytes, as T.tma_copy counts its own", "Copy first, then T.barrier_arrive."
+    )
+
+
+mbarrier_arrive_expect_tx = mbarrier_expect_tx
 
 
 def mbarrier_wait_parity(mbarrier: Any, parity: Any) -> None:

@@ -1,5 +1,4 @@
-"""What the 32 threads of a warp do together. Threads run in lockstep, so each of these is a store to shared memory and
-loads from it."""
+"""What the threads of a warp, or of a block, do together."""
 
 import contextlib
 import math
