@@ -100,8 +100,16 @@ static const dl_exchange *exchange_of(PyObject *exporter) {
     return api && api->describe ? api : NULL;
 }
 
+/* A method's C function takes half the time that calling it through Python does. */
+PyObject *tw_ask(PyObject *exporter, int question, PyObject *object) {
+    PyObject *method = PyTuple_GetItem(exporter, question), *bound = PyTuple_GetItem(method, 1);
+    if (PyCFunction_Check(bound) && PyCFunction_GetFlags(bound) == METH_NOARGS)
+        return PyCFunction_GetFunction(bound)(object, NULL);
+    return PyObject_CallFunctionObjArgs(PyTuple_GetItem(method, 0), object, NULL);
+}
+
 bool tw_check_exchanged(PyObject *exporter, PyObject *object) {
-    PyObject *answer = PyObject_CallFunctionObjArgs(PyTuple_GetItem(exporter, TW_IS_NEGATED), object, NULL);
+    PyObject *answer = tw_ask(exporter, TW_IS_NEGATED, object);
     bool is_negated = answer == Py_True;
     Py_XDECREF(answer);
     return is_negated ? refuse("its memory holds the negatives of its values; call `resolve_neg` first")

@@ -22,6 +22,8 @@ PyObject *tw_action_names(void);
  * objects, or a tuple of the following. What a function returns is left in *keep, and must outlive the launch. */
 enum { TW_EXCHANGE_API, TW_IS_NEGATED, TW_STORAGE_OF, TW_BYTES_OF, TW_OFFSET_OF };
 bool tw_read_argument(PyObject *exporters, PyObject *object, const char *name, tw_argument *argument, PyObject **keep);
+/* Each of those but the first is a method, and the same bound to any tensor or else None. Gives a new reference. */
+PyObject *tw_ask(PyObject *exporter, int question, PyObject *object);
 bool tw_read_number(PyObject *object, tw_argument *argument);
 /* For an exporter that is a tuple: whether the tensor's memory holds its values, and where. */
 bool tw_check_exchanged(PyObject *exporter, PyObject *object);

@@ -86,7 +86,7 @@ static bool add_integer(call *c, PyObject *object, tw_argument *argument) {
 
 /* Negative if it fails. */
 static int64_t ask(PyObject *exporter, int question, PyObject *object) {
-    PyObject *number = object ? PyObject_CallFunctionObjArgs(PyTuple_GetItem(exporter, question), object, NULL) : NULL;
+    PyObject *number = object ? tw_ask(exporter, question, object) : NULL;
     int64_t answer = number ? PyLong_AsLongLong(number) : -1;
     Py_XDECREF(number);
     return answer;
@@ -97,7 +97,7 @@ static bool add_storage(call *c, PyObject *object, PyObject *exporter, tw_tensor
     int64_t element = tw_element_bytes(tensor->dtype), span = 1;
     for (int axis = 0; axis < tensor->rank; axis++)
         span += (tensor->shape[axis] - 1) * tensor->strides[axis];
-    PyObject *storage = PyObject_CallFunctionObjArgs(PyTuple_GetItem(exporter, TW_STORAGE_OF), object, NULL);
+    PyObject *storage = tw_ask(exporter, TW_STORAGE_OF, object);
     int64_t bytes = ask(exporter, TW_BYTES_OF, storage);
     Py_XDECREF(storage);
     if (bytes < 0 || !tensor->data)
@@ -113,9 +113,7 @@ static bool add_storage(call *c, PyObject *object, PyObject *exporter, tw_tensor
 static bool add_tensor(call *c, PyObject *object, PyObject *exporter, tw_argument *argument) {
     tw_tensor *tensor = &argument->tensor;
     argument->given = TW_GIVEN_TENSOR;
-    /* PyTorch negates lazily only the imaginary parts of a conjugate, and none of those is so aligned. */
-    if (!tw_read_exchanged(exporter, object, tensor) ||
-        ((uintptr_t)tensor->data % 16 && !tw_check_exchanged(exporter, object)))
+    if (!tw_check_exchanged(exporter, object) || !tw_read_exchanged(exporter, object, tensor))
         return false;
     if (!c->first_tensor) {
         c->first_tensor = object;

@@ -24,6 +24,16 @@ def _target(given: str) -> str:
         raise argparse.ArgumentTypeError(f"{error.cause}. {error.remedy}") from None
 
 
+def _report_path(given: str) -> Path:
+    """It is written only at the end, and never over a script whose name was meant to come after it."""
+    path = Path(given)
+    if path.suffix == ".py":
+        raise argparse.ArgumentTypeError(f"{given} is a script; name the report's file before it")
+    if path.is_dir() or not os.access(path if path.exists() else path.absolute().parent, os.W_OK):
+        raise argparse.ArgumentTypeError(f"cannot write {given}")
+    return path
+
+
 def _python(arguments: list[str], environment: dict[str, str]) -> int:
     with subprocess.Popen([sys.executable, *arguments], env=environment, close_fds=False) as child:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # the terminal sends it to the child too
@@ -50,9 +60,8 @@ def _gather(options: argparse.Namespace, variable: str) -> tuple[int, list[dict[
 def _run(options: argparse.Namespace) -> int:
     if not options.report:
         return _start(options, {})
-    with options.report as report:
-        status, kernels = _gather(options, REPORT_FOLDER)
-        print(json.dumps({"kernels": kernels}, indent=2), file=report)
+    status, kernels = _gather(options, REPORT_FOLDER)
+    options.report.write_text(json.dumps({"kernels": kernels}, indent=2) + "\n")
     return status
 
 
@@ -91,7 +100,7 @@ def main() -> int:
         help="run a TileLang script unchanged",
         usage="%(prog)s [--target TARGET] [--report FILE] (SCRIPT | -m MODULE) [ARGS]",
     )
-    run.add_argument("--report", metavar="FILE", type=argparse.FileType("w"), help="write each kernel's report as JSON")
+    run.add_argument("--report", metavar="FILE", type=_report_path, help="write each kernel's report as JSON")
     _add_script(run, _run)
 
     explain = commands.add_parser(

@@ -76,9 +76,11 @@ def _picker(positions: list[int]) -> _Picker:
 
 
 class _Family:
-    """An eager function's kernels for one set of compile-time arguments, by the values of its T.const symbols."""
+    """A function's kernels for one set of compile-time arguments, by the values of its T.const symbols."""
 
-    def __init__(self, sources: list[tuple[str, int, str, int]]) -> None:
+    def __init__(self, arguments: Any, sources: list[tuple[str, int, str, int]]) -> None:
+        self.arguments = arguments
+        self.guards: tuple[Guard, ...] = ()  # of what the function reaches through those
         self.sources = sources  # a symbol, and the argument, "shape" or "strides" and axis that give it
         self.kernels: dict[tuple[int, ...], tuple[JITKernel, _Picker]] = {}
 
@@ -95,7 +97,7 @@ class JITImpl(Called):
         self._defaults = [defaults.get(name, MISSING) for name in self.names]
         self._positions = {name: i for i, name in enumerate(self.names)}
         self._positional_count = len(positional)
-        self._kept: dict[Hashable, Any] = {}
+        self._kept: dict[Hashable, _Family] = {}
         self._guards: tuple[Guard, ...] = ()  # of all that is kept
         self._compiled: dict[Hashable, JITKernel] = {}  # by IR and settings
         self._unbilled = 0.0  # seconds spent on the source, which the next compilation reports
@@ -153,25 +155,33 @@ class JITImpl(Called):
 
     _shortcuts = functools.cached_property(make_shortcuts)
 
-    def guards(self) -> tuple[Guard, ...]:
-        return *self._guards, (active_context, active_context())
-
-    def _find(self, arguments: Any) -> tuple[Hashable, Any]:
+    def _find(self, arguments: Any) -> tuple[Hashable, _Family | None]:
         """The key for these compile-time arguments, and what is kept under it."""
         if not hold(self._guards):
             self._kept = {}
         key = freeze(arguments), settings()
-        return key, self._kept.get(key)
+        family = self._kept.get(key)
+        return key, family if family and hold(family.guards) else None
+
+    def _watch(self, family: _Family) -> None:
+        """After each capture, so that what a capture itself changes, such as a count of them, spoils nothing."""
+        self._guards, family.guards = guards_for(self, family.arguments)
+
+    def _guards_of(self, family: _Family) -> tuple[Guard, ...]:
+        return *self._guards, *family.guards, (active_context, active_context())
 
     def _kernel_for(self, function: PrimFunc) -> JITKernel:
-        self._guards = guards_for(self)
         key = freeze((function.texts, function.manual_texts, function.outputs, function.pass_configs)), settings()
         return self._compiled.get(key) or self._compiled.setdefault(key, JITKernel(function, **self.options))
 
-    def _lazy(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> JITKernel:
-        key, kept = self._find((args, kwargs))
-        kernel: JITKernel = kept or self._kept.setdefault(key, self._kernel_for(self.get_tir(*args, **kwargs)))
-        return kernel
+    def _lazy(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[JITKernel, _Family]:
+        key, family = self._find((args, kwargs))
+        if family is None:
+            family = _Family([*args, *kwargs.values()], [])
+            family.kernels[()] = self._kernel_for(self.get_tir(*args, **kwargs)), _picker([])
+            self._watch(family)
+            self._kept[key] = family
+        return family.kernels[()][0], family
 
     def _given(self, values: list[Any]) -> dict[str, Any]:
         for i in self._compile_time:
@@ -180,7 +190,6 @@ class JITImpl(Called):
         return {self.names[i]: values[i] for i in self._compile_time}
 
     def _family(self, values: list[Any], extra: dict[str, Any]) -> _Family:
-        family: _Family | None
         key, family = self._find((self._compile_time_of(values), extra))
         if family is None:
             started = time.perf_counter()
@@ -189,8 +198,9 @@ class JITImpl(Called):
             for name in extra.keys() - capture.symbols.keys():
                 raise ArgumentError(f"`{self.func.__name__}` has no parameter or T.const called `{name}`")
             sources = [(name, self._positions[tensor], *at) for name, tensor, *at in found if name not in extra]
-            family = self._kept[key] = _Family(sources)  # type: ignore[arg-type]
-            self._guards = guards_for(self)
+            family = _Family([*self._compile_time_of(values), *extra.values()], sources)  # type: ignore[arg-type]
+            self._watch(family)
+            self._kept[key] = family
             self._unbilled += time.perf_counter() - started
         return family
 
@@ -208,21 +218,22 @@ class JITImpl(Called):
                 raise ArgumentError(f"argument `{self.names[position]}` {problem}") from None
         return tuple(sizes)
 
-    def _capture(self, values: list[Any], extra: dict[str, Any]) -> PrimFunc:
-        family = self._family(values, extra)
+    def _capture(self, values: list[Any], extra: dict[str, Any], family: _Family | None = None) -> PrimFunc:
+        family = family or self._family(values, extra)
         sizes = dict(zip([name for name, *_ in family.sources], self._sizes(values, family), strict=True))
         started, self._unbilled = time.perf_counter() - self._unbilled, 0.0
         return Capture(self.source, sizes | extra).build(self._given(values), started)
 
-    def _eager(self, values: list[Any], extra: dict[str, Any]) -> tuple[JITKernel, _Picker]:
-        """The kernel, and what picks its arguments from the function's."""
+    def _eager(self, values: list[Any], extra: dict[str, Any]) -> tuple[JITKernel, _Picker, _Family]:
+        """The kernel, what picks its arguments from the function's, and its family."""
         family = self._family(values, extra)
         sizes = self._sizes(values, family)
         found = family.kernels.get(sizes)
         if found is None:
-            kernel = self._kernel_for(self._capture(values, extra))
+            kernel = self._kernel_for(self._capture(values, extra, family))
+            self._watch(family)
             found = family.kernels[sizes] = kernel, _picker([self._positions[name] for name, _ in kernel.inputs])
-        return found
+        return *found, family
 
     def _general(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         self._table = self._shortcuts.table
@@ -233,22 +244,22 @@ class JITImpl(Called):
     ) -> Any:
         """The general path. `added` holds keywords that the caller's own arguments settle."""
         if self.run_time is None:
-            made = self._lazy(args, kwargs | added)
-            shortcuts.learn(args, kwargs, lambda: Plan(value=made), self.guards())
+            made, family = self._lazy(args, kwargs | added)
+            shortcuts.learn(args, kwargs, lambda: Plan(value=made), self._guards_of(family))
             return made
         values, extra = self.bind(args, kwargs | added)
-        kernel, pick = self._eager(values, extra)
+        kernel, pick, family = self._eager(values, extra)
         result, plan_from = kernel.launch(tuple(pick(values)), {})
 
         def plan() -> Plan | None:
             origins, named = shortcuts.origins(args, kwargs)
             return plan_from(tuple(pick(self.bind(origins, named | added)[0])), {})
 
-        shortcuts.learn(args, kwargs, plan, self.guards())
+        shortcuts.learn(args, kwargs, plan, self._guards_of(family))
         return result
 
     def compile(self, *args: Any, **kwargs: Any) -> JITKernel:
-        return self._lazy(args, kwargs) if self.run_time is None else self._eager(*self.bind(args, kwargs))[0]
+        return (self._lazy(args, kwargs) if self.run_time is None else self._eager(*self.bind(args, kwargs)))[0]
 
     def get_tir(self, *args: Any, **kwargs: Any) -> PrimFunc:
         if self.run_time is not None:

@@ -134,7 +134,9 @@ def _torch_exporter(torch: Any) -> Any:
     which unlike __dlpack__ takes tensors that require gradients, and does not touch the stream."""
     kind, to_dlpack = torch.Tensor, torch.utils.dlpack.to_dlpack
     if exchange := getattr(kind, "__dlpack_c_exchange_api__", None):
-        return exchange, kind.is_neg, kind.untyped_storage, torch.UntypedStorage.nbytes, kind.storage_offset
+        sample = kind()
+        methods = [(getattr(kind, name), getattr(sample, name)) for name in ("is_neg", "untyped_storage")]
+        return exchange, *methods, (torch.UntypedStorage.nbytes, None), (kind.storage_offset, sample.storage_offset)
 
     def export(tensor: Any) -> Any:
         if tensor.is_neg():

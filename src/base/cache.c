@@ -242,6 +242,15 @@ tw_blob tw_cached(tw_context *context, const char *key, tw_blob (*make)(void *da
 
 /* ---- Other files ---- */
 
+bool tw_has_include(const char *source) {
+    for (const char *at = source; (at = strchr(at, '#'));) {
+        at += 1 + strspn(at + 1, " \t\\\n");
+        if (strncmp(at, "include", strlen("include")) == 0 || strncmp(at, "/*", 2) == 0)
+            return true;
+    }
+    return false;
+}
+
 /* An ELF file starts with its build id and the sizes of its parts. Its path and its time change with a reinstall. */
 const char *tw_identify_file(tw_context *context, const char *path) {
     char start[4096];

@@ -13,6 +13,9 @@ typedef struct {
 /* The entry for `key`, which must spell out all that `make` depends on. With a NULL key, nothing is kept. */
 tw_blob tw_cached(tw_context *context, const char *key, tw_blob (*make)(void *data), void *data);
 
+/* Whether C source has an #include, so that its text alone is no key. */
+bool tw_has_include(const char *source);
+
 /* Finds damage, and spreads names; it would not stop a forger. Starts from 0, or from an earlier hash. */
 uint64_t tw_hash_bytes(uint64_t hash, const void *bytes, size_t size);
 

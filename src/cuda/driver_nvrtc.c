@@ -125,10 +125,7 @@ static void choose_flags(job *j) {
         j->has_includes |= strncmp(flag, "-include", 8) == 0 || strncmp(flag, "--pre-include", 13) == 0;
         add_flag(j, flag);
     }
-    for (const char *at = j->program->source; (at = strchr(at, '#'));) {
-        at += 1 + strspn(at + 1, " \t");
-        j->has_includes |= strncmp(at, "include", 7) == 0;
-    }
+    j->has_includes |= tw_has_include(j->program->source);
     const char *roots[] = {tw_format(j->context, "%s/..", j->folder), toolkit()};
     for (int i = 0; j->has_includes && i < TW_COUNT(roots); i++) {
         add_flag(j, tw_format(j->context, "-I%s/include", roots[i]));

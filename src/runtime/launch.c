@@ -31,7 +31,7 @@ static bool load(const tw_kernel *kernel, const tw_variant *variant, const tw_gp
                  tw_diagnostic *error) {
     const tw_program *program = variant->program;
     if (module->device.kind == TW_DEVICE_HOST)
-        return (module->simulated = tw_sim_build(program, error));
+        return (module->simulated = tw_sim_build(program, kernel->options.compile_flags, error));
     building b = {.kernel = kernel, .variant = variant, .model = model, .image = variant->image};
     bool succeeded = b.image.bytes || tw_try(&b.context, build_image, &b);
     if (!succeeded)

@@ -92,6 +92,8 @@ typedef struct {
     tw_sim_kernel *kernel;
     const char *folder;
     const char *includes; /* may be NULL */
+    const char *flags;    /* the author's, for NVRTC; may be NULL */
+    command searched;     /* the folders among them */
     bool follows_loops;
     const char *calls, *source; /* the two files that differ between kernels */
 } build;
@@ -236,6 +238,10 @@ static void compile(build *b, const char *flags, const char *input, const char *
     const char *paths[] = {"-I", b->folder, "-o", path_of(b, output), path_of(b, input)};
     for (int i = 0; i < TW_COUNT(paths); i++)
         TW_PUSH(context, words, paths[i]);
+    TW_EACH (folder, b->searched) {
+        TW_PUSH(context, words, "-idirafter");
+        TW_PUSH(context, words, *folder);
+    }
     if (b->includes) {
         TW_PUSH(context, words, "-idirafter");
         TW_PUSH(context, words, b->includes);
@@ -344,6 +350,24 @@ static const char *key_of(build *b) {
     return tw_string(&key);
 }
 
+/* The author's flags as lines that follow our header, which their macros must not reach. */
+static const char *directives_of(build *b) {
+    tw_text text = {.context = &b->context};
+    char *rest = (char *)tw_format(&b->context, "%s", b->flags ? b->flags : "");
+    for (const char *flag; (flag = strtok_r(rest, "\n", &rest));) {
+        const char *value = strchr(flag, '=');
+        if (!strncmp(flag, "-D", 2))
+            tw_appendf(&text, "#define %.*s %s\n", (int)strcspn(flag + 2, "="), flag + 2, value ? value + 1 : "1");
+        else if (!strncmp(flag, "-U", 2))
+            tw_appendf(&text, "#undef %s\n", flag + 2);
+        else if (!strncmp(flag, "-I", 2))
+            TW_PUSH(&b->context, b->searched, flag + 2);
+        else if (value && !strncmp(flag, "--pre-include", strlen("--pre-include")))
+            tw_appendf(&text, "#include \"%s\"\n", value + 1);
+    }
+    return tw_string(&text);
+}
+
 static void build_in_folder(void *data) {
     build *b = data;
     tw_context *context = &b->context;
@@ -354,12 +378,14 @@ static void build_in_folder(void *data) {
     if (b->includes)
         write_headers(b); /* so that the author's copies of them are not taken */
     const char *source = is_ascend ? adapt(b, "", program->source) : program->source;
-    b->source = tw_format(context,
-                          "#include \"%s.hpp\"\n#line 1 \"" SOURCE_NAME "\"\n%s\n#line 1 \"entry\"\n"
-                          "extern \"C\" __attribute__((visibility(\"default\"))) const tw_sim_entry tw_sim_exported = "
-                          "tw_sim_entry_of<%s>::entry();\n",
-                          is_ascend ? tw_ascend_header(context, program->chip) : "cuda", source, program->entry);
-    bool has_authors_headers = b->includes || (!is_ascend && strstr(source, "#include"));
+    const char *directives = is_ascend ? "" : directives_of(b);
+    b->source =
+        tw_format(context,
+                  "#include \"%s.hpp\"\n%s#line 1 \"" SOURCE_NAME "\"\n%s\n#line 1 \"entry\"\n"
+                  "extern \"C\" __attribute__((visibility(\"default\"))) const tw_sim_entry tw_sim_exported = "
+                  "tw_sim_entry_of<%s>::entry();\n",
+                  is_ascend ? tw_ascend_header(context, program->chip) : "cuda", directives, source, program->entry);
+    bool has_authors_headers = b->includes || (!is_ascend && (tw_has_include(directives) || tw_has_include(source)));
     tw_blob library = tw_cached(context, has_authors_headers ? NULL : key_of(b), make_library, b);
 
     /* The hooks are linked last, so no text of the kernel's is taken for their mark. */
@@ -373,12 +399,9 @@ static void build_in_folder(void *data) {
     load(b, path_of(b, "kernel.so"));
 }
 
-tw_sim_kernel *tw_sim_build(const tw_program *program, tw_diagnostic *error) {
-    return tw_sim_build_beside(program, NULL, error);
-}
-
-tw_sim_kernel *tw_sim_build_beside(const tw_program *program, const char *folder, tw_diagnostic *error) {
-    build b = {.includes = folder, .kernel = malloc(sizeof(tw_sim_kernel))};
+static tw_sim_kernel *build_kernel(const tw_program *program, const char *folder, const char *flags,
+                                   tw_diagnostic *error) {
+    build b = {.includes = folder, .flags = flags, .kernel = malloc(sizeof(tw_sim_kernel))};
     if (!b.kernel) {
         tw_diagnose(error, TW_ERROR_ENVIRONMENT, (tw_position){0}, "out of memory");
         return NULL;
@@ -393,6 +416,14 @@ tw_sim_kernel *tw_sim_build_beside(const tw_program *program, const char *folder
         tw_remove_folder(b.folder);
     tw_context_free(&b.context);
     return b.kernel;
+}
+
+tw_sim_kernel *tw_sim_build(const tw_program *program, const char *flags, tw_diagnostic *error) {
+    return build_kernel(program, NULL, flags, error);
+}
+
+tw_sim_kernel *tw_sim_build_beside(const tw_program *program, const char *folder, tw_diagnostic *error) {
+    return build_kernel(program, folder, NULL, error);
 }
 
 void tw_sim_free(tw_sim_kernel *kernel) {

@@ -7,8 +7,9 @@
 
 typedef struct tw_sim_kernel tw_sim_kernel;
 
-/* Compiles program->source with $CXX, or else c++, and loads it. The program must outlive the kernel. */
-tw_sim_kernel *tw_sim_build(const tw_program *program, tw_diagnostic *error);
+/* Compiles program->source with $CXX, or else c++, and loads it. The program must outlive the kernel. `flags` is
+ * NULL, or as tw_options.compile_flags. */
+tw_sim_kernel *tw_sim_build(const tw_program *program, const char *flags, tw_diagnostic *error);
 void tw_sim_free(tw_sim_kernel *kernel);
 
 /* The value of one tw_entry_argument. The simulator supplies the workspace and the sync address: leave those zeroed. */

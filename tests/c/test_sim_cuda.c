@@ -156,7 +156,7 @@ static bool simulate(tw_context *context, const char *source, const char *fault,
     tw_sim_argument arguments[] = {{"A", true, 0, a, sizeof a, TW_F16, 2, {M, K}, {K, 1}},
                                    {"B", true, 0, b, sizeof b, TW_F16, 2, {K, N}, {N, 1}},
                                    {"C", true, 0, memset(c, 0, sizeof c), M * sizeof *c, TW_F16, 2, {M, N}, {N, 1}}};
-    tw_sim_kernel *kernel = tw_sim_build(&program, error);
+    tw_sim_kernel *kernel = tw_sim_build(&program, NULL, error);
     tw_sim_statistics statistics;
     bool succeeded = kernel && tw_sim_launch(kernel, (int64_t[]){uses_maps ? 4 : 64, 1, 1}, arguments,
                                              &(tw_sim_options){is_endless, text}, &statistics, error);

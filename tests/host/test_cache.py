@@ -1,5 +1,8 @@
 """What is kept in memory and on disk: it is never stale, and losing it costs only a rebuild."""
 
+import dataclasses
+import functools
+import itertools
 import os
 import subprocess
 import sys
@@ -10,7 +13,10 @@ import pytest
 
 import tilewright
 import tilewright.language as T
+import tilewright.triton as triton
+import tilewright.triton.language as tl
 from tilewright import _core, cache
+from tilewright.dependencies import RecaptureWarning, guards_for
 from tilewright.shortcuts import hold
 from tilewright.targets import PassContext
 
@@ -96,7 +102,7 @@ def test_a_kernel_in_memory_follows_what_it_read(function, out_idx, monkeypatch)
         return np.asarray(jitted(2)() if function is lazy else jitted(2))[1]
 
     first = jitted.compile(2)
-    guards = jitted.guards()
+    guards, _ = guards_for(jitted)
     for name in ("UNUSED", "Y", "Kernel"):
         monkeypatch.setitem(globals(), name, object())
     assert hold(guards), "not even a capture is needed"
@@ -113,6 +119,129 @@ def test_a_kernel_in_memory_follows_what_it_read(function, out_idx, monkeypatch)
     assert second() == -13
     monkeypatch.setitem(globals(), "helper", lambda x: x + 6)
     assert second() == -7
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    value: int
+
+
+def ways_to_read(monkeypatch):
+    """Each is what gives a constant, and what changes that."""
+
+    class Holder:
+        shared = 1
+
+        def __init__(self):
+            self.own = 1
+
+        def method(self):
+            return FACTOR
+
+        __call__ = method
+        static = staticmethod(lambda: FACTOR)
+        computed = property(lambda self: self.own * 1000)
+
+    holder, slotted, table, items, array = Holder(), Slotted(1), {}, [1] * 100, np.ones(3, int)
+    partial, helpers, name = functools.partial(helper, 1), (helper,), "own"
+    set_factor = functools.partial(monkeypatch.setitem, globals(), "FACTOR", 5)
+    set_own = functools.partial(setattr, holder, "own", 5)
+    return {
+        "new key": (lambda: table.get("key", 1), lambda: table.update(key=5)),
+        "append": (lambda: sum(items), lambda: items.append(5)),
+        "array": (lambda: int(array[1]), lambda: array.fill(5)),
+        "class attribute": (lambda: holder.shared, lambda: setattr(Holder, "shared", 5)),
+        "shadowed": (lambda: holder.shared, lambda: setattr(holder, "shared", 5)),
+        "absent": (lambda: getattr(holder, "late", 1), lambda: setattr(holder, "late", 5)),
+        "computed name": (lambda: getattr(holder, name), set_own),
+        "property": (lambda: holder.computed, set_own),
+        "slots": (lambda: slotted.value, lambda: setattr(slotted, "value", 5)),
+        "method": (holder.method, set_factor),
+        "callable": (holder, set_factor),
+        "static": (lambda: Holder.static(), set_factor),
+        "partial": (partial, set_factor),
+        "tuple": (lambda: helpers[0](1), set_factor),
+        "environment": (lambda: int(os.environ.get("SOME_SIZE", 1)), lambda: monkeypatch.setenv("SOME_SIZE", "5")),
+    }
+
+
+@pytest.mark.parametrize("way", ways_to_read(pytest.MonkeyPatch()))
+def test_every_way_to_read_a_constant(way, monkeypatch):
+    read, change = ways_to_read(monkeypatch)[way]
+    monkeypatch.setenv("TILEWRIGHT_TARGET", "reference")
+    captures = []
+
+    class Layer:
+        @tilewright.jit
+        def fill(self, Y: T.Tensor((3,), "int32")):
+            captures.append(1)
+            with T.Kernel(1):
+                Y[0] = self.read()
+
+    @tilewright.jit
+    def given(Y: T.Tensor((3,), "int32"), function):
+        with T.Kernel(1):
+            Y[1] = function()
+
+    @triton.jit
+    def closed(Y):
+        tl.store(Y + 2, read())
+
+    layer, y = Layer(), np.zeros(3, np.int32)
+    layer.read = read
+    for step in (change, lambda: None, lambda: None):
+        before = len(captures)
+        layer.fill(y), given(y, read), closed[(1,)](y)
+        assert y.tolist() == [read()] * 3
+        step()
+    assert len(captures) == before
+
+
+def test_a_triton_kernel_follows_a_property(monkeypatch):
+    class Settings:
+        half = 1.0
+        whole = property(lambda self: 2 * self.half)
+
+    @triton.jit
+    def store(Y):
+        tl.store(Y, settings.whole)
+
+    monkeypatch.setenv("TILEWRIGHT_TARGET", "reference")
+    settings, y = Settings(), np.zeros(1, np.float32)
+    for settings.half in (1.0, 5.0):
+        store[(1,)](y)
+        assert y[0] == settings.whole
+
+
+@pytest.mark.parametrize("kind", ["iterator", "too many"])
+def test_what_cannot_be_followed_is_captured_each_time(kind):
+    numbers, cells = itertools.count(), [[0] for _ in range(5000)]
+    read = (lambda: next(numbers)) if kind == "iterator" else lambda: cells[0][0]
+
+    @tilewright.jit(target="reference")
+    def fill(Y: T.Tensor((1,), "int32")):
+        with T.Kernel(1):
+            Y[0] = read()
+
+    y = np.zeros(1, np.int32)
+    for cells[0][0] in range(3):
+        with pytest.warns(RecaptureWarning):
+            fill(y)
+        assert y[0] == cells[0][0]
+
+
+@pytest.mark.targets("sm_90", "gpu")
+def test_macros_and_headers_from_compile_flags(run, tmp_path):
+    @T.prim_func
+    def main(Y: T.Tensor((1,), "int32")):
+        with T.Kernel(1, threads=32, prelude='# include "mine.h"\n__device__ int value() { return V + W; }'):
+            Y[0] = T.call_extern("int32", "value")
+
+    for v, w in (7, 100), (8, 100), (8, 200):
+        (tmp_path / "mine.h").write_text(f"#define W {w}\n")
+        y = np.zeros(1, np.int32)
+        run(main, y, pass_configs={"tl.device_compile_flags": [f"-DV={v}", f"-I {tmp_path}"]})
+        assert y[0] == v + w
 
 
 def test_a_damaged_entry_is_no_entry(folder):

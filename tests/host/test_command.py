@@ -99,12 +99,15 @@ def test_an_error_shows_only_the_users_frames(command):
     [
         ([], "give a script"),
         (["--target", "metal", "script.py"], "Choose from reference"),
-        (["--report", "no/such/folder", "script.py"], "No such file"),
+        (["--report", "no/such/folder", "script.py"], "cannot write"),
+        (["--report", "script.py"], "is a script"),
+        (["--report", "script.py", "argument"], "is a script"),
         (["absent.py"], "No such file"),
     ],
 )
-def test_a_bad_command_line(command, arguments, message):
-    done = command("", *arguments)
+def test_a_bad_command_line(command, tmp_path, arguments, message):
+    done = command("pass", *arguments)
+    assert (tmp_path / "script.py").read_text() == "pass"
     assert done.returncode == 2 and message in done.stderr and "Traceback" not in done.stderr
 
 

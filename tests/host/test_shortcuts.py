@@ -65,7 +65,7 @@ def test_eager_calls(count, general, monkeypatch):
     monkeypatch.setitem(globals(), "OFFSET", 5)
     twice(lambda: mix(x, x), [3 * x + 5, x[:1]])
     assert general.call_count == 8 or not hasattr(x, "__dlpack_c_exchange_api__")
-    for bad in (x.int(), x[:39], count(80)[::2], None):
+    for bad in (x.int(), x[:39], count(80)[::2], torch._neg_view(x), None):
         with pytest.raises(tilewright.ArgumentError, match="`Y`"):
             mix(x, bad)
 

@@ -127,6 +127,25 @@ def test_an_interrupted_search_resumes(records):
     assert not any(trial.resumed for trial in tuned_doubling(CONFIGS, ref_prog=twice)(64).tuning.trials)
 
 
+@pytest.mark.filterwarnings("ignore:.*is skipped")
+def test_records_give_way_to_a_reference_that_has_changed():
+    def search(configs):
+        return outcomes(tuned_doubling(configs, ref_prog=lambda x: factor * x)(64).tuning)
+
+    for factor in (3, 2, 3):
+        if factor == 2:
+            assert search(CONFIGS[2:]) == ["ok"] * 3
+            continue
+        with pytest.raises(AssertionError, match="elements differ"):
+            search(CONFIGS[2:])
+
+
+def test_with_no_majority_the_first_is_trusted_and_the_user_told():
+    with pytest.warns(UserWarning, match="either may be right"):
+        kernel = tuned_doubling([{"repeats": 8}, {"repeats": 0}], supply_type=tilewright.TensorSupplyType.Zero)(64)
+    assert kernel.config == {"repeats": 8}, "an output that is not written does not pass for zeros"
+
+
 def increment(X: T.Tensor((4,), "int32"), Zero: T.Tensor((1,), "int32"), way=0):
     with T.Kernel(1, threads=32):
         if way == 1:  # many seconds, but not for ever, in case nothing stops it
@@ -158,6 +177,17 @@ def test_a_candidate_that_hangs_or_faults_leaves_no_trace(run, way, outcome, tim
     assert tilewright.tensors.to_numpy(x).tolist() == [1] * 4
 
 
+def test_a_fault_on_bad_data_is_not_held_against_good_data():
+    def tune(zero):
+        tuned = tilewright.autotune([{"way": 2}])(tilewright.jit(increment, target="ascend-a2"))
+        tuned(np.zeros(4, np.int32), np.array([zero], np.int32))
+        return outcomes(tuned.tuning)
+
+    with pytest.raises(tilewright.LaunchError, match="this one faults"):
+        tune(0)
+    assert tune(1) == ["ok"]
+
+
 @triton.jit
 def accumulate(X, Y, n, BLOCK: tl.constexpr):
     at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
@@ -177,13 +207,15 @@ def test_a_triton_kernel_sees_one_launch(run, call, isolated):
 
 
 @pytest.mark.targets("a2")
-def test_hooks_of_configurations_that_lose_leave_no_trace(run, call):
+def test_hooks_of_configurations_that_lose_leave_no_trace(run, call, tmp_path):
     def spoil(named):
         named["Y"][...] = 7
 
     configs = [triton.Config({"BLOCK": 64}), triton.Config({"BLOCK": 128}), triton.Config({"BLOCK": 8}, pre_hook=spoil)]
     tuned = triton.autotune(configs, ["n"])(accumulate)
-    x, y = np.ones((2, 100), np.float32).copy()
+    y = np.ones(100, np.float32)
+    np.save(tmp_path / "x.npy", y)
+    x = np.asarray(np.load(tmp_path / "x.npy", mmap_mode="r"))  # which must not even be put back
     with pytest.warns(UserWarning, match="BLOCK: 8 is skipped"):
         call(tuned[lambda meta: (triton.cdiv(100, meta["BLOCK"]),)], x, y, 100)
     assert (y == 2).all()

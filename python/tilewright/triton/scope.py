@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ..capture.scope import _COMPARISONS
 from ..dependencies import guards_for
-from ..errors import PACKAGE, KernelError
+from ..errors import KernelError
 from .dtypes import constexpr, int1, unwrap
 from .language import printing
 from .language import tiles as core
@@ -112,14 +112,22 @@ class Scope:
         if not is_ours and value is getattr(owner, name):
             self.trace.depend_on(owner, name, functools.partial(getattr, owner, name, None))
             self._depend_on_inside(value)
+        elif not is_ours:  # a property or a method
+            self._depend_on_all(owner, [name])
         return unwrap(value)
 
     def _depend_on_inside(self, value: Any) -> None:
-        """On what a list or a dict holds, and on what a plain function reads."""
-        is_plain = isinstance(value, FunctionType) and not value.__code__.co_filename.startswith(PACKAGE)
-        if is_plain or isinstance(value, (list, dict)):
-            for number, (read, _) in enumerate(guards_for(value)):
-                self.trace.depend_on(value, str(number), read)
+        """On what a container holds, and on what a function other than a kernel reads."""
+        module = value.__module__ if isinstance(value, FunctionType) else type(value).__module__
+        if not str(module).startswith("tilewright") and (
+            callable(value) or isinstance(value, (list, dict, set, tuple))
+        ):
+            self._depend_on_all(value, [])
+
+    def _depend_on_all(self, value: Any, attributes: list[str]) -> None:
+        for guards in guards_for(value, attributes=attributes):
+            for number, (read, _) in enumerate(guards):
+                self.trace.depend_on(value, f"{attributes} {number}", read)
 
     def bind(self, name: str, value: Any) -> None:
         value = unwrap(value)

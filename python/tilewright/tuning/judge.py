@@ -100,6 +100,7 @@ class Groups:
         return name
 
 
-def majority(groups: Iterable[str]) -> str | None:
+def largest(groups: Iterable[str]) -> tuple[str | None, bool]:
+    """The earliest of the largest groups, and whether it has more than half of the candidates."""
     counts = collections.Counter(groups)
-    return next((group for group, count in counts.most_common(1) if 2 * count > counts.total()), None)
+    return next(((group, 2 * count > counts.total()) for group, count in counts.most_common(1)), (None, False))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from .. import _core
 from ..tensors import EXPORTERS, Extents, numpy_dtype
 
-_ALIGNMENT = 256
+_ALIGNMENT, _CHUNK = 256, 1 << 16
 _KINDS = ("host", "host", "cuda", "npu")  # by tw_device_kind
 _WHOLE_ADDRESS_SPACE = 1 << 44
 
@@ -83,7 +83,10 @@ class Memory:
         return Block(array.ctypes.data + -array.ctypes.data % _ALIGNMENT, array)
 
     def copy(self, to: int, source: int, size: int) -> None:
-        ctypes.memmove(to, source, size)
+        """Writes nothing if nothing would change, as the caller's memory may be read-only."""
+        a, b = (memoryview((ctypes.c_char * size).from_address(address)) for address in (to, source))
+        if any(a[at : at + _CHUNK].tobytes() != b[at : at + _CHUNK].tobytes() for at in range(0, size, _CHUNK)):
+            ctypes.memmove(to, source, size)
 
     def write(self, address: int, array: Any) -> None:
         self.copy(address, array.ctypes.data, array.size)

@@ -19,7 +19,7 @@ from ..errors import PACKAGE, ArgumentError, LaunchError, SetupError
 from ..kernel import JITKernel
 from ..profiler import HostTimeWarning, SimulatedTimeWarning, TensorSupplyType
 from ..tensors import default_model, is_capturing, rehearsal
-from .judge import Groups, Reference, majority
+from .judge import Groups, Reference, largest
 from .memory import Device, Snapshot, Span, View, describe, device_of, memory_of, spans_of
 from .results import Clock, Record, Trial, Tuning
 from .trial import Job, Measurement, identify, run_trial
@@ -115,6 +115,7 @@ class Search:
         self._verdicts: dict[tuple[Any, str], tuple[str | None, str | None]] = {}  # a fault, and a group
         self._groups = Groups(settings.rtol)
         self._is_isolated = settings.isolated
+        self._is_stale = False  # whether a candidate that was run again contradicted its record
 
     def run(self, configs: Sequence[Any], prepare: Callable[[Any], Candidate]) -> Tuning:
         trials = [Trial(config) for config in configs]
@@ -138,6 +139,11 @@ class Search:
                 return self._first_right(trials, first, prepared)
             entries = self._entries([first, *prepared])
         self._measure_all(entries)
+        # The reference and the data are not in a record's key, and may have been put right since.
+        if self._is_stale or not any(entry.record and entry.record.outcome == "ok" for entry in entries):
+            for entry in entries:
+                entry.record, entry.is_resumed = None if entry.is_resumed else entry.record, False
+            self._measure_all(entries)
         self._conclude(entries)
         return self._result(trials)
 
@@ -267,14 +273,23 @@ class Search:
             self._is_isolated, result = False, job
         self._judge(entry, self._run_here(result, entry.candidate) if isinstance(result, Job) else result)
 
-    def _measure_all(self, entries: list[_Entry]) -> None:
+    def _to_run(self, entries: list[_Entry]) -> list[_Entry]:
         fresh = [entry for entry in entries if not entry.record]
-        if not fresh:
+        resumed = {entry: entry.record for entry in entries if entry.record and entry.is_resumed}
+        if not self.reference:
+            # New results are compared with those of each group's first member, which are not kept.
+            return [entry for entry, record in resumed.items() if fresh and record.group == entry.key] + fresh
+        # The winner so far, and any that was faster but wrong, face today's reference.
+        timed = sorted((entry for entry in resumed if resumed[entry].latency), key=lambda e: resumed[e].latency or 0)
+        last = next((i for i, entry in enumerate(timed) if resumed[entry].outcome == "ok"), -1)
+        return timed[: last + 1] + fresh
+
+    def _measure_all(self, entries: list[_Entry]) -> None:
+        todo = self._to_run(entries)
+        if not todo:
             return
         from . import sandbox
 
-        # New results are compared with those of each group's first member, which are not kept.
-        todo = [entry for entry in entries if entry.record and entry.record.group == entry.key] + fresh
         own = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
         executor = self.settings.executor or own
         window = 2 * getattr(executor, "_max_workers", 16)
@@ -322,22 +337,24 @@ class Search:
                 f"trials ran on both {self.place} and {measured.device_name}", "Give the executor one kind of device."
             )
         fault, group = self._verdict(entry, measured) if measured.outcome == "ok" else (None, None)
+        outcome = "wrong" if fault else measured.outcome
         if entry.record:
+            self._is_stale |= outcome != entry.record.outcome
             return
         entry.error = AssertionError(fault) if fault else measured.error
         detail = fault or getattr(measured.error, "cause", "")
-        outcome = "wrong" if fault else measured.outcome
         entry.record = Record(self.clock, outcome, measured.latency, detail, group, self._timeout)
         if measured.is_repeatable and self.clock != "none":
             entry.record.write(entry.key)
 
     def _conclude(self, entries: list[_Entry]) -> None:
-        agreed = majority(entry.record.group for entry in entries if entry.record and entry.record.group)
+        agreed, is_majority = largest(entry.record.group for entry in entries if entry.record and entry.record.group)
         for entry in entries:
             assert entry.record
             _, outcome, latency, detail, group, _ = entry.record
             if agreed and group and group != agreed:
-                outcome, detail = "wrong", "its results differ from those of most configurations"
+                others = "most configurations" if is_majority else "an earlier configuration, and either may be right"
+                outcome, detail = "wrong", f"its results differ from those of {others}"
             for trial in entry.trials:
                 trial.outcome, trial.latency, trial.detail = outcome, latency, detail
                 trial.resumed, trial.error = entry.is_resumed, entry.error

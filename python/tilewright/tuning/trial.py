@@ -77,7 +77,7 @@ def _run(job: Job, memory: Memory) -> Measurement:
     for i, view in enumerate(views):
         if isinstance(view, View) and view.address is None:
             blocks.append(memory.allocate(view.size))
-            memory.write(blocks[-1].address, numpy.zeros(view.size, numpy.uint8))
+            memory.write(blocks[-1].address, numpy.full(view.size, 255, numpy.uint8))  # NaN, where nothing is written
             views[i] = view._replace(address=blocks[-1].address)
     arguments = [memory.argument(x) if isinstance(x, View) else x for x in views]
     written = [x for i, x in enumerate(job.arguments) if any(kernel.written()[i] for kernel in kernels)]
