@@ -412,6 +412,34 @@ static tw_expr *stage_load(tw_ir *ir, tw_expr *expr, void *data) {
     return stand_in ? stand_in : expr;
 }
 
+static bool has_delicate_load(const stager *s, const tw_expr *expr) {
+    bool found = expr->op == TW_LOAD && expr->buffer->space == TW_GLOBAL &&
+                 (s->staging->modes[expr->buffer->id] & TW_WRITES || !tw_is_checked(expr->buffer));
+    for (int i = 0; i < expr->count && expr->reads_memory; i++)
+        found = found || has_delicate_load(s, expr->args[i]);
+    return found;
+}
+
+/* A choice limits what is read as a branch does, where the rest may be another block's to write, or not be there. */
+static void stage_operand(tw_expr **operand, void *data) {
+    stager *s = data;
+    tw_expr *expr = *operand, *args[TW_MAX_RANK + 1];
+    if (!expr->reads_memory)
+        return;
+    for (int i = 0; i < expr->count; i++) {
+        reach outer = s->reach;
+        int fetched_before = s->fetched.count;
+        bool is_limited = expr->op == TW_SELECT && i == 1 && has_delicate_load(s, expr->args[i]);
+        if (is_limited)
+            narrow(s, &s->reach, expr->args[0]);
+        args[i] = expr->args[i];
+        stage_operand(&args[i], s);
+        s->reach = outer;
+        s->fetched.count = is_limited ? fetched_before : s->fetched.count;
+    }
+    *operand = stage_load(s->ir, tw_with_args(s->ir, expr, args), s);
+}
+
 static void stage_effect(stager *s, tw_stmt *stmt) {
     const tw_buffer *buffer = stmt->regions[0].buffer;
     if (!tw_is_off_chip(buffer) || !s->reach.is_exact || touches(s, s->seen, s->accesses.count, buffer, TW_UPDATES))
@@ -432,7 +460,10 @@ static void stage_block(stager *s, tw_stmt *block) {
         /* What an inner loop writes late, it may read early the next time round. */
         int own = (tw_is_loop(stmt) ? tw_accesses_of : tw_own_accesses)(s->ir, stmt).count;
         s->seen += tw_is_loop(stmt) ? own : 0;
-        (tw_is_loop(stmt) ? tw_rewrite_stmt : tw_rewrite_operands)(s->ir, stmt, stage_load, s);
+        if (tw_is_loop(stmt))
+            tw_rewrite_stmt(s->ir, stmt, stage_load, s);
+        else
+            tw_each_operand(stmt, stage_operand, s);
         s->seen += tw_is_loop(stmt) ? 0 : own;
         if (stmt->op == TW_STORE || stmt->op == TW_ATOMIC)
             stage_effect(s, stmt);

@@ -265,6 +265,9 @@ static tw_region describe(finder *f, const tw_footprint *found, bool is_absorbed
                                     : steps_across(f, model.strides[axis]);
         is_cut |= valid[axis] != NULL;
     }
+    /* A target may read what a valid extent leaves out of a view with one axis, so all of that must be memory. */
+    if (is_cut && model.rank == 1 && !tw_same(model.shape[0], f->memory->size))
+        model.shape[0] = smaller(ir, model.shape[0], f->memory->size);
     tw_region region = tw_box(ir, view_like(f->t, f->memory, &model), starts, extents);
     region.valid = is_cut ? valid : NULL;
     return region;

@@ -209,3 +209,17 @@ def test_a_bitwise_atomic_on_bytes(run):
     bits = np.zeros(2, np.int8)
     run(kernel, bits)
     assert bits.tolist() == [0b10101, 0b1010]
+
+
+@pytest.mark.targets("a2", "950")
+def test_a_sum_over_the_first_axis_of_a_reshaped_tile(run, random):
+    @T.prim_func
+    def main(X: T.Tensor((8, 1000), "float16"), Sums: T.Tensor((125, 8))):
+        with T.Kernel(1):
+            x, sums = T.alloc_fragment((8, 1000), "float16"), T.alloc_shared((125, 8), "float32")
+            T.copy(X, x)
+            T.reduce_sum(T.reshape(x, (8, 125, 8)), sums, dim=0)
+            T.copy(sums, Sums)
+
+    x = random.integers(-9, 9, (8, 1000)).astype(np.float16)
+    np.testing.assert_array_equal(run(main, x, out_idx=1), x.reshape(8, 125, 8).sum(0))

@@ -139,3 +139,31 @@ def test_a_kernel_follows_what_plain_functions_and_tables_hold(launch, monkeypat
         results.append(int(out[0]))
     assert results == [11, 16, 19]
     assert launch(reads_through_python, (1,), out) is kernel
+
+
+@triton.jit
+def multiplies_ragged_rows(X, Out):
+    program, rows, columns = tl.program_id(0), tl.arange(0, 64), tl.arange(0, 32)
+    x = tl.load(X + program * 2 + rows[:, None] * 50 + columns, columns < program + 21)
+    tl.store(Out + (program * 64 + rows[:, None]) * 64 + rows, tl.dot(x, x.T))
+
+
+@EVERYWHERE
+def test_lanes_that_a_computed_bound_leaves_out_may_lie_past_the_memory(launch):
+    x, out = np.ones(63 * 50 + 4 + 23, np.float16), np.zeros((3, 64, 64), np.float32)
+    launch(multiplies_ragged_rows, (3,), x, out)
+    np.testing.assert_array_equal(out, np.broadcast_to(np.array([21, 22, 23])[:, None, None], out.shape))
+
+
+@triton.jit
+def reloads_its_own(X):
+    lanes = tl.arange(0, 64)
+    own = X + tl.program_id(0) * 70 + lanes * 2
+    tl.store(own, tl.load(own, lanes < 32, 1) + 1, lanes < 32)
+
+
+@EVERYWHERE
+def test_lanes_that_are_masked_off_may_be_another_programs_to_write(launch):
+    x = np.zeros((3, 35, 2), np.int16)
+    launch(reloads_its_own, (3,), x)
+    assert x.sum() == x[:, :32, 0].sum() == 96

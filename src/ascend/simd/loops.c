@@ -76,24 +76,6 @@ static bool is_straight(tw_ir *ir, tw_stmt *loop) {
     return true;
 }
 
-static void choose_lanes(nest *n) {
-    tw_ir *ir = n->c->ir;
-    while (n->loop->var_count > 1 && n->loop->args[n->loop->var_count - 1]->integer % TW_REPEAT_BYTES) {
-        tw_stmt *flat = joined(ir, n->loop);
-        if (!is_straight(ir, flat) ||
-            cost_along(ir, flat, flat->var_count - 1) >= cost_along(ir, n->loop, flat->var_count))
-            break;
-        n->loop = flat;
-    }
-    n->lane_axis = n->loop->var_count - 1;
-    int64_t least = n->lane_axis ? cost_along(ir, n->loop, n->lane_axis) : 0;
-    for (int axis = n->lane_axis - 1; axis >= 0; axis--) {
-        int64_t cost = cost_along(ir, n->loop, axis);
-        n->lane_axis = cost < least ? axis : n->lane_axis;
-        least = tw_smaller(cost, least);
-    }
-}
-
 static bool moves_with(const tw_region *element, const tw_var *var) {
     for (int axis = 0; axis < element->buffer->rank; axis++)
         if (tw_depends_on(element->start[axis], var))
@@ -112,6 +94,34 @@ static bool tells_apart(const nest *n, const tw_region *element, int axis) {
             return true;
     }
     return false;
+}
+
+/* Whether, along this axis, each atomic has one element for all lanes or another for each. */
+static bool keeps_lanes_apart(const nest *n, int axis) {
+    tw_accesses accesses = tw_accesses_of(n->c->ir, n->loop);
+    TW_EACH (access, accesses)
+        if (access->mode == TW_UPDATES && moves_with(&access->region, n->loop->vars[axis]) &&
+            !tells_apart(n, &access->region, axis))
+            return false;
+    return true;
+}
+
+static void choose_lanes(nest *n) {
+    tw_ir *ir = n->c->ir;
+    while (n->loop->var_count > 1 && n->loop->args[n->loop->var_count - 1]->integer % TW_REPEAT_BYTES) {
+        tw_stmt *flat = joined(ir, n->loop);
+        if (!is_straight(ir, flat) || !keeps_lanes_apart(&(nest){n->c, flat}, flat->var_count - 1) ||
+            cost_along(ir, flat, flat->var_count - 1) >= cost_along(ir, n->loop, flat->var_count))
+            break;
+        n->loop = flat;
+    }
+    n->lane_axis = n->loop->var_count - 1;
+    int64_t least = n->lane_axis ? cost_along(ir, n->loop, n->lane_axis) : 0;
+    for (int axis = n->lane_axis - 1; axis >= 0; axis--) {
+        int64_t cost = keeps_lanes_apart(n, axis) ? cost_along(ir, n->loop, axis) : TW_INFINITE;
+        n->lane_axis = cost < least ? axis : n->lane_axis;
+        least = tw_smaller(cost, least);
+    }
 }
 
 static bool list_accumulator(tw_stmt *stmt, void *data) {
