@@ -50,7 +50,7 @@ def start(name):
 
 
 def warm_starts():
-    for name, target in itertools.product(EXAMPLES, ("cuda", "ascend-a2")):
+    for name, target in itertools.product(EXAMPLES, ("cuda", "ascend-a2", "ascend-950")):
         environment = os.environ | {"TILEWRIGHT_TARGET": target, "OPENBLAS_NUM_THREADS": "1"}
         command = [sys.executable, __file__, "--start", name]
         times = [float(subprocess.check_output(command, env=environment)) for _ in range(6)]
