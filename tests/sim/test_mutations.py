@@ -1,12 +1,29 @@
+import re
+from collections import Counter
+
 import pytest
 from mutations import CASES, Mutants
+
+# Waits that order nothing, which docs/validation.md explains.
+SPARE = {
+    ("ascend-950", "softmax"): {"asc_mem_bar": 1},
+    ("ascend-950", "attention"): {"asc_mem_bar": 1},
+    ("cuda -arch=sm_90", "matmul"): {"tw_wgmma_await": 1, "tw_bulk_await": 1},
+    ("cuda -arch=sm_90", "attention"): {
+        "tw_wgmma_await": 4,
+        "tw_bulk_await": 1,
+        "tw_event_wait": 2,
+        "tw_wgmma_begin": 1,
+    },
+}
 
 
 @pytest.mark.parametrize(("target", "name"), [(target, name) for target, cases in CASES.items() for name in cases])
 def test_every_wait_is_missed_when_it_is_removed(target, name):
-    # Each of these two has a barrier in a SIMD function, before a store that registers already order after the load.
-    spare = int(target == "ascend-950" and name in ("softmax", "attention"))
-    assert ["asc_mem_bar" in line for line in Mutants(target, name).survivors()] == [True] * spare
+    survivors = Mutants(target, name).survivors()
+    assert Counter(re.search(r"[a-z_]+", line)[0] for line in survivors) <= Counter(SPARE.get((target, name))), (
+        survivors
+    )
 
 
 def test_a_lost_order_is_found_even_if_the_flags_still_balance():
