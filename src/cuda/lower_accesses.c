@@ -107,8 +107,7 @@ static bool plan_move(tw_batcher *v, move *m, tw_expr *const *indices) {
     tw_buffer *memory = m->memory;
     if (v->is_repeated || tw_is_in_registers(memory))
         return false;
-    bool may_speculate = !m->keeps_path && memory->space == TW_GLOBAL && !memory->unchecked &&
-                         !(v->lowering->modes[memory->id] & TW_WRITES);
+    bool may_speculate = !m->keeps_path && tw_is_checked(memory) && !(v->lowering->modes[memory->id] & TW_WRITES);
     unsigned counters = 0;
     for (int i = 0; i < tw_index_count(memory); i++) {
         tw_expr *closed = tw_close_over(&v->view, indices[i]);
