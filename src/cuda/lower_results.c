@@ -15,13 +15,15 @@ typedef struct {
     tw_tile_write write;
     int64_t down, across; /* warps */
     bool is_last;         /* every other use of shared memory is over */
+    bool follows_none;    /* its staging is fresh */
 } result;
 
 struct tw_results {
     TW_LIST(result) all;
     /* Of the staging for each warp: first in memory of its own, then in what the kernel is done with. */
     int64_t addresses[2], warp_bytes[2];
-    bool has_drained, uses_engine[TW_ENGINE_COUNT];
+    const result *first_last;
+    bool is_busy[TW_ENGINE_COUNT]; /* when that one starts */
 };
 
 static int64_t columns_of(const result *r) { return r->write.loop->args[1]->integer / r->across; }
@@ -59,7 +61,6 @@ static void find_results(const tw_lowering *lowering, const tw_taint *varying, t
     tw_ir *ir = lowering->ir;
     tw_results *results = lowering->results;
     TW_EACH_STMT (stmt, block) {
-        results->uses_engine[stmt->engine] = true;
         bool needs_shared = stmt->op == TW_WAIT || stmt->op == TW_CALL;
         tw_accesses accesses = tw_is_task(stmt) ? tw_accesses_of(ir, stmt) : tw_own_accesses(ir, stmt);
         TW_EACH (access, accesses)
@@ -75,9 +76,11 @@ static void find_results(const tw_lowering *lowering, const tw_taint *varying, t
                    (suits_stmatrix(ir, &r) ||
                     (!lowering->compilation->options.no_tma && row_bytes_of(&r) % TW_NARROWEST_PANEL == 0 &&
                      tw_suits_bulk_store(ir, &r.write, repeats)))) {
-            /* The two kinds of staging may overlap. */
-            TW_EACH (earlier, results->all)
-                earlier->is_last &= r.is_last;
+            r.follows_none = is_top;
+            TW_EACH (earlier, results->all) {
+                earlier->is_last &= r.is_last; /* the two kinds of staging may overlap */
+                r.follows_none &= earlier->write.box.buffer->space != TW_GLOBAL;
+            }
             TW_PUSH(ir->context, results->all, r);
         }
     }
@@ -102,6 +105,11 @@ void tw_plan_results(tw_lowering *lowering, const tw_taint *varying, tw_stmt *ma
     TW_EACH (r, results->all)
         if (r->write.box.buffer->space == TW_GLOBAL)
             wanted[r->is_last] = tw_larger(wanted[r->is_last], bands_of(r) * TW_MMA_ROWS * row_bytes_of(r));
+    TW_EACH (r, results->all)
+        results->first_last = !results->first_last && r->is_last ? r : results->first_last;
+    for (tw_engine engine = TW_TENSOR; results->first_last && engine <= TW_BULK_STORE; engine++)
+        results->is_busy[engine] = tw_may_be_busy(main, results->first_last->write.loop, engine, false);
+    results->is_busy[TW_BULK_STORE] |= wanted[0] > 0;
     bool is_paired = tw_has_room_for_two(program->chip, program->shared_bytes) &&
                      (program->resident_blocks || lowering->threads == TW_WARP_GROUP);
     int64_t limit = tw_shared_limit(program->chip, is_paired ? 2 : 1);
@@ -224,7 +232,7 @@ static void write_to_global(writer *w) {
     tw_give_panels(w->lowering->compilation, staged);
     staged->address = w->lowering->results->addresses[r->is_last];
     tw_emit(&w->out, tw_alloc(ir, staged));
-    tw_emit(&w->out, await_reads(ir, 0));
+    tw_emit(&w->out, r->follows_none ? NULL : await_reads(ir, 0));
 
     tw_nest nest = {0};
     tw_block piece = {0}, issue = {0};
@@ -256,14 +264,11 @@ static void write_to_global(writer *w) {
 
 /* Before the first result that takes over the kernel's shared memory. */
 static tw_stmt *drain(const tw_lowering *lowering) {
-    tw_results *results = lowering->results;
     tw_block block = {0};
-    results->uses_engine[TW_BULK_STORE] |= results->warp_bytes[0] > 0;
-    for (tw_engine engine = TW_TENSOR; engine <= TW_BULK_STORE && !results->has_drained; engine++)
-        if (results->uses_engine[engine] && engine != TW_BULK_LOAD)
+    for (tw_engine engine = TW_TENSOR; engine <= TW_BULK_STORE; engine++)
+        if (lowering->results->is_busy[engine])
             tw_emit(&block, tw_group_call(lowering->ir, TW_AWAIT, engine, 0));
-    tw_emit(&block, results->has_drained ? NULL : tw_thread_barrier(lowering));
-    results->has_drained = true;
+    tw_emit(&block, tw_thread_barrier(lowering));
     return block.first;
 }
 
@@ -282,7 +287,7 @@ tw_stmt *tw_lower_result(const tw_lowering *lowering, tw_stmt *loop) {
                 .row = tw_times(ir, tw_modulo(ir, lowering->warp, r->down), TW_MMA_ROWS),
                 .column = tw_times(ir, tw_modulo(ir, tw_over(ir, lowering->warp, r->down), r->across), columns_of(r))};
     tw_block all = {0};
-    tw_emit(&all, leaves && r->is_last ? drain(lowering) : NULL);
+    tw_emit(&all, r == lowering->results->first_last ? drain(lowering) : NULL);
     compute_values(&w);
     (leaves ? write_to_global : write_to_shared)(&w);
     tw_stmt *fast = tw_when(ir, tw_is_active(lowering, loop->layout), w.out.first);

@@ -56,6 +56,11 @@ void tw_take_turns(tw_compilation *compilation);
  *  => a(0); for s = 0, n { c(s); if s + 1 < n { a(s + 1); b(s) } }; b(n - 1) */
 void tw_peel_steps(tw_compilation *compilation);
 
+/* Drops each await of products where none can be in flight, as in the steps that were peeled. */
+void tw_drop_idle_awaits(tw_compilation *compilation);
+/* Whether an engine may have work when a block reaches `until`, given whether it may at the start. */
+bool tw_may_be_busy(tw_stmt *block, const tw_stmt *until, tw_engine engine, bool is_busy);
+
 /* Turns tile operations and sync into what each thread does, as calls of the primitives in prelude.cuh. Afterwards the
  * kernel has one thread axis, and program->threads and program->arguments are set. */
 void tw_lower_to_threads(tw_compilation *compilation);

@@ -29,6 +29,7 @@ const tw_pass *tw_cuda_passes(void) {
         {"split-streams", tw_split_streams},
         {"take-turns", tw_take_turns},
         {"peel-steps", tw_peel_steps},
+        {"drop-idle-awaits", tw_drop_idle_awaits},
         {"skip-idle-masks", tw_skip_idle_masks},
         {"lower-to-threads", tw_lower_to_threads},
         {"pair-halves", tw_pair_halves},
