@@ -288,12 +288,12 @@ def test_tiles_far_larger_than_the_registers(run, random, dim):
     assert max(fragment["slots"] for fragment in report_of(run)["fragments"]) <= 160
 
 
-def test_a_loop_of_more_iterations_than_32_bits_count():
+def test_a_loop_of_more_iterations_than_32_bits_count_is_refused():
     @T.prim_func
     def kernel(X: T.Tensor((2**32,), "int8")):
         with T.Kernel(1, threads=128):
             for i in T.Parallel(2**32):
-                if i >= 2**32 - 2048:
-                    X[i] = 1
+                X[i] = 1
 
-    assert "int64_t(i_step) * " in tilewright.compile(kernel, target="cuda").get_kernel_source()
+    with pytest.raises(tilewright.KernelError, match="Spread them over the grid"):
+        tilewright.compile(kernel, target="cuda")
