@@ -8,20 +8,14 @@ from mutations import CASES, Mutants
 SPARE = {
     ("ascend-950", "softmax"): {"asc_mem_bar": 1},
     ("ascend-950", "attention"): {"asc_mem_bar": 1},
-    ("cuda -arch=sm_90", "matmul"): {"tw_wgmma_await": 1, "tw_bulk_await": 1},
-    ("cuda -arch=sm_90", "attention"): {
-        "tw_wgmma_await": 4,
-        "tw_bulk_await": 1,
-        "tw_event_wait": 2,
-        "tw_wgmma_begin": 1,
-    },
+    ("cuda -arch=sm_90", "attention"): {"tw_event_wait": 2, "tw_wgmma_begin": 1},
 }
 
 
 @pytest.mark.parametrize(("target", "name"), [(target, name) for target, cases in CASES.items() for name in cases])
 def test_every_wait_is_missed_when_it_is_removed(target, name):
     survivors = Mutants(target, name).survivors()
-    assert Counter(re.search(r"[a-z_]+", line)[0] for line in survivors) <= Counter(SPARE.get((target, name))), (
+    assert Counter(re.search(r"[a-z_]+", line)[0] for line in survivors) == Counter(SPARE.get((target, name))), (
         survivors
     )
 
