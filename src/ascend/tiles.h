@@ -5,7 +5,7 @@
 #ifndef TW_ASCEND_TILES_H
 #define TW_ASCEND_TILES_H
 
-#include "layout/layout.h"
+#include "analysis/layout.h"
 
 enum { TW_BLOCK_BYTES = 32, TW_REPEAT_BYTES = 256, TW_FRACTAL_ROWS = 16, TW_FRACTAL_BYTES = 512 };
 enum { TW_LINE_BYTES = 512 }; /* in which global memory is moved */

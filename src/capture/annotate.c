@@ -8,8 +8,8 @@
  * its data, and is applied to every index instead. */
 #include "capture/builder.h"
 
+#include "analysis/layout.h"
 #include "base/integer.h"
-#include "layout/layout.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

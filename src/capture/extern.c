@@ -1,8 +1,8 @@
 /* The author's own CUDA source and calls of it, and what a warp does with its threads' own registers. */
 #include "capture/builder.h"
 
+#include "analysis/layout.h"
 #include "emit/names.h"
-#include "layout/layout.h"
 
 #include <string.h>
 

@@ -4,9 +4,9 @@
  * so. Otherwise the hardware deals them out, the longest first. */
 #include "analysis/access.h"
 #include "analysis/blocks.h"
+#include "analysis/layout.h"
 #include "base/integer.h"
 #include "cuda/passes.h"
-#include "layout/layout.h"
 #include "lower/passes.h"
 
 enum { SCALAR_REGISTERS = 32, GUESSED_EXTENT = 32, MOST_ACROSS = 8, MOST_RESIDENT = 3, LEAST_BUSY_PERCENT = 93 };

@@ -2,9 +2,9 @@
 #ifndef TW_CUDA_LOWER_H
 #define TW_CUDA_LOWER_H
 
+#include "analysis/layout.h"
 #include "analysis/taint.h"
 #include "cuda/passes.h"
-#include "layout/layout.h"
 
 typedef struct tw_results tw_results;
 

@@ -1,7 +1,7 @@
 /* How a block's registers are shared between its producer and its other warp groups. */
+#include "analysis/layout.h"
 #include "base/integer.h"
 #include "cuda/passes.h"
-#include "layout/layout.h"
 #include "schedule/cost.h"
 
 enum { MOST_REGISTERS = 240, PRODUCER_REGISTERS = 32, FEWEST_REGISTERS = 24 };

@@ -3,7 +3,7 @@
 #ifndef TW_CUDA_TILES_H
 #define TW_CUDA_TILES_H
 
-#include "layout/layout.h"
+#include "analysis/layout.h"
 #include "machine/compilation.h"
 
 enum { TW_TILE_ROWS = 8, TW_LARGEST_BOX = 256, TW_NARROWEST_PANEL = 32, TW_WIDEST_PANEL = 128 /* bytes */ };

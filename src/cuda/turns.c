@@ -1,8 +1,8 @@
 /* See passes.h. A turn covers a run of products, which may go round the end of the loop's body. It may wait for the
  * producer, but sends it no signal: whatever the producer needs first, the other groups do before its own turn. */
+#include "analysis/layout.h"
 #include "analysis/taint.h"
 #include "cuda/passes.h"
-#include "layout/layout.h"
 
 static bool is_product(const tw_stmt *stmt) { return stmt->engine == TW_TENSOR && stmt->op == TW_GEMM; }
 

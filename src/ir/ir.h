@@ -29,7 +29,7 @@ typedef enum {
     TW_SPACE_COUNT
 } tw_space;
 
-/* A layout writes each coordinate of a tile in mixed radix and sends each digit to a place; layout/layout.h has the
+/* A layout writes each coordinate of a tile in mixed radix and sends each digit to a place; analysis/layout.h has the
  * algebra and a worked example. */
 typedef enum { TW_IN_THREAD, TW_IN_OFFSET } tw_place; /* an offset is a register slot, or an element of memory */
 enum { TW_REPLICA = -1, TW_MAX_DIGITS = 32 };

@@ -1,8 +1,8 @@
 /* See passes.h. A layout is checked whole, digit by digit; an access, at a fixed scatter of threads and slots. */
+#include "analysis/layout.h"
 #include "analysis/subscript.h"
 #include "base/integer.h"
 #include "base/text.h"
-#include "layout/layout.h"
 #include "layout/passes.h"
 
 enum { MOST_POINTS = 24, SCATTER = 7919 };

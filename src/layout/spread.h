@@ -4,8 +4,8 @@
 #ifndef TW_LAYOUT_SPREAD_H
 #define TW_LAYOUT_SPREAD_H
 
+#include "analysis/layout.h"
 #include "analysis/subscript.h"
-#include "layout/layout.h"
 
 /* Drops the offset digits, and splits the others. */
 void tw_make_spread(tw_layout *layout);

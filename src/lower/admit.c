@@ -1,6 +1,6 @@
 /* See passes.h. The verifier accepts IR at every stage of lowering, and the passes expect only the first. */
+#include "analysis/layout.h"
 #include "base/integer.h"
-#include "layout/layout.h"
 #include "lower/passes.h"
 
 /* docs/limits.md lists these. */

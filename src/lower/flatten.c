@@ -1,8 +1,8 @@
 /* See passes.h.
  *
  *     let x = A[i, j] if c    =>    let x = select(c, select(j < n, A[i * n + j], 0.0), 0.0) */
+#include "analysis/layout.h"
 #include "base/integer.h"
-#include "layout/layout.h"
 #include "lower/passes.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 /* The layout algebra, against a table that is filled in digit by digit. */
 #include "random.h"
 
-#include "layout/layout.h"
+#include "analysis/layout.h"
 
 enum { RANK = 2 };
 

@@ -2,7 +2,7 @@
 
 const [WARP, BANK_ROW_BYTES, VECTOR_BYTES, FRACTAL_BYTES, MOST_CELLS, PICTURE_HEIGHT] = [32, 128, 16, 512, 128, 200];
 
-// The first holder's thread, and the slot or offset. src/layout/layout.h has the algebra.
+// The first holder's thread, and the slot or offset. src/analysis/layout.h has the algebra.
 function placeOf(buffer, coordinates) {
   const place = { thread: 0, offset: 0 };
   if (!buffer.digits) place.offset = coordinates.reduce((offset, at, axis) => offset * buffer.shape[axis] + at, 0);

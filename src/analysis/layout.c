@@ -1,4 +1,4 @@
-#include "layout/layout.h"
+#include "analysis/layout.h"
 
 #include "base/integer.h"
 

@@ -9,8 +9,8 @@
  * A replica digit belongs to no axis: threads that differ only there hold the same element. The digits of an axis may
  * span more than its extent; the surplus is padding, which tw_layout_is_valid tells apart. Radices need not be powers
  * of two. Last, an offset in memory may be swizzled by XOR. */
-#ifndef TW_LAYOUT_LAYOUT_H
-#define TW_LAYOUT_LAYOUT_H
+#ifndef TW_ANALYSIS_LAYOUT_H
+#define TW_ANALYSIS_LAYOUT_H
 
 #include "analysis/index.h"
 
