@@ -79,11 +79,20 @@ static bool calls(const tw_ir *ir, const char *name) {
     return s.found;
 }
 
-/* Work that was split between the two Vector cores needs their whole group, even if the Cube's work proved dead. */
+static bool look_for_second_core(tw_stmt *stmt, void *found) {
+    enum { SPLIT = 6, CORE };
+    if (stmt->op == TW_CALL && !strcmp(stmt->text, "asc_copy_l0c2ub"))
+        *(bool *)found |= !tw_is_constant(stmt->args[SPLIT], 0) || !tw_is_constant(stmt->args[CORE], 0);
+    return true;
+}
+
+/* Work that was split between the two Vector cores needs their whole group, even if either side's proved dead. */
 static const char *choose_cores(tw_compilation *compilation) {
     bool *uses = compilation->program->uses_role, is_split = calls(compilation->ir, "asc_get_sub_block_id");
     is_split |= calls(compilation->ir, "asc_sync_intra") || calls(compilation->ir, "asc_sync_subblock");
+    tw_walk(compilation->ir->body, look_for_second_core, &is_split);
     uses[TW_CUBE] |= is_split;
+    uses[TW_VECTOR] |= is_split || calls(compilation->ir, "asc_copy_l0c2ub");
     if (calls(compilation->ir, "asc_sync_inter_arrive"))
         return !uses[TW_CUBE]     ? "__schedmode__(1) __mix__(0, 1)"
                : !uses[TW_VECTOR] ? "__schedmode__(1) __mix__(1, 0)"

@@ -252,3 +252,17 @@ def test_products_that_share_an_operand_load_whole_lines(run, random, loop):
     np.testing.assert_array_equal(result, (a[:, :352] @ b[:, :352]).prod(0))
     depth = 192 if run.name == "a2" else 128
     assert f"a: l1 f16[32, {depth}] versions=2" in run.kernel.get_ir("plan-memory")
+
+
+def test_a_product_that_nothing_reads(run):
+    @T.prim_func
+    def kernel(A: T.Tensor((56, 440), "float16"), B: T.Tensor((64, 224), "float16")):
+        with T.Kernel(1) as block:
+            a, b = T.alloc_fragment((64, 64), "float16"), T.alloc_shared((64, 32), "float16")
+            c = T.alloc_fragment((64, 32), "float32")
+            for k in T.Pipelined(block // 64 + 1, num_stages=3):
+                T.copy(A[0, block * 64], a)
+                T.copy(B[0, k * 32], b)
+                T.gemm(a, b, c, transpose_A=True, clear_accum=True)
+
+    run(kernel, np.ones((56, 440), np.float16), np.ones((64, 224), np.float16))
