@@ -1,4 +1,4 @@
-"""The eighteen kinds of fault that users of tile compilers report, in the order of docs/validation.md."""
+"""The eighteen kinds of fault that users of tile compilers report."""
 
 import math
 import mmap
