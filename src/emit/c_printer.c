@@ -34,7 +34,7 @@ struct tw_printer {
 static bool reserve_callee(tw_stmt *stmt, void *printer) {
     tw_names *names = &((tw_printer *)printer)->names;
     if (stmt->op == TW_CALL && strncmp(stmt->text, "tw_", strlen("tw_")) != 0)
-        TW_PUSH(names->context, names->taken, stmt->text);
+        tw_reserve_name(names, stmt->text);
     return true;
 }
 
@@ -351,7 +351,7 @@ static void print_compound(tw_printer *p, tw_stmt *stmt, const tw_stmt *previous
     }
     if (stmt->op != TW_STREAM || !stmt->next || stmt->next->op != TW_STREAM)
         tw_print_line(p, "}");
-    p->names.taken.count = outer_names;
+    tw_release_names(&p->names, outer_names);
 }
 
 /* Any call, as of printf, makes ptxas run a kernel's wgmmas one at a time. */
@@ -507,7 +507,7 @@ void tw_print_block(tw_printer *p, tw_stmt *block) {
             print_simple(p, stmt);
     }
     if (--p->depth)
-        p->names.taken.count = outer_names;
+        tw_release_names(&p->names, outer_names);
 }
 
 /* ---- The whole file ---- */

@@ -38,11 +38,31 @@ static bool is_forbidden(const tw_names *names, const char *name) {
            tw_has_identifier(keywords, name) || (names->is_reserved && names->is_reserved(name));
 }
 
+static int bucket_of(const tw_names *names, const char *name) {
+    unsigned hash = 0;
+    for (; *name; name++)
+        hash = hash * 31 + (unsigned char)*name;
+    return (int)(hash % TW_COUNT(names->latest));
+}
+
 static bool is_taken(const tw_names *names, const char *name) {
-    TW_EACH (taken, names->taken)
-        if (strcmp(*taken, name) == 0)
+    for (int at = names->latest[bucket_of(names, name)]; at; at = names->taken.items[at - 1].previous)
+        if (strcmp(names->taken.items[at - 1].text, name) == 0)
             return true;
     return false;
+}
+
+void tw_reserve_name(tw_names *names, const char *name) {
+    int bucket = bucket_of(names, name);
+    TW_PUSH(names->context, names->taken, (tw_taken_name){name, bucket, names->latest[bucket]});
+    names->latest[bucket] = names->taken.count;
+}
+
+void tw_release_names(tw_names *names, int count) {
+    while (names->taken.count > count) {
+        const tw_taken_name *last = &names->taken.items[--names->taken.count];
+        names->latest[last->bucket] = last->previous;
+    }
 }
 
 const char *tw_take_name(tw_names *names, const char *wanted) {
@@ -59,7 +79,7 @@ const char *tw_take_name(tw_names *names, const char *wanted) {
                                                          : suffix < names->taken.count ? names->taken.count
                                                                                        : suffix + 1)
         name = tw_format(names->context, "%s_%d", base, suffix);
-    TW_PUSH(names->context, names->taken, name);
+    tw_reserve_name(names, name);
     return name;
 }
 

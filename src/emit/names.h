@@ -4,14 +4,23 @@
 
 #include "base/context.h"
 
-/* The names in scope. Leaving a scope is lowering `taken.count` to what it was. */
+typedef struct {
+    const char *text;
+    int bucket, previous; /* the name before it in that bucket, counted from 1 */
+} tw_taken_name;
+
+/* The names in scope. */
 typedef struct {
     tw_context *context;
     bool (*is_reserved)(const char *name); /* may be NULL */
-    TW_LIST(const char *) taken;
+    TW_LIST(tw_taken_name) taken;
+    int latest[256]; /* in each bucket, counted from 1 */
 } tw_names;
 
 const char *tw_take_name(tw_names *names, const char *wanted);
+void tw_reserve_name(tw_names *names, const char *name);
+/* Leaves a scope, before which `count` names were taken. */
+void tw_release_names(tw_names *names, int count);
 bool tw_is_identifier_byte(char byte);
 /* Whether `name` stands in `text` as a whole identifier. */
 bool tw_has_identifier(const char *text, const char *name);
