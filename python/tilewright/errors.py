@@ -5,10 +5,24 @@ import linecache
 import os
 import sys
 from collections.abc import Mapping
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 PACKAGE = os.path.dirname(__file__) + os.sep
+_LONG_CODE = 4096  # bytes of bytecode
+_latest_lines: tuple[CodeType | None, list[int]] = None, []
+
+
+def _line_of(frame: FrameType) -> int:
+    """`f_lineno` reads the table of lines from its start, which would make a long kernel's capture quadratic."""
+    global _latest_lines
+    if frame.f_lasti < _LONG_CODE:
+        return frame.f_lineno or 0
+    code, lines = _latest_lines
+    if code is not frame.f_code:
+        lines = [line or 0 for start, end, line in frame.f_code.co_lines() for _ in range(start, end, 2)]
+        _latest_lines = frame.f_code, lines
+    return lines[frame.f_lasti // 2]
 
 
 def user_position() -> tuple[str, int]:
@@ -17,7 +31,7 @@ def user_position() -> tuple[str, int]:
     while frame is not None:
         file = frame.f_code.co_filename
         if not file.startswith((PACKAGE, contextlib.__file__)):
-            return file, frame.f_lineno or 0
+            return file, _line_of(frame)
         frame = frame.f_back
     return "", 0
 

@@ -1,5 +1,7 @@
 #include "analysis/access.h"
 
+#include "base/map.h"
+
 typedef struct {
     tw_ir *ir;
     tw_accesses found;
@@ -7,11 +9,14 @@ typedef struct {
     tw_engine engine;
     const tw_buffer *only; /* if set, nothing is listed, and `mode` says how this is used */
     tw_mode mode;
+    int *counts; /* if set, nothing is listed either */
 } collector;
 
 static void record(collector *c, tw_region region, tw_mode mode) {
     if (c->only)
         c->mode |= region.buffer == c->only ? mode : 0;
+    else if (c->counts)
+        c->counts[region.buffer->id]++;
     else
         TW_PUSH(c->ir->context, c->found, (tw_access){region, mode, c->stmt, c->engine});
 }
@@ -92,11 +97,10 @@ tw_mode tw_mode_of(tw_ir *ir, tw_stmt *stmt, const tw_buffer *buffer) {
 }
 
 int *tw_count_accesses(tw_ir *ir, tw_stmt *block) {
-    int *counts = TW_NEW_ARRAY(ir->context, int, ir->buffers.count);
-    tw_accesses accesses = tw_block_accesses(ir, block);
-    TW_EACH (access, accesses)
-        counts[access->region.buffer->id]++;
-    return counts;
+    collector c = {.ir = ir, .counts = TW_NEW_ARRAY(ir->context, int, ir->buffers.count)};
+    TW_EACH_STMT (stmt, block)
+        collect(&c, stmt);
+    return c.counts;
 }
 
 tw_mode *tw_buffer_modes(tw_ir *ir) {
@@ -140,11 +144,14 @@ bool tw_uses_var(tw_stmt *stmt, const tw_var *var) {
 
 typedef enum { SURVIVES, IS_LOST, IS_READ } fate;
 
+typedef TW_LIST(tw_stmt *) statements;
+
 typedef struct {
     tw_ir *ir;
     const tw_buffer *buffer;
-    TW_LIST(tw_stmt *) first_trips; /* the enclosing loops, taken at their first iteration */
+    statements first_trips; /* the enclosing loops, taken at their first iteration */
     bool relied_on_first_trips;
+    const tw_map *users; /* may be NULL. By a block's first statement: those that name the buffer, at any depth */
 } tracker;
 
 static bool stores_every_element(const tw_stmt *loop, const tw_region *element) {
@@ -202,7 +209,7 @@ static fate fate_if_run(tracker *t, tw_stmt *stmt) {
     bool is_target = stmt->region_count && stmt->regions[0].buffer == t->buffer;
     if (stmt->op == TW_ALLOC)
         return is_target ? IS_LOST : SURVIVES;
-    if (!tw_mode_of(t->ir, stmt, t->buffer) && !tw_ops[stmt->op].bodies)
+    if (!tw_ops[stmt->op].bodies && !tw_mode_of(t->ir, stmt, t->buffer))
         return SURVIVES;
     tw_accesses own = tw_own_accesses(t->ir, stmt);
     if (is_target && stmt->op == TW_GEMM && clears_on_first_trips(t, stmt))
@@ -227,9 +234,18 @@ static fate fate_in_stmt(tracker *t, tw_stmt *stmt) {
     return result == IS_LOST && stmt->guard ? SURVIVES : result;
 }
 
+/* The block's statement `number`, which follows `stmt`, counting only the buffer's users if they are known. */
+static tw_stmt *next_of(const tracker *t, tw_stmt *block, const tw_stmt *stmt, int number) {
+    if (!t->users)
+        return stmt ? stmt->next : block;
+    const statements *users = tw_map_get(t->users, (uintptr_t)block);
+    return users && number < users->count ? users->items[number] : NULL;
+}
+
 static fate fate_in_block(tracker *t, tw_stmt *block) {
     const tw_expr *lost_under = NULL; /* statements with this guard see a new value */
-    TW_EACH_STMT (stmt, block) {
+    tw_stmt *stmt = NULL;
+    for (int number = 0; (stmt = next_of(t, block, stmt, number)); number++) {
         if (lost_under && stmt->guard && tw_same(stmt->guard, lost_under))
             continue;
         fate result = fate_if_run(t, stmt);
@@ -247,4 +263,43 @@ bool tw_overwrites(tw_ir *ir, tw_stmt *stmt, const tw_buffer *buffer) {
 
 bool tw_reads_old_value(tw_ir *ir, tw_stmt *block, const tw_buffer *buffer) {
     return fate_in_block(&(tracker){.ir = ir, .buffer = buffer}, block) == IS_READ;
+}
+
+typedef struct place {
+    tw_stmt *block, *stmt;
+    const struct place *outer;
+} place;
+
+static void note_user(tw_ir *ir, tw_map *by_buffer, const tw_buffer *buffer, const place *at) {
+    tw_map *users = tw_map_at(ir->context, by_buffer, (uint64_t)buffer->id, sizeof *users);
+    for (; at; at = at->outer) {
+        statements *known = tw_map_at(ir->context, users, (uintptr_t)at->block, sizeof *known);
+        if (known->count && known->items[known->count - 1] == at->stmt)
+            return;
+        TW_PUSH(ir->context, *known, at->stmt);
+    }
+}
+
+static void find_users(tw_ir *ir, tw_map *by_buffer, tw_stmt *block, const place *outer) {
+    TW_EACH_STMT (stmt, block) {
+        place at = {block, stmt, outer};
+        tw_accesses accesses = tw_own_accesses(ir, stmt);
+        TW_EACH (access, accesses)
+            note_user(ir, by_buffer, access->region.buffer, &at);
+        if (stmt->op == TW_ALLOC)
+            note_user(ir, by_buffer, stmt->regions[0].buffer, &at);
+        find_users(ir, by_buffer, stmt->body, &at);
+        find_users(ir, by_buffer, stmt->otherwise, &at);
+    }
+}
+
+bool *tw_old_values_read(tw_ir *ir, tw_stmt *block) {
+    tw_map by_buffer = {0};
+    find_users(ir, &by_buffer, block, NULL);
+    bool *is_read = TW_NEW_ARRAY(ir->context, bool, ir->buffers.count);
+    TW_EACH (buffer, ir->buffers) {
+        tracker t = {ir, *buffer, .users = tw_map_get(&by_buffer, (uint64_t)(*buffer)->id)};
+        is_read[(*buffer)->id] = t.users && fate_in_block(&t, block) == IS_READ;
+    }
+    return is_read;
 }

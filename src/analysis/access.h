@@ -32,5 +32,7 @@ bool tw_uses_var(tw_stmt *stmt, const tw_var *var);
 bool tw_overwrites(tw_ir *ir, tw_stmt *stmt, const tw_buffer *buffer);
 /* Whether running the block can read a value that the buffer held before. */
 bool tw_reads_old_value(tw_ir *ir, tw_stmt *block, const tw_buffer *buffer);
+/* The same for every buffer, by id, without a walk of the whole block for each. */
+bool *tw_old_values_read(tw_ir *ir, tw_stmt *block);
 
 #endif

@@ -9,26 +9,35 @@
 
 #include <stdlib.h>
 
-enum { MOST_SLOTS = 8 };
+enum { MOST_SLOTS = 8, MOST_TRIED = 16 };
 
-static void record_depths(tw_stmt *block, int depth, int *depths) {
+static void set_depth(tw_ir *ir, tw_map *depths, int id, int depth) {
+    *(int *)tw_map_at(ir->context, depths, (uint64_t)id, sizeof depth) = depth;
+}
+
+static void record_depths(tw_ir *ir, tw_stmt *block, int depth, tw_map *depths) {
     TW_EACH_STMT (stmt, block) {
         for (int i = 0; i < stmt->var_count; i++)
-            depths[stmt->vars[i]->id] = depth + (tw_ops[stmt->op].bodies > 0);
-        record_depths(stmt->body, depth + 1, depths);
-        record_depths(stmt->otherwise, depth + 1, depths);
+            set_depth(ir, depths, stmt->vars[i]->id, depth + (tw_ops[stmt->op].bodies > 0));
+        record_depths(ir, stmt->body, depth + 1, depths);
+        record_depths(ir, stmt->otherwise, depth + 1, depths);
     }
 }
 
+tw_scope tw_scope_of(tw_ir *ir, tw_stmt *block) {
+    tw_scope scope = {.var_count = ir->vars.count};
+    record_depths(ir, block, 0, &scope.binding_depths);
+    return scope;
+}
+
 tw_scope tw_top_scope(tw_ir *ir) {
-    int *depths = TW_NEW_ARRAY(ir->context, int, ir->vars.count);
-    record_depths(ir->body, 0, depths);
+    tw_scope scope = tw_scope_of(ir, ir->body);
     /* What differs between threads never has one value. */
     tw_taint varying = tw_find_varying(ir);
     for (int id = 0; id < ir->vars.count; id++)
         if (varying.vars[id])
-            depths[id] = INT32_MAX;
-    return (tw_scope){.binding_depths = depths, .var_count = ir->vars.count};
+            set_depth(ir, &scope.binding_depths, id, INT32_MAX);
+    return scope;
 }
 
 static bool may_repeat(const tw_stmt *stmt) {
@@ -50,8 +59,10 @@ tw_expr *tw_version_at(tw_ir *ir, tw_var *clock, int lag, int versions) {
 }
 
 static bool is_fixed(const tw_scope *scope, const tw_expr *expr, int depth) {
-    if (expr->op == TW_VAR)
-        return expr->var->id < scope->var_count && scope->binding_depths[expr->var->id] <= depth;
+    if (expr->op == TW_VAR) {
+        const int *bound_at = tw_map_get(&scope->binding_depths, (uint64_t)expr->var->id);
+        return expr->var->id < scope->var_count && (bound_at ? *bound_at : 0) <= depth;
+    }
     for (int i = 0; i < expr->count; i++)
         if (!is_fixed(scope, expr->args[i], depth))
             return false;
@@ -174,15 +185,16 @@ typedef struct {
     tw_ir *ir;
     const tw_scope *scope;
     tw_dependences found;
-    int first_of_pair; /* where the dependences between the two nodes in hand begin */
+    int first_in_hand; /* where those begin that a new one may repeat */
 } finder;
 
 static bool is_known(const finder *f, const tw_dependence *d) {
-    for (const tw_dependence *known = f->found.items + f->first_of_pair; known < f->found.items + f->found.count;
+    for (const tw_dependence *known = f->found.items + f->first_in_hand; known < f->found.items + f->found.count;
          known++)
-        if (known->from == d->from && known->distance <= d->distance && known->from_engine == d->from_engine &&
-            known->to_engine == d->to_engine && known->from_mode == d->from_mode && known->buffer == d->buffer &&
-            known->to_buffer == d->to_buffer && known->depth == d->depth)
+        if (known->from == d->from && known->to == d->to && known->distance <= d->distance &&
+            known->from_engine == d->from_engine && known->to_engine == d->to_engine &&
+            known->from_mode == d->from_mode && known->buffer == d->buffer && known->to_buffer == d->to_buffer &&
+            known->depth == d->depth)
             return true;
     return false;
 }
@@ -272,18 +284,27 @@ static bool commute(const tw_stmt *a, const tw_stmt *b) {
            !b->var_count;
 }
 
+static bool may_conflict(const tw_access *a, const tw_access *b) {
+    bool both_atomic = a->mode == TW_UPDATES && b->mode == TW_UPDATES && commute(a->stmt, b->stmt);
+    return (a->mode | b->mode) & TW_WRITES && !both_atomic &&
+           (share_bytes(a->region.buffer, b->region.buffer) || (a->region.buffer->labels && b->region.buffer->labels));
+}
+
 static void find_between(finder *f, int first, tw_accesses first_accesses, int second, tw_accesses second_accesses) {
-    f->first_of_pair = f->found.count;
+    f->first_in_hand = f->found.count;
     TW_EACH (a, first_accesses)
-        TW_EACH (b, second_accesses) {
-            bool both_atomic = a->mode == TW_UPDATES && b->mode == TW_UPDATES && commute(a->stmt, b->stmt);
-            bool may_meet = share_bytes(a->region.buffer, b->region.buffer) ||
-                            (a->region.buffer->labels && b->region.buffer->labels);
-            if (!((a->mode | b->mode) & TW_WRITES) || both_atomic || !may_meet)
-                continue;
-            find_from(f, first, a, second, b);
-            find_from(f, second, b, first, a);
-        }
+        TW_EACH (b, second_accesses)
+            if (may_conflict(a, b)) {
+                find_from(f, first, a, second, b);
+                find_from(f, second, b, first, a);
+            }
+}
+
+static void find_within(finder *f, int at, tw_stmt *node, tw_accesses accesses) {
+    if (f->scope->repeats && tw_is_task(node))
+        find_between(f, at, accesses, at, accesses);
+    else if (f->scope->repeats && node->otherwise)
+        find_between(f, at, tw_block_accesses(f->ir, node->body), at, tw_block_accesses(f->ir, node->otherwise));
 }
 
 /* ---- The clamps that keep a stage's index in range while its guard is false ---- */
@@ -330,27 +351,100 @@ static tw_accesses accesses_when_run(tw_ir *ir, const tw_scope *scope, tw_stmt *
 }
 
 tw_dependences tw_find_dependences(tw_ir *ir, const tw_scope *scope, tw_stmt *const *nodes, int count) {
-    return tw_sift_dependences(ir, scope, nodes, count, NULL, NULL);
-}
-
-tw_dependences tw_sift_dependences(tw_ir *ir, const tw_scope *scope, tw_stmt *const *nodes, int count,
-                                   bool (*takes)(const tw_dependence *, void *), void *data) {
     finder f = {ir, scope};
     tw_accesses *accesses = TW_NEW_ARRAY(ir->context, tw_accesses, count);
     for (int second = 0; second < count; second++) {
-        tw_stmt *node = nodes[second];
-        int left = f.found.count;
-        accesses[second] = accesses_when_run(ir, scope, node);
+        accesses[second] = accesses_when_run(ir, scope, nodes[second]);
         for (int first = 0; first < second; first++)
             find_between(&f, first, accesses[first], second, accesses[second]);
-        if (scope->repeats && tw_is_task(node))
-            find_between(&f, second, accesses[second], second, accesses[second]);
-        else if (scope->repeats && node->otherwise)
-            find_between(&f, second, tw_block_accesses(ir, node->body), second, tw_block_accesses(ir, node->otherwise));
-        for (int i = left; i < f.found.count; i++)
-            if (!takes || !takes(&f.found.items[i], data))
-                f.found.items[left++] = f.found.items[i];
-        f.found.count = left;
+        find_within(&f, second, nodes[second], accesses[second]);
+    }
+    return f.found;
+}
+
+/* ---- Only the nearest ---- */
+
+typedef struct {
+    int node;
+    const tw_access *access;
+} use;
+
+/* Accesses by one engine, in the order of the text. */
+typedef struct {
+    TW_LIST(use) uses;
+    unsigned kinds;
+    int later; /* the first that lies beyond the node in hand */
+} lane;
+
+/* Accesses that conflict have a kind in common. */
+static unsigned kinds_of(const tw_buffer *buffer) { return 2u << buffer->space | (buffer->labels != 0); }
+
+static void add_use(tw_context *context, lane *to, use added) {
+    TW_PUSH(context, to->uses, added);
+    to->kinds |= kinds_of(added.access->region.buffer);
+}
+
+/* Takes two accesses to meet as soon as they could, unless that would undo a ring or what their author arranged. */
+static bool assume(finder *f, use source, use target, tw_is_final *is_final, void *data) {
+    const tw_access *a = source.access, *b = target.access;
+    const tw_buffer *buffer = a->region.buffer;
+    meeting m = next_meeting(f->ir, f->scope, &a->region, &b->region, source.node > target.node);
+    tw_dependence d = {source.node, target.node, m.distance,       a->engine,       b->engine,
+                       a->mode,     buffer,      b->region.buffer, f->scope->depth, .is_assumed = true};
+    if (m.is_ring || buffer->hand_ordered || buffer->labels || !is_final(&d, data))
+        return false;
+    TW_PUSH(f->ir->context, f->found, d);
+    return true;
+}
+
+/* Follows a lane from a source to the end of the block, and then from the start of its next run. */
+static void find_along(finder *f, use source, const lane *targets, int count, tw_is_final *is_final, void *data) {
+    int settled = INT32_MAX, tried = 0, latest = -1;
+    f->first_in_hand = f->found.count;
+    for (int i = targets->later; i < targets->uses.count + (f->scope->repeats ? targets->later : 0); i++) {
+        bool wraps = i >= targets->uses.count;
+        use target = targets->uses.items[wraps ? i - targets->uses.count : i];
+        if (target.node == source.node || wraps * count + target.node > settled)
+            return;
+        if (!may_conflict(source.access, target.access))
+            continue;
+        tried += target.node != latest;
+        latest = target.node;
+        if (tried > MOST_TRIED && assume(f, source, target, is_final, data))
+            return;
+        int known = f->found.count;
+        find_from(f, source.node, source.access, target.node, target.access);
+        for (; known < f->found.count; known++) {
+            const tw_dependence *d = &f->found.items[known];
+            if (d->depth == f->scope->depth && is_final(d, data))
+                settled = (int)tw_smaller(settled, (int64_t)d->distance * count + d->to);
+        }
+    }
+}
+
+tw_dependences tw_nearest_dependences(tw_ir *ir, const tw_scope *scope, tw_stmt *const *nodes, int count,
+                                      tw_is_final *is_final, void *data) {
+    finder f = {ir, scope};
+    tw_accesses *accesses = TW_NEW_ARRAY(ir->context, tw_accesses, count);
+    lane writes[TW_ENGINE_COUNT] = {0}, all[TW_ENGINE_COUNT] = {0};
+    for (int node = 0; node < count; node++) {
+        accesses[node] = accesses_when_run(ir, scope, nodes[node]);
+        TW_EACH (access, accesses[node]) {
+            add_use(ir->context, &all[access->engine], (use){node, access});
+            if (access->mode & TW_WRITES)
+                add_use(ir->context, &writes[access->engine], (use){node, access});
+        }
+    }
+    for (int node = 0; node < count; node++) {
+        find_within(&f, node, nodes[node], accesses[node]);
+        TW_EACH (access, accesses[node])
+            for (int engine = 0; engine < TW_ENGINE_COUNT; engine++) {
+                lane *targets = access->mode & TW_WRITES ? &all[engine] : &writes[engine];
+                while (targets->later < targets->uses.count && targets->uses.items[targets->later].node <= node)
+                    targets->later++;
+                if (targets->kinds & kinds_of(access->region.buffer))
+                    find_along(&f, (use){node, access}, targets, count, is_final, data);
+            }
     }
     return f.found;
 }

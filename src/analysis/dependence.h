@@ -10,6 +10,7 @@
 #define TW_ANALYSIS_DEPENDENCE_H
 
 #include "analysis/access.h"
+#include "base/map.h"
 
 /* A block, and what surrounds it. */
 typedef struct tw_scope tw_scope;
@@ -18,11 +19,13 @@ struct tw_scope {
     const tw_stmt *owner; /* the loop or branch whose body it is; NULL at the top */
     int depth;
     bool repeats;
-    const int *binding_depths; /* by variable id: the depth of the block for which it has one value */
+    tw_map binding_depths; /* by variable id: the depth of the block for which it has one value */
     int var_count;
 };
 
 tw_scope tw_top_scope(tw_ir *ir);
+/* Of a block with no threads of its own, on its own: what is bound outside it has one value. */
+tw_scope tw_scope_of(tw_ir *ir, tw_stmt *block);
 tw_scope tw_inner_scope(const tw_scope *outer, const tw_stmt *owner);
 
 typedef struct {
@@ -32,6 +35,7 @@ typedef struct {
     tw_mode from_mode;
     const tw_buffer *buffer, *to_buffer; /* that `from` and `to` touch */
     int depth;                           /* of the block whose runs `distance` counts */
+    bool is_assumed;                     /* stands for whatever `to_engine` does from `to` on */
 } tw_dependence;
 
 typedef TW_LIST(tw_dependence) tw_dependences;
@@ -39,9 +43,12 @@ typedef TW_LIST(tw_dependence) tw_dependences;
 /* For each pair of accesses that may touch the same bytes, one of them writing, the nearest meeting in each direction.
  */
 tw_dependences tw_find_dependences(tw_ir *ir, const tw_scope *scope, tw_stmt *const *nodes, int count);
-/* The same, less those that `takes` deals with as they are found. A long block has too many to list. */
-tw_dependences tw_sift_dependences(tw_ir *ir, const tw_scope *scope, tw_stmt *const *nodes, int count,
-                                   bool (*takes)(const tw_dependence *, void *), void *data);
+/* Whether to meet this dependence is to put its source before all that the target's engine does from there on. */
+typedef bool tw_is_final(const tw_dependence *dependence, void *data);
+/* The same, but from each access to each engine only as far as a final one, so that a block's length does not count
+ * twice. Where an access finds none in sixteen nodes that share its bytes, it is assumed to meet the next. */
+tw_dependences tw_nearest_dependences(tw_ir *ir, const tw_scope *scope, tw_stmt *const *nodes, int count,
+                                      tw_is_final *is_final, void *data);
 
 /* Values of a loop's `independent`. Once blocks overlap in stages, values on the chip do pass from step to step. */
 enum { TW_IN_ALL_MEMORY = 1, TW_IN_GLOBAL_MEMORY };

@@ -5,6 +5,19 @@
 /* Lets can share subtrees exponentially often, so only small values are closed. */
 enum { LARGEST_CLOSED = 96 };
 
+typedef struct {
+    bool is_opaque;  /* may differ between iterations in a way that no expression below restates */
+    bool is_inner;   /* the index of a serial loop in the body */
+    tw_expr *closed; /* of a let: its value, in terms of nothing that the body binds or writes but inner indices */
+} binding;
+
+static binding binding_of(const tw_loop_view *view, const tw_var *var) {
+    const binding *found = tw_map_get(&view->bindings, (uint64_t)var->id);
+    return found ? *found : (binding){0};
+}
+
+bool tw_is_inner_index(const tw_loop_view *view, const tw_var *var) { return binding_of(view, var).is_inner; }
+
 bool tw_loop_writes(const tw_loop_view *view, const tw_buffer *buffer) {
     TW_EACH (access, view->accesses) {
         const tw_buffer *written = access->mode & TW_WRITES ? access->region.buffer : NULL;
@@ -15,8 +28,10 @@ bool tw_loop_writes(const tw_loop_view *view, const tw_buffer *buffer) {
 }
 
 static bool has_stable_parts(const tw_loop_view *view, const tw_expr *expr, bool allows_inner) {
-    if (expr->op == TW_VAR && expr->var->id < view->var_count)
-        return !view->is_opaque[expr->var->id] && (allows_inner || !view->is_inner[expr->var->id]);
+    if (expr->op == TW_VAR) {
+        binding known = binding_of(view, expr->var);
+        return !known.is_opaque && (allows_inner || !known.is_inner);
+    }
     for (int i = 0; i < expr->count; i++)
         if (!has_stable_parts(view, expr->args[i], allows_inner))
             return false;
@@ -27,9 +42,8 @@ bool tw_is_stable(const tw_loop_view *view, const tw_expr *expr) { return has_st
 
 static tw_expr *close_var(tw_ir *ir, tw_expr *expr, void *data) {
     (void)ir;
-    const tw_loop_view *view = data;
-    bool is_closed = expr->op == TW_VAR && expr->var->id < view->var_count && view->closed[expr->var->id];
-    return is_closed ? view->closed[expr->var->id] : expr;
+    tw_expr *closed = expr->op == TW_VAR ? binding_of(data, expr->var).closed : NULL;
+    return closed ? closed : expr;
 }
 
 tw_expr *tw_close_over(const tw_loop_view *view, tw_expr *expr) {
@@ -40,25 +54,19 @@ static bool learn_binding(tw_stmt *stmt, void *data) {
     tw_loop_view *view = data;
     if (!stmt->var_count)
         return true;
-    int id = stmt->vars[0]->id;
+    binding *known = tw_map_at(view->ir->context, &view->bindings, (uint64_t)stmt->vars[0]->id, sizeof *known);
     tw_expr *value = stmt->op == TW_LET ? tw_close_over(view, stmt->args[0]) : NULL;
     if (value && value->size <= LARGEST_CLOSED && has_stable_parts(view, value, true))
-        view->closed[id] = value;
+        known->closed = value;
     else if (stmt->op == TW_FOR && stmt->args[0]->op == TW_INT && stmt->args[1]->op == TW_INT)
-        view->is_inner[id] = true;
+        known->is_inner = true;
     else
-        view->is_opaque[id] = true;
+        known->is_opaque = true;
     return true;
 }
 
 tw_loop_view tw_view_loop(tw_ir *ir, tw_stmt *loop) {
-    tw_loop_view view = {ir,
-                         loop,
-                         tw_block_accesses(ir, loop->body),
-                         ir->vars.count,
-                         TW_NEW_ARRAY(ir->context, bool, ir->vars.count),
-                         TW_NEW_ARRAY(ir->context, bool, ir->vars.count),
-                         TW_NEW_ARRAY(ir->context, tw_expr *, ir->vars.count)};
+    tw_loop_view view = {ir, loop, tw_block_accesses(ir, loop->body)};
     tw_walk(loop->body, learn_binding, &view);
     return view;
 }

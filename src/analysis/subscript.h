@@ -3,19 +3,19 @@
 #define TW_ANALYSIS_SUBSCRIPT_H
 
 #include "analysis/access.h"
+#include "base/map.h"
 
-/* A parallel loop, with what is known of the names that its body binds. Tables are by variable id. */
+/* A parallel loop, with what is known of the names that its body binds. */
 typedef struct {
     tw_ir *ir;
     const tw_stmt *loop;
     tw_accesses accesses;
-    int var_count;
-    bool *is_opaque;  /* may differ between iterations in a way that no expression below restates */
-    bool *is_inner;   /* the index of a serial loop in the body */
-    tw_expr **closed; /* of a let: its value, in terms of nothing that the body binds or writes but inner indices */
+    tw_map bindings; /* by variable id */
 } tw_loop_view;
 
 tw_loop_view tw_view_loop(tw_ir *ir, tw_stmt *loop);
+/* Whether it is the index of a serial loop in the body, with constant bounds. */
+bool tw_is_inner_index(const tw_loop_view *view, const tw_var *var);
 /* Whether the loop writes to bytes that `buffer` may have. */
 bool tw_loop_writes(const tw_loop_view *view, const tw_buffer *buffer);
 /* The expression with the body's lets replaced by their values, wherever they have closed ones. */

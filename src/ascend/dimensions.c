@@ -5,9 +5,8 @@
 #include "base/integer.h"
 
 static int find(const tw_stretch *s, int node) {
-    while (s->parents[node] != node)
-        node = s->parents[node] = s->parents[s->parents[node]];
-    return node;
+    int *parent = tw_map_get(&s->parents, (uint64_t)node);
+    return parent ? (*parent = find(s, *parent)) : node;
 }
 
 static int tile_node(const tw_buffer *tile, int axis) { return 1 + tile->id * TW_MAX_RANK + axis; }
@@ -19,10 +18,11 @@ static int operation_node(const tw_stretch *s, const tw_operation *operation, in
 /* The lower node stays the root, so what cannot be cut is whatever has been joined to this one. */
 enum { UNCUTTABLE = 0 };
 
-static void join(const tw_stretch *s, int a, int b) {
+static void join(tw_stretch *s, int a, int b) {
     a = find(s, a);
     b = find(s, b);
-    s->parents[a > b ? a : b] = a > b ? b : a;
+    if (a != b)
+        *(int *)tw_map_at(s->ir->context, &s->parents, (uint64_t)(a > b ? a : b), sizeof a) = a > b ? b : a;
 }
 
 static bool is_fold(const tw_stmt *stmt) { return stmt->op == TW_REDUCE || stmt->op == TW_SCAN; }
@@ -164,7 +164,7 @@ static bool allocates(const tw_stmt *block, const tw_buffer *buffer) {
     return false;
 }
 
-static void link_access(const tw_stretch *s, const tw_operation *operation, const tw_access *access) {
+static void link_access(tw_stretch *s, const tw_operation *operation, const tw_access *access) {
     const tw_buffer *buffer = access->region.buffer;
     bool is_private = s->is_private[buffer->id], linked[TW_MAX_RANK] = {0};
     /* What one operation leaves for another in an outside tile ties them together too, but that tile is not cut. */
@@ -279,18 +279,20 @@ static void add_dimension(tw_stretch *s, int root, int64_t extent) {
     }
 }
 
+static void note_written(tw_stretch *s, const tw_buffer *buffer) {
+    s->is_written[buffer->id] = true;
+    for (int id = 0; buffer->may_overlap && id < s->buffer_count; id++)
+        s->is_written[id] |= tw_may_alias(buffer, s->ir->buffers.items[id]);
+}
+
 tw_stretch tw_find_dimensions(tw_ir *ir, tw_stmt *block, const bool *is_private) {
     tw_stretch s = {ir, is_private, .buffer_count = ir->buffers.count};
     collect(&s, block, false);
-    int nodes = 1 + (s.buffer_count + s.operations.count) * TW_MAX_RANK;
-    s.parents = TW_NEW_ARRAY(ir->context, int, nodes);
-    for (int node = 0; node < nodes; node++)
-        s.parents[node] = node;
     s.is_written = TW_NEW_ARRAY(ir->context, bool, s.buffer_count);
     TW_EACH (operation, s.operations)
         TW_EACH (access, operation->accesses)
-            for (int id = 0; access->mode & TW_WRITES && id < s.buffer_count; id++)
-                s.is_written[id] |= tw_may_alias(access->region.buffer, ir->buffers.items[id]);
+            if (access->mode & TW_WRITES)
+                note_written(&s, access->region.buffer);
     s.cuts = TW_NEW_ARRAY(ir->context, int, s.buffer_count);
     for (int id = 0; id < s.buffer_count; id++)
         s.cuts[id] = TW_UNCUT;

@@ -7,6 +7,7 @@
 #define TW_ASCEND_DIMENSIONS_H
 
 #include "analysis/access.h"
+#include "base/map.h"
 
 typedef struct {
     tw_stmt *stmt;
@@ -29,7 +30,7 @@ typedef struct {
     bool *is_written;       /* by buffer id: the stretch writes it, or one that may overlap it */
     TW_LIST(tw_operation) operations;
     TW_LIST(tw_dimension) dimensions; /* those that can be cut, by falling work */
-    int *parents;                     /* a union-find over the axes of tiles, then of operations */
+    tw_map parents;                   /* a union-find over the axes of tiles, then of operations */
     int *cuts;                        /* by buffer id: the axis that was cut, or one of the two below */
     int buffer_count;
 } tw_stretch;

@@ -10,20 +10,20 @@ typedef struct {
     TW_LIST(tw_stmt *) readers;
 } search;
 
-static void find_readers(search *s, tw_stmt *block, bool is_beside) {
-    TW_EACH_STMT (stmt, block) {
-        if (!s->may_read(stmt, is_beside)) {
-            find_readers(s, stmt->body, false);
-            find_readers(s, stmt->otherwise, false);
-            continue;
-        }
-        tw_accesses accesses = tw_accesses_of(s->ir, stmt);
-        TW_EACH (access, accesses) {
-            const tw_stmt *copy = access->stmt;
-            if (access->region.buffer == s->tile && copy->op == TW_COPY && copy->regions[1].buffer == s->tile &&
-                copy->regions[0].buffer->space == TW_UB && copy->regions[0].buffer != s->tile)
-                TW_PUSH(s->ir->context, s->readers, access->stmt);
-        }
+static void find_readers(search *s, tw_stmt *stmt, bool is_beside) {
+    if (!s->may_read(stmt, is_beside)) {
+        TW_EACH_STMT (inner, stmt->body)
+            find_readers(s, inner, false);
+        TW_EACH_STMT (inner, stmt->otherwise)
+            find_readers(s, inner, false);
+        return;
+    }
+    tw_accesses accesses = tw_accesses_of(s->ir, stmt);
+    TW_EACH (access, accesses) {
+        const tw_stmt *copy = access->stmt;
+        if (access->region.buffer == s->tile && copy->op == TW_COPY && copy->regions[1].buffer == s->tile &&
+            copy->regions[0].buffer->space == TW_UB && copy->regions[0].buffer != s->tile)
+            TW_PUSH(s->ir->context, s->readers, access->stmt);
     }
 }
 
@@ -47,7 +47,14 @@ bool tw_skip_relay(tw_ir *ir, tw_stmt **link, int uses, bool (*may_read)(const t
         tile->buffer->dtype != source->buffer->dtype || tile->buffer->hand_ordered)
         return false;
     search s = {ir, tile->buffer, may_read};
-    find_readers(&s, load->next, true);
+    for (tw_stmt *stmt = load->next; stmt && s.readers.count < uses - 1; stmt = stmt->next) {
+        int known = s.readers.count;
+        if (!tw_mode_of(ir, stmt, s.tile))
+            continue;
+        find_readers(&s, stmt, true);
+        if (s.readers.count == known)
+            return false;
+    }
     if (s.readers.count != uses - 1)
         return false;
     TW_EACH (reader, s.readers)

@@ -123,11 +123,11 @@ static void allocate_afresh(cutter *c, const tw_stretch *s, tw_stmt *run, tw_stm
 static tw_stmt *cut_run(cutter *c, tw_stmt *run, tw_stmt *rest, int least_pieces, bool *was_cut) {
     tw_ir *ir = c->ir;
     int *uses = tw_count_accesses(ir, run);
+    const bool *reads_old = tw_old_values_read(ir, run);
     bool *is_private = TW_NEW_ARRAY(ir->context, bool, ir->buffers.count);
     TW_EACH (tile, ir->buffers) {
         int id = (*tile)->id;
-        is_private[id] =
-            (*tile)->space == TW_UB && uses[id] && uses[id] == c->uses[id] && !tw_reads_old_value(ir, run, *tile);
+        is_private[id] = (*tile)->space == TW_UB && uses[id] && uses[id] == c->uses[id] && !reads_old[id];
     }
     tw_stretch s = tw_find_dimensions(ir, run, is_private);
     TW_EACH (dimension, s.dimensions) {

@@ -424,9 +424,16 @@ static tw_stmt *print_registers(tw_printer *p, tw_stmt *alloc) {
 /* What a function takes from its caller, under the caller's names. */
 typedef struct {
     tw_printer *p;
-    bool *has_var, *has_buffer;
     tw_text parameters, arguments;
+    tw_map vars, buffers; /* that it has already, by id */
 } captures;
+
+/* Whether the function lacked it until now. */
+static bool acquire(captures *c, tw_map *known, int id) {
+    size_t count = known->count;
+    tw_map_at(c->p->context, known, (uint64_t)id, 1);
+    return known->count > count;
+}
 
 static void capture(captures *c, const char *type, const char *name) {
     tw_appendf(&c->parameters, "%s%s%s", c->parameters.length ? ", " : "", type, name);
@@ -435,13 +442,12 @@ static void capture(captures *c, const char *type, const char *name) {
 
 static void capture_buffer(captures *c, const tw_buffer *buffer) {
     const char *type = tw_c_type(c->p, buffer->dtype);
-    if (!c->has_buffer[buffer->id])
+    if (acquire(c, &c->buffers, buffer->id))
         capture(c,
                 buffer->space == TW_LOCAL
                     ? tw_format(c->p->context, "%s ", type)
                     : tw_format(c->p->context, "%s %s *", c->p->dialect->qualifiers[buffer->space], type),
                 tw_c_buffer(c->p, buffer));
-    c->has_buffer[buffer->id] = true;
 }
 
 static void capture_operand(tw_expr **operand, void *data) {
@@ -449,10 +455,8 @@ static void capture_operand(tw_expr **operand, void *data) {
     tw_expr *expr = *operand;
     if (expr->op == TW_LOAD || expr->op == TW_ADDRESS)
         capture_buffer(c, expr->buffer);
-    if (expr->op == TW_VAR && !c->has_var[expr->var->id]) {
-        c->has_var[expr->var->id] = true;
+    if (expr->op == TW_VAR && acquire(c, &c->vars, expr->var->id))
         capture(c, tw_format(c->p->context, "%s ", tw_c_type(c->p, expr->dtype)), tw_c_var(c->p, expr->var));
-    }
     for (int i = 0; i < expr->count; i++)
         capture_operand(&expr->args[i], c);
 }
@@ -461,21 +465,16 @@ static bool capture_stmt(tw_stmt *stmt, void *data) {
     captures *c = data;
     tw_each_operand(stmt, capture_operand, c);
     for (int i = 0; i < stmt->var_count; i++)
-        c->has_var[stmt->vars[i]->id] = true;
+        acquire(c, &c->vars, stmt->vars[i]->id);
     if (stmt->op == TW_ALLOC)
-        c->has_buffer[stmt->regions[0].buffer->id] = true;
+        acquire(c, &c->buffers, stmt->regions[0].buffer->id);
     if (stmt->region_count)
         capture_buffer(c, stmt->regions[0].buffer);
     return true;
 }
 
 static void print_function(tw_printer *p, tw_stmt *function) {
-    const tw_ir *ir = p->compilation->ir;
-    captures c = {p,
-                  TW_NEW_ARRAY(p->context, bool, ir->vars.count),
-                  TW_NEW_ARRAY(p->context, bool, ir->buffers.count),
-                  {p->context},
-                  {p->context}};
+    captures c = {p, {p->context}, {p->context}};
     tw_walk(function->body, capture_stmt, &c);
     const char *name = tw_format(p->context, "tw_vector_function_%d", ++p->function_count);
     p->dialect->call_function(p, function, name, tw_string(&c.arguments));

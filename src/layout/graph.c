@@ -82,7 +82,7 @@ static bool make_static(reader *r, const tw_expr *expr) {
             if (loop->op != TW_FOR || loop->vars[0] != expr->var || loop->args[0]->op != TW_INT ||
                 loop->args[1]->op != TW_INT)
                 continue;
-            bool is_inner = r->view.is_inner[expr->var->id];
+            bool is_inner = tw_is_inner_index(&r->view, expr->var);
             if (is_inner && !loop->loop.unroll && trips_of(r->graph->ir, loop) <= MOST_UNROLLED)
                 loop->loop.unroll = 1;
             return loop->loop.unroll == 1;

@@ -68,6 +68,7 @@ static void find_lifetimes(planner *p, tw_stmt *block) {
         if (!tw_is_loop(stmt))
             continue;
         const int *counts = tw_count_accesses(ir, stmt->body);
+        const bool *reads_old = tw_old_values_read(ir, stmt->body);
         for (int id = 0; id < ir->buffers.count; id++) {
             const tw_buffer *buffer = ir->buffers.items[id];
             if (counts[id] == p->all_counts[id] && !p->lives[id].loop) {
@@ -76,7 +77,7 @@ static void find_lifetimes(planner *p, tw_stmt *block) {
                 p->lives[id].loop_last = p->now;
             }
             if (counts[id] && p->compilation->chip->memories[buffer->space].name &&
-                (counts[id] != p->all_counts[id] || tw_carries_value(ir, stmt, buffer)))
+                (counts[id] != p->all_counts[id] || (reads_old[id] && tw_carries_value(ir, stmt, buffer))))
                 touch(&p->lives[id], first, p->now);
         }
     }

@@ -6,7 +6,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
-enum { NEVER = INT_MAX, MOST_SLOTS = 8, LONG_BLOCK = 128 };
+enum { NEVER = INT_MAX, MOST_SLOTS = 8 };
 
 /* The earliest time at which each party knows of some piece of work. */
 typedef struct {
@@ -306,16 +306,18 @@ static bool passes_by_units(const tw_order *order, const tw_dependence *d) {
     return false;
 }
 
-static bool needs_sync(const tw_order *order, const tw_dependence *d) {
-    if (d->buffer->space == TW_LOCAL || d->from_engine == TW_CONTROL || d->to_engine == TW_CONTROL)
-        return false;
-    if ((d->buffer->hand_ordered && is_left_to_author(order, d)) || passes_by_units(order, d))
-        return false;
+/* Whatever the target's engine does, it does after the source. */
+static bool is_ordered_anyway(const tw_order *order, const tw_dependence *d) {
     int ordered_bytes = d->from_engine == d->to_engine ? engine_info(order, d->to_engine)->ordered_bytes : 0;
-    if (ordered_bytes && tw_version_bytes(d->buffer) >= ordered_bytes)
-        return false;
-    return d->buffer->space != TW_FRAGMENT ||
-           (d->from_engine != d->to_engine && !engine_info(order, d->from_engine)->is_synchronous);
+    return d->buffer->space == TW_LOCAL || d->from_engine == TW_CONTROL || d->to_engine == TW_CONTROL ||
+           (ordered_bytes && tw_version_bytes(d->buffer) >= ordered_bytes) ||
+           (d->buffer->space == TW_FRAGMENT &&
+            (d->from_engine == d->to_engine || engine_info(order, d->from_engine)->is_synchronous));
+}
+
+static bool needs_sync(const tw_order *order, const tw_dependence *d) {
+    return !is_ordered_anyway(order, d) && !(d->buffer->hand_ordered && is_left_to_author(order, d)) &&
+           !passes_by_units(order, d);
 }
 
 static bool is_block(const tw_order *order, int node) {
@@ -403,7 +405,7 @@ static demand demand_of(const tw_order *order, const tw_dependence *d) {
     /* An event saved through a node that may not run is of no use to other demands, and they would add a barrier. */
     if (d->from_engine == d->to_engine || always_runs(order, d->from))
         look_into_source(order, d->from, d->buffer, &result);
-    if (d->from_engine == d->to_engine || always_runs(order, d->to))
+    if (!d->is_assumed && (d->from_engine == d->to_engine || always_runs(order, d->to)))
         result.can_tell = look_into_target(order, d->to, d->to_buffer, d->to_engine);
     return result;
 }
@@ -471,45 +473,40 @@ static void attach_transfers(tw_order *order, demands all) {
     }
 }
 
-/* Of the demands on one task from one engine, only the latest matters. */
-typedef struct {
-    const tw_order *order;
-    demands kept;
-    tw_link_numbers *ending_in; /* by gap */
-} latest;
+static bool are_twins(const demand *a, const demand *b, int length) {
+    return a->before % length == b->before % length && a->from == b->from && a->to == b->to &&
+           a->in_registers == b->in_registers && a->fence == b->fence && a->is_public == b->is_public &&
+           a->have_done == b->have_done && a->will_wait == b->will_wait && a->can_tell == b->can_tell;
+}
 
-static void keep_if_latest(latest *l, const demand *d) {
-    tw_context *context = l->order->ir->context;
-    int length = tw_run_length(l->order);
-    if (!l->ending_in)
-        l->ending_in = TW_NEW_ARRAY(context, tw_link_numbers, l->order->nodes.count + 1);
-    tw_link_numbers *neighbours = &l->ending_in[d->before % length / TW_PHASE_COUNT];
-    TW_EACH (number, *neighbours) {
-        demand *twin = &l->kept.items[*number];
-        if (twin->before % length == d->before % length && twin->from == d->from && twin->to == d->to &&
-            twin->in_registers == d->in_registers && twin->fence == d->fence && twin->is_public == d->is_public &&
-            twin->have_done == d->have_done && twin->will_wait == d->will_wait && twin->can_tell == d->can_tell) {
-            *twin = d->before - d->after < twin->before - twin->after ? *d : *twin;
-            return;
+/* Of the demands on one task from one engine, only the latest matters. */
+static demands latest_of(const tw_order *order, demands all) {
+    tw_context *context = order->ir->context;
+    int length = tw_run_length(order);
+    tw_link_numbers *ending_in = TW_NEW_ARRAY(context, tw_link_numbers, order->nodes.count + 1);
+    demands kept = {0};
+    TW_EACH (d, all) {
+        tw_link_numbers *neighbours = &ending_in[d->before % length / TW_PHASE_COUNT];
+        demand *twin = NULL;
+        TW_EACH (number, *neighbours)
+            twin = are_twins(&kept.items[*number], d, length) ? &kept.items[*number] : twin;
+        if (!twin) {
+            TW_PUSH(context, *neighbours, kept.count);
+            TW_PUSH(context, kept, *d);
+        } else if (d->before - d->after < twin->before - twin->after) {
+            *twin = *d;
         }
     }
-    TW_PUSH(context, *neighbours, l->kept.count);
-    TW_PUSH(context, l->kept, *d);
+    return kept;
 }
 
 static bool is_demanding(const tw_order *order, const tw_dependence *d) {
-    return needs_sync(order, d) && !is_awaited_inside(order, d);
+    return needs_sync(order, d) && (d->is_assumed || !is_awaited_inside(order, d));
 }
 
-static bool take_at_once(const tw_dependence *d, void *data) {
-    latest *l = data;
-    if (d->depth < l->order->depth || engine_info(l->order, d->from_engine)->completion == TW_BY_TRANSFER)
-        return false;
-    if (is_demanding(l->order, d)) {
-        demand made = demand_of(l->order, d);
-        keep_if_latest(l, &made);
-    }
-    return true;
+/* A target that waits inside itself may not run, and then says nothing for those after it. */
+static bool is_final(const tw_dependence *d, void *order) {
+    return is_ordered_anyway(order, d) || (is_demanding(order, d) && !demand_of(order, d).can_tell);
 }
 
 typedef struct {
@@ -565,7 +562,7 @@ static void precede_signal(const tw_order *order, int signal, tw_dependences *de
 }
 
 /* Lists the nodes, orders the blocks inside them, and returns the dependences of this block and those further out. */
-static tw_dependences survey(tw_order *order, const tw_scope *scope, latest *early) {
+static tw_dependences survey(tw_order *order, const tw_scope *scope) {
     tw_ir *ir = order->ir;
     tw_dependences dependences = {0};
     TW_EACH_STMT (stmt, *order->block) {
@@ -590,8 +587,7 @@ static tw_dependences survey(tw_order *order, const tw_scope *scope, latest *ear
     }
     TW_EACH (inner, order->inner)
         find_passages(order, *inner);
-    tw_dependences own = tw_sift_dependences(ir, scope, order->nodes.items, order->nodes.count,
-                                             order->nodes.count > LONG_BLOCK ? take_at_once : NULL, early);
+    tw_dependences own = tw_nearest_dependences(ir, scope, order->nodes.items, order->nodes.count, is_final, order);
     TW_EACH (d, own)
         TW_PUSH(ir->context, dependences, *d);
     return dependences;
@@ -604,8 +600,7 @@ tw_order *tw_order_block(tw_ir *ir, const tw_chip *chip, const tw_scope *scope, 
     while (looped->owner && !tw_is_loop(looped->owner))
         looped = looped->outer;
     order->loop_beyond = looped == scope ? NULL : looped->owner;
-    latest wanted = {order};
-    tw_dependences dependences = survey(order, scope, &wanted);
+    tw_dependences dependences = survey(order, scope);
     demands all = {0};
     for (int node = 0; node < order->nodes.count; node++) {
         const tw_stmt *wait = order->nodes.items[node];
@@ -621,9 +616,7 @@ tw_order *tw_order_block(tw_ir *ir, const tw_chip *chip, const tw_scope *scope, 
             TW_PUSH(ir->context, all, demand_of(order, d));
     }
     attach_transfers(order, all);
-    TW_EACH (d, all)
-        keep_if_latest(&wanted, d);
-    all = wanted.kept;
+    all = latest_of(order, all);
 
     ranked *queue = TW_NEW_ARRAY(ir->context, ranked, all.count);
     for (int i = 0; i < all.count; i++)

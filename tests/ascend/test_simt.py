@@ -36,7 +36,7 @@ def test_values_held_across_tile_operations_and_divergent_loops(run, random):
     total = x[..., ::-1].cumsum(2).max(1).sum(0)
     total[32:] = total[np.arange(32, 64) ^ 1] + 1
     assert_array_equal(run(main, x, count, out_idx=1), [total, total + 3])
-    assert count == 6
+    assert count == 2 * 3 * 64  # once for each thread that reaches it
 
 
 def test_threads_beside_a_product(run, random):

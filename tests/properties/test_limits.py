@@ -81,3 +81,19 @@ def test_thousands_of_vector_instructions_in_a_row_are_within_the_limits(launch,
     np.testing.assert_array_equal(x, wanted)
     with pytest.raises(tilewright.KernelError, match="more than 1048576 elements"):
         launch(sorts, (1,), x, 2**21)
+
+
+def test_a_copy_is_waited_for_however_many_statements_miss_it_first(run, random):
+    rows = 24
+
+    @T.prim_func
+    def kernel(X: T.Tensor((rows, 64), "float32"), Y: T.Tensor((rows, 64), "float32")):
+        with T.Kernel(1, threads=64):
+            s = T.alloc_shared((rows, 64), "float32")
+            for row in [*range(rows)]:
+                T.copy(X[row, :], s[row, :])
+            for row in [*reversed(range(rows))]:
+                T.copy(s[row, :], Y[rows - 1 - row, :])
+
+    x = random.standard_normal((rows, 64), np.float32)
+    np.testing.assert_array_equal(run(kernel, x, out_idx=1), x[::-1])

@@ -116,9 +116,7 @@ static int64_t estimate(const tw_stmt *block) {
 
 static tw_stmt *code_function(tw_ir *ir, tw_stmt *function) {
     tw_coder c = {ir, function, .depth = TW_IN_BLOCK};
-    tw_ir inside = *ir;
-    inside.body = function->body;
-    tw_scope top = tw_top_scope(&inside);
+    tw_scope top = tw_scope_of(ir, function->body);
     function->body = code_block(&c, &top, function->body, &(unsigned){0});
     if (c.spilled.count)
         tw_refuse(&c, "a fragment needs memory");

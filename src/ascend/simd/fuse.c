@@ -116,10 +116,11 @@ static bool can_be_passed(const tw_stmt *stmt) {
            (stmt->op == TW_COPY && stmt->engine == TW_VECTOR_MTE2);
 }
 
-/* Moves what lies between two loops to before the first, or else to after the second. False if something must stay. */
-static bool clear_the_way(tw_ir *ir, tw_stmt **link, tw_stmt *second) {
-    tw_stmt *first = *link, *rest = second->next;
-    TW_LIST(tw_stmt *) before = {0}, after = {0};
+typedef TW_LIST(tw_stmt *) sequence;
+
+/* The first loop, with what lies between the two moved before it, or else after it. Empty if something must stay. */
+static sequence clear_the_way(tw_ir *ir, tw_stmt *first, tw_stmt *second) {
+    sequence before = {0}, after = {0};
     tw_accesses held = tw_accesses_of(ir, first), waiting = tw_accesses_of(ir, second);
     for (tw_stmt *stmt = first->next; stmt != second; stmt = stmt->next) {
         if (commute(ir, held, stmt)) {
@@ -127,7 +128,7 @@ static bool clear_the_way(tw_ir *ir, tw_stmt **link, tw_stmt *second) {
             continue;
         }
         if (stmt->op == TW_LET || !commute(ir, waiting, stmt))
-            return false;
+            return (sequence){0};
         TW_PUSH(ir->context, after, stmt);
         tw_accesses own = tw_accesses_of(ir, stmt);
         TW_EACH (access, own)
@@ -136,12 +137,7 @@ static bool clear_the_way(tw_ir *ir, tw_stmt **link, tw_stmt *second) {
     TW_PUSH(ir->context, before, first);
     TW_EACH (stmt, after)
         TW_PUSH(ir->context, before, *stmt);
-    TW_EACH (stmt, before) {
-        *link = *stmt;
-        link = &(*stmt)->next;
-    }
-    *link = rest;
-    return true;
+    return before;
 }
 
 static bool join_next(tw_ir *ir, tw_stmt **link) {
@@ -150,7 +146,8 @@ static bool join_next(tw_ir *ir, tw_stmt **link) {
     for (int distance = 0; second && distance < MOST_DISTANCE && can_be_passed(second); second = second->next) {
         distance += second->op != TW_ALLOC;
         tw_stmt *body = is_loop(second) ? body_to_join(ir, first, accesses, second) : NULL;
-        if (!body)
+        sequence moved = body ? clear_the_way(ir, first, second) : (sequence){0};
+        if (!moved.count)
             continue;
         /* Each may want its lanes along another axis. */
         tw_stmt trial = *first;
@@ -158,9 +155,13 @@ static bool join_next(tw_ir *ir, tw_stmt **link) {
         tw_emit(&both, tw_clone_block(ir, first->body));
         tw_emit(&both, body);
         trial.body = both.first;
-        if ((tw_contains(trial.body, TW_ATOMIC) && !tw_suits_registers(ir, &trial, &(const char *){NULL})) ||
-            !clear_the_way(ir, link, second))
+        if (tw_contains(trial.body, TW_ATOMIC) && !tw_suits_registers(ir, &trial, &(const char *){NULL}))
             continue;
+        TW_EACH (stmt, moved) {
+            *link = *stmt;
+            link = &(*stmt)->next;
+        }
+        *link = second->next;
         first->body = trial.body;
         tw_learn_block(ir, first->body);
         return true;
