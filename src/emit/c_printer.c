@@ -2,6 +2,7 @@
 
 #include "analysis/index.h"
 #include "base/integer.h"
+#include "base/map.h"
 #include "emit/names.h"
 
 #include <math.h>
