@@ -1,4 +1,5 @@
 /* Prints the kernel as CUDA C that needs no headers: the paragraphs of the prelude that it uses, and then itself. */
+#include "base/integer.h"
 #include "cuda/author.h"
 
 #include <string.h>
@@ -57,10 +58,27 @@ static void print_index(tw_printer *printer, const tw_var *var, const char *valu
         tw_print_line(printer, "const %s %s = %s;", tw_c_type(printer, var->dtype), tw_c_var(printer, var), value);
 }
 
-/* Beside wgmma, unrolling gains nothing, and costs NVRTC a tenth of its time. */
-static bool keep_rolled(tw_stmt *stmt, void *unused) {
-    (void)unused;
-    if (stmt->op == TW_FOR && !stmt->loop.unroll && (stmt->loop.stages || stmt->loop.independent))
+enum { WIDE_STEP = 32 };
+
+/* How many statements a block has once its unrolled loops are written out, as far as WIDE_STEP. */
+static int64_t width_of(const tw_stmt *block) {
+    int64_t width = 0;
+    for (const tw_stmt *stmt = block; stmt && width < WIDE_STEP; stmt = stmt->next) {
+        bool is_unrolled = stmt->op == TW_FOR && stmt->loop.unroll == 1 && stmt->args[1]->op == TW_INT;
+        int64_t copies = is_unrolled ? tw_smaller(stmt->args[1]->integer, WIDE_STEP) : 1;
+        width += stmt->body ? tw_larger(copies, 0) * width_of(stmt->body) : stmt->op != TW_ALLOC;
+    }
+    return tw_smaller(width, WIDE_STEP);
+}
+
+/* Beside wgmma, unrolling gains nothing, and costs NVRTC a tenth of its time. A loop of unknown length whose steps are
+ * wide already would only pay for it in registers. */
+static bool keep_rolled(tw_stmt *stmt, void *data) {
+    const tw_program *program = data;
+    if (stmt->op != TW_FOR || stmt->loop.unroll)
+        return true;
+    if ((program->has_wgmma && (stmt->loop.stages || stmt->loop.independent)) ||
+        (stmt->args[1]->op != TW_INT && width_of(stmt->body) == WIDE_STEP))
         stmt->loop.unroll = TW_KEEP_ROLLED;
     return true;
 }
@@ -71,7 +89,7 @@ void tw_emit_cuda(tw_compilation *compilation) {
     tw_c_dialect dialect = {.unroll = "#pragma unroll", .is_reserved = is_reserved, .declare = declare};
     memcpy(dialect.type_names, tw_cuda_types, sizeof tw_cuda_types);
     dialect.stream_conditions[TW_MAIN] = tw_format(ir->context, "(tw_warp() < %d)", (int)tw_thread_count(ir) / TW_WARP);
-    tw_walk(program->has_wgmma ? ir->body : NULL, keep_rolled, NULL);
+    tw_walk(ir->body, keep_rolled, program);
     tw_printer *printer = tw_new_printer(compilation, &dialect);
     print_signature(printer, compilation);
     print_index(printer, ir->grid[0].var, program->cluster_blocks ? "blockIdx.x / 2" : "blockIdx.x");

@@ -297,3 +297,22 @@ def test_a_loop_of_more_iterations_than_32_bits_count_is_refused():
 
     with pytest.raises(tilewright.KernelError, match="Spread them over the grid"):
         tilewright.compile(kernel, target="cuda")
+
+
+@pytest.mark.parametrize(("width", "is_rolled"), [(128, False), (4096, True)])
+def test_a_loop_of_unknown_length_stays_rolled_if_its_steps_are_wide(run, random, width, is_rolled):
+    rows = T.dynamic("rows")
+
+    @T.prim_func
+    def kernel(X: T.Tensor((rows, width), "float32"), Y: T.Tensor((width,), "float32")):
+        with T.Kernel(1, threads=128):
+            total = T.alloc_fragment((width,), "float32")
+            T.clear(total)
+            for row in T.serial(rows):
+                for i in T.Parallel(width):
+                    total[i] += X[row, i]
+            T.copy(total, Y)
+
+    x = random.integers(-9, 9, (5, width)).astype(np.float32)
+    assert_array_equal(run(kernel, x, out_idx=1), x.sum(0))
+    assert ("#pragma unroll 1" in source_of(run)) == is_rolled
