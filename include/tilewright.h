@@ -151,7 +151,8 @@ typedef enum {
     TW_GIVEN_NOTHING, /* an output that is yet to be allocated */
     TW_GIVEN_TENSOR,
     TW_GIVEN_INTEGER, /* bools too. For a u64 parameter, its bits */
-    TW_GIVEN_REAL
+    TW_GIVEN_REAL,
+    TW_GIVEN_UNSIGNED /* `integer` holds the bits of a uint64_t */
 } tw_given;
 
 typedef struct {

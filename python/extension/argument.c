@@ -167,8 +167,10 @@ bool tw_read_number(PyObject *object, tw_argument *argument) {
         argument->real = PyFloat_AsDouble(object);
     else
         argument->integer = PyLong_AsLongLongAndOverflow(object, &overflow);
-    if (overflow)
+    if (overflow) {
+        argument->given = TW_GIVEN_UNSIGNED;
         argument->integer = (int64_t)PyLong_AsUnsignedLongLong(object);
+    }
     return !PyErr_Occurred();
 }
 

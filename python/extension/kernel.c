@@ -270,6 +270,8 @@ PyObject *tw_describe(PyObject *module, PyObject *args) {
     Py_XDECREF(kept);
     if (!is_read || given.given == TW_GIVEN_NOTHING)
         return is_read ? Py_NewRef(Py_None) : NULL;
+    if (given.given == TW_GIVEN_UNSIGNED)
+        return PyLong_FromUnsignedLongLong((uint64_t)given.integer);
     if (given.given != TW_GIVEN_TENSOR)
         return given.given == TW_GIVEN_REAL ? PyFloat_FromDouble(given.real) : PyLong_FromLongLong(given.integer);
     const tw_tensor *tensor = &given.tensor;

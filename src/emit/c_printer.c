@@ -253,7 +253,7 @@ static void print_expr(tw_printer *p, tw_text *out, const tw_expr *expr, int lea
     }
 }
 
-const char *tw_c_expr(tw_printer *p, const tw_expr *expr) {
+static const char *expr_text(tw_printer *p, const tw_expr *expr) {
     tw_text out = {p->context};
     print_expr(p, &out, expr, ANYWHERE);
     return tw_string(&out);
@@ -283,7 +283,7 @@ static void print_printf(tw_printer *p, const tw_stmt *stmt) {
             continue;
         at++;
         tw_appendf(&format, *at == '%' ? "s" : *at == 'f' ? "f" : "ll%c", *at);
-        tw_appendf(&values, ", %s", *at == '%' ? "\"%\"" : tw_c_expr(p, *next++));
+        tw_appendf(&values, ", %s", *at == '%' ? "\"%\"" : expr_text(p, *next++));
     }
     tw_print_line(p, "%sprintf(%s%s);", has_threads(p) ? TW_THREAD_HELPER_PREFIX : "",
                   tw_c_string(p->context, tw_string(&format)), tw_string(&values));
@@ -328,7 +328,7 @@ static void print_for(tw_printer *p, tw_stmt *loop) {
     if (loop->loop.unroll && p->dialect->unroll)
         tw_print_line(p, loop->loop.unroll == TW_KEEP_ROLLED ? "%s 1" : "%s", p->dialect->unroll);
     tw_print_line(p, "for (%s %s = %s; %s < %s; %s++) {", tw_c_type(p, is_in_registers(p) ? TW_U16 : var->dtype), index,
-                  tw_c_expr(p, loop->args[0]), index, tw_string(&stop), index);
+                  expr_text(p, loop->args[0]), index, tw_string(&stop), index);
 }
 
 static void print_compound(tw_printer *p, tw_stmt *stmt, const tw_stmt *previous) {
@@ -343,7 +343,7 @@ static void print_compound(tw_printer *p, tw_stmt *stmt, const tw_stmt *previous
             tw_print_line(p, condition ? "} else if %s {" : "} else {", condition);
         tw_walk(stmt->body, declare_counter, p);
     } else {
-        tw_print_line(p, "%s (%s) {", stmt->op == TW_IF ? "if" : "while", tw_c_expr(p, stmt->args[0]));
+        tw_print_line(p, "%s (%s) {", stmt->op == TW_IF ? "if" : "while", expr_text(p, stmt->args[0]));
     }
     tw_print_block(p, stmt->body);
     if (stmt->otherwise) {
@@ -363,13 +363,13 @@ static void note_printing(tw_printer *p, const tw_stmt *stmt) {
 
 static void print_assert(tw_printer *p, const tw_stmt *stmt) {
     if (stmt->check.assumed) {
-        tw_print_line(p, "__builtin_assume(%s);", tw_c_expr(p, stmt->args[0]));
+        tw_print_line(p, "__builtin_assume(%s);", expr_text(p, stmt->args[0]));
         return;
     }
     bool is_silent = stmt->check.is_implied && p->compilation->program->has_wgmma;
     if (!is_silent)
         note_printing(p, stmt);
-    tw_print_line(p, "%s(%s, %s);", is_silent ? "tw_require" : "tw_assert", tw_c_expr(p, stmt->args[0]),
+    tw_print_line(p, "%s(%s, %s);", is_silent ? "tw_require" : "tw_assert", expr_text(p, stmt->args[0]),
                   tw_c_string(p->context, stmt->text));
 }
 
@@ -377,10 +377,10 @@ static void print_simple(tw_printer *p, tw_stmt *stmt) {
     tw_text text = {p->context};
     switch (stmt->op) {
     case TW_ALLOC: print_allocation(p, stmt->regions[0].buffer); break;
-    case TW_LET: print_binding(p, stmt->vars[0], tw_c_expr(p, stmt->args[0])); break;
+    case TW_LET: print_binding(p, stmt->vars[0], expr_text(p, stmt->args[0])); break;
     case TW_STORE:
         print_element(p, &text, stmt->regions[0].buffer, stmt->regions[0].start);
-        tw_print_line(p, "%s = %s;", tw_string(&text), tw_c_expr(p, stmt->args[0]));
+        tw_print_line(p, "%s = %s;", tw_string(&text), expr_text(p, stmt->args[0]));
         break;
     case TW_ASSERT: print_assert(p, stmt); break;
     case TW_PRINT:

@@ -42,7 +42,6 @@ const char *tw_c_var(tw_printer *printer, const tw_var *var);
 const char *tw_c_buffer(tw_printer *printer, const tw_buffer *buffer);
 const char *tw_c_entry(tw_printer *printer);
 const char *tw_c_type(tw_printer *printer, tw_dtype dtype);
-const char *tw_c_expr(tw_printer *printer, const tw_expr *expr);
 
 /* One indented line, blamed on the statement being printed. A line that ends in '{' or starts with '}' moves the
  * indentation. */

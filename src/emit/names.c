@@ -17,14 +17,14 @@ static const char keywords[] =
     "volatile wchar_t while xor xor_eq assert defined errno i386 linux offsetof stderr stdin stdout unix EOF HUGE_VAL "
     "INFINITY NAN NULL M_E M_LN2 M_LN10 M_LOG2E M_LOG10E M_PI M_PI_2 M_PI_4 M_1_PI M_2_PI M_SQRT2 M_SQRT1_2";
 
-bool tw_is_identifier_byte(char byte) {
+static bool is_identifier_byte(char byte) {
     return (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z') || (byte >= '0' && byte <= '9') || byte == '_';
 }
 
 bool tw_has_identifier(const char *text, const char *name) {
     size_t length = strlen(name);
     for (const char *at = strstr(text, name); at; at = strstr(at + 1, name))
-        if ((at == text || !tw_is_identifier_byte(at[-1])) && !tw_is_identifier_byte(at[length]))
+        if ((at == text || !is_identifier_byte(at[-1])) && !is_identifier_byte(at[length]))
             return true;
     return false;
 }
@@ -68,7 +68,7 @@ void tw_release_names(tw_names *names, int count) {
 const char *tw_take_name(tw_names *names, const char *wanted) {
     tw_text text = {.context = names->context};
     for (const char *at = wanted; *at && text.length < LONGEST_NAME; at++)
-        if (tw_is_identifier_byte(*at))
+        if (is_identifier_byte(*at))
             tw_append_bytes(&text, at, 1);
     const char *base = text.length ? tw_string(&text) : "value";
     if (is_forbidden(names, base))
@@ -84,10 +84,10 @@ const char *tw_take_name(tw_names *names, const char *wanted) {
 }
 
 bool tw_is_function_name(const char *name) {
-    bool is_name = tw_is_identifier_byte(*name) || *name == ':';
+    bool is_name = is_identifier_byte(*name) || *name == ':';
     for (int depth = 0; *name && is_name; name++) {
         depth += (*name == '<') - (*name == '>');
-        is_name = depth >= 0 && (tw_is_identifier_byte(*name) || strchr(depth ? ":<>, -" : ":>", *name));
+        is_name = depth >= 0 && (is_identifier_byte(*name) || strchr(depth ? ":<>, -" : ":>", *name));
     }
     return is_name;
 }
@@ -97,7 +97,7 @@ const char *tw_c_string(tw_context *context, const char *text) {
     tw_text out = {context};
     tw_append(&out, "\"");
     for (; *text; text++)
-        tw_appendf(&out, tw_is_identifier_byte(*text) || strchr(" .,:;<=>!+-()[]'%", *text) ? "%c" : "\\%03o",
+        tw_appendf(&out, is_identifier_byte(*text) || strchr(" .,:;<=>!+-()[]'%", *text) ? "%c" : "\\%03o",
                    (unsigned char)*text);
     tw_append(&out, "\"");
     return tw_string(&out);

@@ -21,7 +21,6 @@ const char *tw_take_name(tw_names *names, const char *wanted);
 void tw_reserve_name(tw_names *names, const char *name);
 /* Leaves a scope, before which `count` names were taken. */
 void tw_release_names(tw_names *names, int count);
-bool tw_is_identifier_byte(char byte);
 /* Whether `name` stands in `text` as a whole identifier. */
 bool tw_has_identifier(const char *text, const char *name);
 /* Perhaps with a namespace and template arguments. */

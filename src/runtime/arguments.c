@@ -55,14 +55,18 @@ static void set_scalar(binder *b, const tw_var *var, tw_value value, const char 
 }
 
 static void take_scalar(binder *b, const tw_var *var, const tw_argument *given) {
-    bool is_real = given->given == TW_GIVEN_REAL;
-    if (given->given != TW_GIVEN_INTEGER && !(is_real && tw_is_float(var->dtype)))
+    bool is_real = given->given == TW_GIVEN_REAL, is_unsigned = given->given == TW_GIVEN_UNSIGNED;
+    if (given->given != TW_GIVEN_INTEGER && !is_unsigned && !(is_real && tw_is_float(var->dtype)))
         FAIL_ARGUMENT(b, var->name, "must be a scalar of type %s, not %s", type_name(var->dtype),
                       is_real ? "a float" : "a tensor");
+    if (is_unsigned && given->integer < 0 && !tw_is_float(var->dtype) && var->dtype != TW_U64)
+        FAIL_ARGUMENT(b, var->name, "is %" PRIu64 ", which does not fit %s", (uint64_t)given->integer,
+                      type_name(var->dtype));
     if (!tw_is_float(var->dtype) && tw_wrap_integer(var->dtype, given->integer) != given->integer)
         FAIL_ARGUMENT(b, var->name, "is %" PRId64 ", which does not fit %s", given->integer, type_name(var->dtype));
     set_scalar(b, var,
-               is_real ? tw_real_as_value(var->dtype, given->real) : tw_convert(var->dtype, TW_I64, given->integer),
+               is_real ? tw_real_as_value(var->dtype, given->real)
+                       : tw_convert(var->dtype, is_unsigned ? TW_U64 : TW_I64, given->integer),
                var->name);
 }
 

@@ -23,14 +23,14 @@ static void *out_of_memory(tw_diagnostic *error) {
 
 /* ---- Variants ---- */
 
-const tw_pass *tw_passes_for(const tw_chip *chip) {
+static const tw_pass *passes_for(const tw_chip *chip) {
     return chip->family == TW_FAMILY_CUDA ? tw_cuda_passes() : tw_ascend_passes();
 }
 
 tw_job tw_job_for(const tw_kernel *kernel, const tw_chip *chip) {
     const tw_options *options = &kernel->options;
     return (tw_job){chip,
-                    tw_passes_for(chip),
+                    passes_for(chip),
                     {.no_warp_specialization = options->no_warp_specialization,
                      .no_tma = options->no_tma,
                      .z3_library = options->z3_library,

@@ -101,7 +101,6 @@ tw_variant *tw_variant_for(tw_kernel *kernel, const tw_chip *chip, const tw_fact
 void tw_free_modules(tw_variant *variant);
 
 extern const char *const tw_target_names[];
-const tw_pass *tw_passes_for(const tw_chip *chip);
 tw_job tw_job_for(const tw_kernel *kernel, const tw_chip *chip);
 
 /* These run `make` in a context of its own, and return a copy of its result for free(). */

@@ -39,7 +39,7 @@ static void check_size(tw_triton *t, const tw_shape *shape) {
                   MOST_LANES);
 }
 
-tw_shape tw_shape_from(tw_triton *t, tw_operand operand) {
+static tw_shape shape_from(tw_triton *t, tw_operand operand) {
     const tw_operand *extents = tw_items_of(t->builder, operand, 0, TW_MAX_RANK, "a shape");
     tw_shape shape = {operand.count};
     for (int axis = 0; axis < shape.rank; axis++)
@@ -48,7 +48,7 @@ tw_shape tw_shape_from(tw_triton *t, tw_operand operand) {
     return shape;
 }
 
-tw_expr *tw_axis_of(tw_triton *t, const tw_shape *shape, int axis) {
+static tw_expr *axis_of(tw_triton *t, const tw_shape *shape, int axis) {
     return shape->extents[axis] == 1 ? tw_index(t->ir, 0) : tw_use(t->ir, t->axes[axis]);
 }
 
@@ -96,7 +96,7 @@ tw_node *tw_plain_node(tw_triton *t, const tw_array *array) {
     if (!node || !tw_same_shape(&node->shape, &array->shape))
         return NULL;
     for (int axis = 0; axis < array->shape.rank; axis++)
-        if (!tw_same(array->element->args[axis], tw_axis_of(t, &array->shape, axis)))
+        if (!tw_same(array->element->args[axis], axis_of(t, &array->shape, axis)))
             return NULL;
     return node;
 }
@@ -121,7 +121,7 @@ tw_expr *tw_bind_scalar(tw_triton *t, tw_expr *value) {
 tw_array tw_result_of(tw_triton *t, tw_node *node, const tw_shape *shape, tw_dtype dtype) {
     tw_expr *at[TW_MAX_RANK];
     for (int axis = 0; axis < shape->rank; axis++)
-        at[axis] = tw_axis_of(t, shape, axis);
+        at[axis] = axis_of(t, shape, axis);
     node->shape = *shape;
     node->tile = tw_new_buffer(t->ir, "tile", TW_FRAGMENT, dtype, shape->rank, shape->extents);
     tw_file_node(t, &t->of_tile, node->tile->id, node);
@@ -205,13 +205,13 @@ tw_operand tw_give_arrays(tw_triton *t, int count, const tw_array *arrays) {
 
 /* ---- Rearranging ---- */
 
-tw_array tw_broadcast(tw_triton *t, tw_array array, const tw_shape *shape) {
+static tw_array broadcast_to(tw_triton *t, tw_array array, const tw_shape *shape) {
     int added = shape->rank - array.shape.rank;
     tw_expr *at[TW_MAX_RANK];
     bool fits = added >= 0;
     for (int axis = 0; fits && axis < array.shape.rank; axis++) {
         fits = array.shape.extents[axis] == 1 || array.shape.extents[axis] == shape->extents[axis + added];
-        at[axis] = tw_axis_of(t, shape, axis + added);
+        at[axis] = axis_of(t, shape, axis + added);
     }
     if (!fits)
         TW_OBJECT(t, "a tile of shape %s cannot be broadcast to %s", tw_spell_shape(t, &array.shape),
@@ -235,7 +235,7 @@ void tw_broadcast_all(tw_triton *t, int count, tw_array *arrays) {
     }
     check_size(t, &shape);
     for (int i = 0; i < count; i++)
-        arrays[i] = tw_broadcast(t, arrays[i], &shape);
+        arrays[i] = broadcast_to(t, arrays[i], &shape);
 }
 
 /* An element that no longer differs between lanes is a scalar, and one that reads a tile is read now. */
@@ -247,40 +247,40 @@ static tw_operand give_moved(tw_triton *t, tw_array array, const tw_shape *shape
 }
 
 tw_operand tw_triton_broadcast(tw_triton *t, const tw_operand *in) {
-    tw_shape shape = tw_shape_from(t, in[1]);
-    return tw_give_array(t, tw_broadcast(t, tw_array_of(t, in[0]), &shape));
+    tw_shape shape = shape_from(t, in[1]);
+    return tw_give_array(t, broadcast_to(t, tw_array_of(t, in[0]), &shape));
 }
 
 tw_operand tw_triton_full(tw_triton *t, const tw_operand *in) {
-    tw_shape shape = tw_shape_from(t, in[0]);
+    tw_shape shape = shape_from(t, in[0]);
     tw_array value =
         in[2].kind == TW_OPERAND_NONE ? tw_array_of(t, in[1]) : tw_array_as(t, in[1], tw_dtype_of(t->builder, in[2]));
     if (tw_lane_count(&value.shape) > 1)
         TW_OBJECT(t, "a tile is filled with a scalar, not with a tile of shape %s", tw_spell_shape(t, &value.shape));
     value.shape.rank = 0;
-    return tw_give_array(t, tw_broadcast(t, value, &shape));
+    return tw_give_array(t, broadcast_to(t, value, &shape));
 }
 
 tw_operand tw_triton_arange(tw_triton *t, const tw_operand *in) {
     int64_t start = tw_number_of(t->builder, in[0], INT32_MIN, INT32_MAX - 1, "the start of `arange`");
     tw_shape shape = {1, {tw_number_of(t->builder, in[1], start + 1, INT32_MAX, "the end of `arange`") - start}};
     check_size(t, &shape);
-    return tw_give_array(t, (tw_array){shape, tw_plus(t->ir, tw_axis_of(t, &shape, 0), start)});
+    return tw_give_array(t, (tw_array){shape, tw_plus(t->ir, axis_of(t, &shape, 0), start)});
 }
 
 tw_operand tw_triton_reshape(tw_triton *t, const tw_operand *in) {
     tw_ir *ir = t->ir;
     tw_array array = tw_array_of(t, in[0]);
-    tw_shape shape = tw_shape_from(t, in[1]);
+    tw_shape shape = shape_from(t, in[1]);
     int64_t weight = tw_lane_count(&shape);
     if (weight != tw_lane_count(&array.shape))
         TW_OBJECT(t, "a tile of shape %s cannot be reshaped to %s", tw_spell_shape(t, &array.shape),
                   tw_spell_shape(t, &shape));
     if (!array.shape.rank)
-        return tw_give_array(t, tw_broadcast(t, array, &shape));
+        return tw_give_array(t, broadcast_to(t, array, &shape));
     tw_expr *position = tw_index(ir, 0), *at[TW_MAX_RANK];
     for (int axis = 0; axis < shape.rank; axis++)
-        position = tw_add(ir, tw_times(ir, position, shape.extents[axis]), tw_axis_of(t, &shape, axis));
+        position = tw_add(ir, tw_times(ir, position, shape.extents[axis]), axis_of(t, &shape, axis));
     tw_limit_axes(t, &shape);
     for (int axis = 0; axis < array.shape.rank; axis++) {
         weight /= array.shape.extents[axis];
@@ -300,7 +300,7 @@ tw_operand tw_triton_permute(tw_triton *t, const tw_operand *in) {
         if (at[from])
             TW_OBJECT(t, "the order names axis %d twice", (int)from);
         shape.extents[axis] = array.shape.extents[from];
-        at[from] = tw_axis_of(t, &shape, axis);
+        at[from] = axis_of(t, &shape, axis);
     }
     return give_moved(t, array, &shape, at);
 }

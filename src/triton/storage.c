@@ -10,7 +10,8 @@ void tw_find_reads(tw_triton *t, tw_expr *expr, tw_exprs *reads) {
         tw_find_reads(t, expr->args[i], reads);
 }
 
-int tw_loop_depth(const tw_node *node) {
+/* How many loops are around it. */
+static int loop_depth(const tw_node *node) {
     int depth = 0;
     for (node = node->parent; node->parent; node = node->parent)
         depth += tw_is_loop(node->stmt);
@@ -118,7 +119,7 @@ static bool is_fusible(const tw_triton *t, const tw_node *node) {
                  reading->at[axis]->op != TW_INT))
                 return false;
     }
-    return tw_loop_depth(first->root) == tw_loop_depth(node);
+    return loop_depth(first->root) == loop_depth(node);
 }
 
 static void tell_operand(tw_triton *t, tw_node *node, const tw_array *operand) {
@@ -141,7 +142,7 @@ static void place_operands(tw_triton *t, const tw_node *dot) {
         tw_node *node = tw_matrix_node(t, &dot->operands.items[i]);
         if (!node || (node->kind != TW_NODE_LOAD && node->kind != TW_NODE_MAP))
             continue;
-        bool is_early = tw_loop_depth(node) < tw_loop_depth(dot);
+        bool is_early = loop_depth(node) < loop_depth(dot);
         node->wants_shared |= node->kind == TW_NODE_LOAD || is_early;
     }
 }
@@ -183,7 +184,7 @@ static void list_accesses(tw_triton *t, const tw_node *block, tw_nodes *accesses
 static bool passes_data(const tw_nodes *accesses) {
     bool has_learnt = false;
     TW_EACH (node, *accesses)
-        has_learnt |= (*node)->kind == TW_NODE_ATOMIC && (*node)->read_count && tw_loop_depth(*node);
+        has_learnt |= (*node)->kind == TW_NODE_ATOMIC && (*node)->read_count && loop_depth(*node);
     TW_EACH (node, *accesses) {
         has_learnt |= (*node)->kind == TW_NODE_ATOMIC && (*node)->read_count;
         for (int i = 0; has_learnt && (*node)->kind == TW_NODE_LOAD && i < accesses->count; i++)

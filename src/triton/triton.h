@@ -125,14 +125,11 @@ typedef struct tw_triton {
 int64_t tw_lane_count(const tw_shape *shape);
 bool tw_same_shape(const tw_shape *a, const tw_shape *b);
 const char *tw_spell_shape(tw_triton *t, const tw_shape *shape);
-tw_shape tw_shape_from(tw_triton *t, tw_operand operand);
-tw_expr *tw_axis_of(tw_triton *t, const tw_shape *shape, int axis);
 /* Tells index arithmetic how far each axis goes, or with NULL that it may go any way. */
 void tw_limit_axes(tw_triton *t, const tw_shape *shape);
 bool tw_has_lanes(const tw_triton *t, const tw_expr *expr);
 /* The element at other coordinates. */
 tw_expr *tw_element_at(tw_triton *t, const tw_array *array, tw_expr *const *at);
-tw_array tw_broadcast(tw_triton *t, tw_array array, const tw_shape *shape);
 /* Broadcasts them against each other. */
 void tw_broadcast_all(tw_triton *t, int count, tw_array *arrays);
 
@@ -199,8 +196,6 @@ typedef TW_LIST(tw_expr *) tw_exprs;
 void tw_find_reads(tw_triton *t, tw_expr *expr, tw_exprs *reads);
 /* The node that a matrix is, or is the transpose of; else NULL. */
 tw_node *tw_matrix_node(tw_triton *t, const tw_array *matrix);
-/* How many loops are around it. */
-int tw_loop_depth(const tw_node *node);
 
 /* Lanes of a tile: those whose coordinate on `axis` is below `limit`. */
 typedef struct tw_prefix {

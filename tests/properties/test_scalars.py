@@ -5,6 +5,7 @@ import pytest
 from conftest import Runner
 from test_evaluator import BYTE_FLOATS, COUNT, FLOATS, INTEGERS, any_bits, numpy_type
 
+import tilewright
 import tilewright.language as T
 
 pytestmark = [pytest.mark.targets("sm_90", "gpu"), pytest.mark.filterwarnings("ignore::RuntimeWarning")]
@@ -59,3 +60,19 @@ def test_operators_and_conversions(run, random, dtype):
     found, wanted = run(kernel, x, y, out_idx=-1), Runner("reference")(kernel, x, y, out_idx=-1)
     for row in range(len(functions)):
         np.testing.assert_array_equal(found[row], wanted[row], f"function {row}")
+
+
+@pytest.mark.parametrize("dtype", ["uint64", "float64", "int64", "int32"])
+def test_an_argument_from_two_to_the_63_on_is_never_taken_as_negative(dtype):
+    @T.prim_func
+    def kernel(Out: T.Tensor((1,), dtype), value: T.dtype(dtype)):
+        with T.Kernel(1):
+            Out[0] = value
+
+    call, out = tilewright.compile(kernel, target="reference"), np.zeros(1, dtype)
+    if dtype.startswith("int"):
+        with pytest.raises(tilewright.ArgumentError, match=f"is {2**64 - 2048}, which does not fit {dtype}"):
+            call(out, 2**64 - 2048)
+    else:
+        call(out, 2**64 - 2048)
+        assert int(out[0]) == 2**64 - 2048

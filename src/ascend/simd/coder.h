@@ -150,8 +150,6 @@ void tw_leave_loop(tw_coder *c, tw_stmt *loop, tw_holdings carried, tw_block *en
 
 /* ---- Loops ---- */
 
-/* Folds what a new index has decided. A rule for tw_rewrite. */
-tw_expr *tw_fold_lanes(tw_ir *ir, tw_expr *expr, void *unused);
 /* A loop that interleaves wide values into narrow elements, as one that stores all the parts of a slot at once. Its
  * value is a primitive of those parts. NULL for any other loop. */
 tw_stmt *tw_by_whole_slots(tw_ir *ir, const tw_stmt *loop);

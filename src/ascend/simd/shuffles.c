@@ -5,7 +5,8 @@
 
 enum { MOST_INLINED = 400 };
 
-tw_expr *tw_fold_lanes(tw_ir *ir, tw_expr *expr, void *unused) {
+/* Folds what a new index has decided. A rule for tw_rewrite. */
+static tw_expr *fold_lanes(tw_ir *ir, tw_expr *expr, void *unused) {
     (void)unused;
     tw_expr *args[TW_MAX_RANK + 1];
     if (expr->op == TW_BITCAST && expr->args[0]->op == TW_FLOAT && tw_is_integer(expr->dtype))
@@ -58,7 +59,7 @@ tw_stmt *tw_by_whole_slots(tw_ir *ir, const tw_stmt *loop) {
         tw_expr *index = tw_plus(ir, tw_times(ir, tw_use(ir, slots->vars[last]), count), part);
         each[part] = tw_clone_stmt(ir, slots->body);
         tw_rewrite_stmt(ir, each[part], tw_substitution_rule, &(tw_substitution){1, &lane, &index});
-        parts[part] = tw_rewrite(ir, each[part]->args[0], tw_fold_lanes, NULL);
+        parts[part] = tw_rewrite(ir, each[part]->args[0], fold_lanes, NULL);
         tw_expr *offset = tw_offset_of(ir, tile, each[part]->regions[0].start);
         first = part ? first : offset;
         if (offset->reads_memory || tw_divisor(first) % count || !tw_prove_equal(ir, offset, tw_plus(ir, first, part)))
@@ -77,7 +78,7 @@ static tw_expr *write_out(tw_ir *ir, tw_expr *expr, void *data) {
     if (expr->op != TW_LOAD || expr->buffer != element->buffer)
         return expr;
     tw_expr *lane = tw_cast(ir, loop->vars[0]->dtype, expr->args[expr->count - 1]);
-    return tw_rewrite(ir, tw_substitute(ir, loop->body->args[0], loop->vars[0], lane), tw_fold_lanes, NULL);
+    return tw_rewrite(ir, tw_substitute(ir, loop->body->args[0], loop->vars[0], lane), fold_lanes, NULL);
 }
 
 static void inline_shuffle(tw_ir *ir, tw_stmt *loop) {
@@ -128,7 +129,7 @@ static bool narrow(tw_stmt *loop, void *data) {
     if (tile && !n->is_wanted[tile->id] && loop->args[0]->integer > 1) {
         tw_expr *zero = tw_integer(n->ir, loop->vars[0]->dtype, 0);
         tw_rewrite_block(n->ir, loop->body, tw_substitution_rule, &(tw_substitution){1, loop->vars, &zero});
-        tw_rewrite_block(n->ir, loop->body, tw_fold_lanes, NULL);
+        tw_rewrite_block(n->ir, loop->body, fold_lanes, NULL);
         loop->args[0] = tw_index(n->ir, 1);
         n->changed = true;
     }
