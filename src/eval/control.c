@@ -300,7 +300,6 @@ static group new_threads(tw_evaluator *e) {
     group made = {TW_NEW_ARRAY(ir->context, tw_thread *, e->thread_count), e->thread_count};
     for (int i = 0; i < made.count; i++) {
         tw_thread *thread = made.threads[i] = TW_NEW(ir->context, tw_thread);
-        thread->number = i;
         thread->vars = TW_NEW_ARRAY(ir->context, tw_value, ir->vars.count);
         thread->limits = TW_NEW_ARRAY(ir->context, tw_value, ir->vars.count);
         thread->locals = TW_NEW_ARRAY(ir->context, unsigned char *, ir->buffers.count);
@@ -310,6 +309,7 @@ static group new_threads(tw_evaluator *e) {
 
 static void copy_thread(tw_evaluator *e, tw_thread *to, const tw_thread *from) {
     size_t bytes = (size_t)e->ir->vars.count * sizeof(tw_value);
+    to->number = from->number;
     memcpy(to->vars, from->vars, bytes);
     memcpy(to->limits, from->limits, bytes);
     for (int id = 0; id < e->ir->buffers.count; id++) {
@@ -535,6 +535,7 @@ static void start_block(machine *m, const launch *l, const int64_t grid[3], cons
         if (ir->block_count)
             thread->vars[ir->block_count->id] = grid[0];
         set_indices(thread, ir->grid, grid, block);
+        thread->number = i; /* the last block's branches have shuffled them */
         set_indices(thread, ir->threads, shape, i);
     }
     e->events.count = 0;

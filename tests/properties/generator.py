@@ -6,7 +6,6 @@ import math
 from numpy_language import Undefined
 from operands import MOST_SHARED_BYTES, Operands, box
 from programs import Line
-from triton_generator import TritonGenerator
 
 
 class Generator(Operands):
@@ -282,11 +281,3 @@ class Generator(Operands):
                 tile.is_read = tile not in unread
 
         return restore
-
-
-LANGUAGES = {"tilelang": Generator, "triton": TritonGenerator}
-
-
-def random_program(seed, target, language=None):
-    """Unless a language is named, even seeds give TileLang and odd ones Triton."""
-    return LANGUAGES[language or list(LANGUAGES)[seed % 2]](seed, target).write()

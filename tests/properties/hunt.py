@@ -14,7 +14,7 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[1]))
 
 from conftest import TARGETS, Runner
-from generator import LANGUAGES, random_program
+from languages import LANGUAGES, random_program
 from numpy_language import Undefined
 from programs import assert_same
 
@@ -124,7 +124,7 @@ def main():
     parser.add_argument("target", choices=TARGETS)
     parser.add_argument("first", type=int, help="the first seed")
     parser.add_argument("stop", type=int, help="one more than the last")
-    parser.add_argument("--language", choices=LANGUAGES, help="by default, each in turn")
+    parser.add_argument("--language", choices=LANGUAGES, help="by default, tilelang and triton in turn")
     parser.add_argument("--compile-only", action="store_true", help="look only for refusals and crashes")
     parser.add_argument("--nvrtc", action="store_true", help="with --compile-only, also build the source")
     parser.add_argument("--shrink", type=int, default=1, help="how many failures of each kind to shrink")

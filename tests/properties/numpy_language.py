@@ -97,6 +97,13 @@ class Tile:
         self.write(key if isinstance(key, tuple) else (key,), self.language.computed(values))
 
 
+class OwnArray(Tile):
+    """An array in each thread: a tile whose first index is the thread's."""
+
+    def locate(self, key):
+        return super().locate((self.language.get_thread_binding(), *key))
+
+
 class Region:
     def __init__(self, tile, spans):
         self.tile, self.spans, self.shape = tile, spans, tuple(span.stop - span.start for span in spans)
@@ -131,10 +138,15 @@ class Language:
     key, steps, most_steps = np.s_, 0, 500
 
     def __init__(self, threads):
-        self.get_thread_binding = lambda: np.arange(threads)
+        self.threads = threads
         self.mask, self.narrowest, self.has_unsigned, self.has_negatives = True, np.inf, False, False
         for name in COMBINES:
             setattr(self, f"reduce_{name}", functools.partial(self.reduce, name))
+        for name in ("sum", "max", "min"):
+            setattr(self, f"warp_reduce_{name}", functools.partial(self.across_warp, COMBINES[name]))
+        for name in ("sync", "xor", "up", "down"):
+            setattr(self, f"shfl_{name}", functools.partial(self.shuffle, name))
+        self.any_sync, self.all_sync = self.warp_reduce_max, self.warp_reduce_min
         self.cumsum, self.cummax = functools.partial(self.scan, np.add), functools.partial(self.scan, np.maximum)
 
     def computed(self, values):
@@ -149,6 +161,9 @@ class Language:
         return Tile(self, np.full(shape, np.nan), dtype)
 
     alloc_shared = alloc_reducer = alloc_fragment
+
+    def alloc_local(self, size, dtype):
+        return OwnArray(self, np.full((self.threads, size), np.nan), dtype)
 
     def alloc_var(self, dtype, init):
         return init
@@ -183,6 +198,33 @@ class Language:
         self.mask = condition
         yield
         self.mask = True
+
+    # A value in each thread is an array of them.
+
+    vectorized = unroll = range
+
+    def get_thread_binding(self):
+        return np.arange(self.threads)
+
+    def each_range(self, trips):
+        """Stands for a loop whose length differs between threads."""
+        for trip in range(np.max(trips)):
+            with self.where(trip < trips):
+                yield trip
+
+    def shuffle(self, name, values, which, width):
+        """As the CUDA programming guide words it."""
+        thread = self.get_thread_binding()
+        first = thread // width * width
+        source = {"sync": first + which % width, "xor": thread ^ which, "up": thread - which, "down": thread + which}
+        is_reached = (source[name] < first + width) & ((source[name] >= first) | (name == "xor"))
+        return values[np.where(is_reached, source[name], thread)]
+
+    def across_warp(self, combine, values):
+        return combine.reduceat(values.astype(np.int64), range(0, self.threads, 32))[self.get_thread_binding() // 32]
+
+    def syncthreads_count(self, truths):
+        return np.full(self.threads, truths.sum())
 
     def copy(self, source, destination):
         region(destination).write(region(source).read())

@@ -7,7 +7,7 @@ import os
 
 import pytest
 from conftest import Runner
-from generator import random_program
+from languages import random_program
 from programs import assert_same
 
 import tilewright
@@ -19,8 +19,8 @@ def seeds(usual, first=0):
     return pytest.mark.parametrize("seed", range(first, first + usual * ROUNDS))
 
 
-def program_for(seed, target):
-    program = random_program(seed, target)
+def program_for(seed, target, language=None):
+    program = random_program(seed, target, language)
     print(program.source())  # shown if the test fails
     return program
 
@@ -36,6 +36,19 @@ def test_evaluator_agrees_with_numpy(seed):
 def test_target_agrees_with_evaluator(run, seed):
     program = program_for(seed + 1000 * ["sm_90", "sm_80", "a2", "gpu", "950"].index(run.name), run.name)
     assert_same(program.run(run), program.run(Runner("reference")))
+
+
+@seeds(30)
+def test_evaluator_agrees_with_numpy_among_threads(seed):
+    program = program_for(seed, "reference", "threads")
+    assert_same(program.run(Runner("reference")), program.run_in_numpy())
+
+
+@seeds(3, first=9)
+@pytest.mark.targets("sm_90", "gpu", "950")
+def test_target_agrees_with_numpy_among_threads(run, seed):
+    program = program_for(seed, run.name, "threads")
+    assert_same(program.run(run), program.run_in_numpy())
 
 
 @seeds(100, first=100)

@@ -13,7 +13,7 @@ from pathlib import Path
 TESTS = Path(__file__).resolve().parents[1]
 sys.path += [str(TESTS), str(TESTS / "properties")]
 
-from generator import random_program  # noqa: E402
+from languages import random_program  # noqa: E402
 
 MOST_BYTES = 3000  # of an input, as longer ones slow the fuzzer more than they teach it
 

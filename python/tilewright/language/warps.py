@@ -71,21 +71,23 @@ def _of_lane(value: Any, lane: Any) -> Any:
     return build("shuffle", value, lane, thread_number()[0])
 
 
-def _shuffle(source: Callable[[Any, Any, int], Any]) -> Callable[..., Any]:
-    """`source` gives a lane within the group of `width`; a thread that is sent outside it keeps its own value."""
+def _shuffle(source: Callable[[Any, Any, int], Any], looks_back: bool = False) -> Callable[..., Any]:
+    """`source` counts from the start of the group of `width`. A thread that is sent past its group keeps its own value,
+    as does one that is sent before it, unless `looks_back`."""
 
     def shuffle(value: Any, which: Any, width: int = _WARP, mask: Any = _ALL) -> Any:
         lane = get_lane_idx()
-        chosen = source(lane % width, which, width)
-        return _of_lane(
-            value, scalar.if_then_else((chosen >= 0) & (chosen < width), lane // width * width + chosen, lane)
-        )
+        chosen = source(lane, which, width)
+        is_reached = chosen < width if looks_back else (chosen >= 0) & (chosen < width)
+        return _of_lane(value, scalar.if_then_else(is_reached, lane // width * width + chosen, lane))
 
     return shuffle
 
 
-shfl_sync, shfl_xor = _shuffle(lambda _, lane, width: lane % width), _shuffle(lambda own, bits, _: own ^ bits)
-shfl_down, shfl_up = _shuffle(lambda own, delta, _: own + delta), _shuffle(lambda own, delta, _: own - delta)
+shfl_sync = _shuffle(lambda _, lane, width: lane % width)
+shfl_xor = _shuffle(lambda own, bits, width: (own ^ bits) - own // width * width, looks_back=True)
+shfl_down = _shuffle(lambda own, delta, width: own % width + delta)
+shfl_up = _shuffle(lambda own, delta, width: own % width - delta)
 
 
 def _mask_first(shuffle: Callable[..., Any]) -> Callable[..., Any]:
