@@ -362,7 +362,12 @@ tw_dependences tw_find_dependences(tw_ir *ir, const tw_scope *scope, tw_stmt *co
     return f.found;
 }
 
-/* ---- Only the nearest ---- */
+/* ---- Only the nearest ----
+ *
+ * An engine starts its tasks in the order of the text. So once the first read below waits for the copy, the second
+ * needs no dependence of its own, whatever it reads:
+ *
+ *     copy s, A on async_copy;  copy f, s[0] on threads;  copy g, s[1] on threads */
 
 typedef struct {
     int node;
@@ -372,79 +377,98 @@ typedef struct {
 /* Accesses by one engine, in the order of the text. */
 typedef struct {
     TW_LIST(use) uses;
-    unsigned kinds;
     int later; /* the first that lies beyond the node in hand */
 } lane;
 
-/* Accesses that conflict have a kind in common. */
-static unsigned kinds_of(const tw_buffer *buffer) { return 2u << buffer->space | (buffer->labels != 0); }
+typedef struct {
+    lane writes[TW_ENGINE_COUNT], all[TW_ENGINE_COUNT];
+} lanes;
 
-static void add_use(tw_context *context, lane *to, use added) {
-    TW_PUSH(context, to->uses, added);
-    to->kinds |= kinds_of(added.access->region.buffer);
+typedef struct {
+    finder finder;
+    int node_count;
+    tw_is_final *is_final;
+    void *data;
+    bool has_labels; /* through which an author may order any two buffers */
+    tw_map lanes;
+} walker;
+
+/* Accesses that may conflict are in the same lanes: those of their memory, or of a buffer that shares no bytes. */
+static lanes *lanes_of(walker *w, const tw_buffer *buffer) {
+    bool is_alone = buffer->address < 0 && !buffer->may_overlap;
+    int key = w->has_labels ? 0 : is_alone ? TW_SPACE_COUNT + buffer->id : (int)buffer->space;
+    return tw_map_at(w->finder.ir->context, &w->lanes, (uint64_t)key, sizeof(lanes));
 }
 
+static int64_t position_of(const walker *w, int distance, int node) { return (int64_t)distance * w->node_count + node; }
+
 /* Takes two accesses to meet as soon as they could, unless that would undo a ring or what their author arranged. */
-static bool assume(finder *f, use source, use target, tw_is_final *is_final, void *data) {
+static bool assume(walker *w, use source, use target) {
+    finder *f = &w->finder;
     const tw_access *a = source.access, *b = target.access;
     const tw_buffer *buffer = a->region.buffer;
     meeting m = next_meeting(f->ir, f->scope, &a->region, &b->region, source.node > target.node);
     tw_dependence d = {source.node, target.node, m.distance,       a->engine,       b->engine,
                        a->mode,     buffer,      b->region.buffer, f->scope->depth, .is_assumed = true};
-    if (m.is_ring || buffer->hand_ordered || buffer->labels || !is_final(&d, data))
+    if (m.is_ring || buffer->hand_ordered || buffer->labels || !w->is_final(&d, w->data))
         return false;
     TW_PUSH(f->ir->context, f->found, d);
     return true;
 }
 
 /* Follows a lane from a source to the end of the block, and then from the start of its next run. */
-static void find_along(finder *f, use source, const lane *targets, int count, tw_is_final *is_final, void *data) {
-    int settled = INT32_MAX, tried = 0, latest = -1;
+static void find_along(walker *w, use source, const lane *targets) {
+    finder *f = &w->finder;
+    int64_t settled = INT64_MAX;
+    int tried = 0, latest = -1, length = targets->uses.count;
     f->first_in_hand = f->found.count;
-    for (int i = targets->later; i < targets->uses.count + (f->scope->repeats ? targets->later : 0); i++) {
-        bool wraps = i >= targets->uses.count;
-        use target = targets->uses.items[wraps ? i - targets->uses.count : i];
-        if (target.node == source.node || wraps * count + target.node > settled)
+    for (int i = targets->later; i < length + (f->scope->repeats ? targets->later : 0); i++) {
+        use target = targets->uses.items[i < length ? i : i - length];
+        if (target.node == source.node || position_of(w, i >= length, target.node) > settled)
             return;
         if (!may_conflict(source.access, target.access))
             continue;
         tried += target.node != latest;
         latest = target.node;
-        if (tried > MOST_TRIED && assume(f, source, target, is_final, data))
+        if (tried > MOST_TRIED && assume(w, source, target))
             return;
         int known = f->found.count;
         find_from(f, source.node, source.access, target.node, target.access);
         for (; known < f->found.count; known++) {
             const tw_dependence *d = &f->found.items[known];
-            if (d->depth == f->scope->depth && is_final(d, data))
-                settled = (int)tw_smaller(settled, (int64_t)d->distance * count + d->to);
+            if (d->depth == f->scope->depth && w->is_final(d, w->data))
+                settled = tw_smaller(settled, position_of(w, d->distance, d->to));
         }
     }
 }
 
 tw_dependences tw_nearest_dependences(tw_ir *ir, const tw_scope *scope, tw_stmt *const *nodes, int count,
                                       tw_is_final *is_final, void *data) {
-    finder f = {ir, scope};
+    walker w = {{ir, scope}, count, is_final, data};
     tw_accesses *accesses = TW_NEW_ARRAY(ir->context, tw_accesses, count);
-    lane writes[TW_ENGINE_COUNT] = {0}, all[TW_ENGINE_COUNT] = {0};
     for (int node = 0; node < count; node++) {
         accesses[node] = accesses_when_run(ir, scope, nodes[node]);
-        TW_EACH (access, accesses[node]) {
-            add_use(ir->context, &all[access->engine], (use){node, access});
-            if (access->mode & TW_WRITES)
-                add_use(ir->context, &writes[access->engine], (use){node, access});
-        }
-    }
-    for (int node = 0; node < count; node++) {
-        find_within(&f, node, nodes[node], accesses[node]);
         TW_EACH (access, accesses[node])
+            w.has_labels |= access->region.buffer->labels != 0;
+    }
+    for (int node = 0; node < count; node++)
+        TW_EACH (access, accesses[node]) {
+            lanes *own = lanes_of(&w, access->region.buffer);
+            TW_PUSH(ir->context, own->all[access->engine].uses, (use){node, access});
+            if (access->mode & TW_WRITES)
+                TW_PUSH(ir->context, own->writes[access->engine].uses, (use){node, access});
+        }
+    for (int node = 0; node < count; node++) {
+        find_within(&w.finder, node, nodes[node], accesses[node]);
+        TW_EACH (access, accesses[node]) {
+            lanes *own = lanes_of(&w, access->region.buffer);
             for (int engine = 0; engine < TW_ENGINE_COUNT; engine++) {
-                lane *targets = access->mode & TW_WRITES ? &all[engine] : &writes[engine];
+                lane *targets = access->mode & TW_WRITES ? &own->all[engine] : &own->writes[engine];
                 while (targets->later < targets->uses.count && targets->uses.items[targets->later].node <= node)
                     targets->later++;
-                if (targets->kinds & kinds_of(access->region.buffer))
-                    find_along(&f, (use){node, access}, targets, count, is_final, data);
+                find_along(&w, (use){node, access}, targets);
             }
+        }
     }
-    return f.found;
+    return w.finder.found;
 }

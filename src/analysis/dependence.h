@@ -24,7 +24,7 @@ struct tw_scope {
 };
 
 tw_scope tw_top_scope(tw_ir *ir);
-/* Of a block with no threads of its own, on its own: what is bound outside it has one value. */
+/* Of a block on its own: what is bound outside it has one value. Not for use among threads, or in a parallel loop. */
 tw_scope tw_scope_of(tw_ir *ir, tw_stmt *block);
 tw_scope tw_inner_scope(const tw_scope *outer, const tw_stmt *owner);
 
@@ -43,10 +43,10 @@ typedef TW_LIST(tw_dependence) tw_dependences;
 /* For each pair of accesses that may touch the same bytes, one of them writing, the nearest meeting in each direction.
  */
 tw_dependences tw_find_dependences(tw_ir *ir, const tw_scope *scope, tw_stmt *const *nodes, int count);
-/* Whether to meet this dependence is to put its source before all that the target's engine does from there on. */
+/* Whether the caller will make the target's engine itself wait, so that its later tasks come after the source too. */
 typedef bool tw_is_final(const tw_dependence *dependence, void *data);
-/* The same, but from each access to each engine only as far as a final one, so that a block's length does not count
- * twice. Where an access finds none in sixteen nodes that share its bytes, it is assumed to meet the next. */
+/* The same dependences, but from each access to each engine only as far as a final one, for blocks too long to take in
+ * pairs. After many nodes with none, one is assumed, if it would be final and undo no ring or author's order. */
 tw_dependences tw_nearest_dependences(tw_ir *ir, const tw_scope *scope, tw_stmt *const *nodes, int count,
                                       tw_is_final *is_final, void *data);
 

@@ -5,8 +5,11 @@
 #include "base/integer.h"
 
 static int find(const tw_stretch *s, int node) {
-    int *parent = tw_map_get(&s->parents, (uint64_t)node);
-    return parent ? (*parent = find(s, *parent)) : node;
+    for (int *parent; (parent = tw_map_get(&s->parents, (uint64_t)node)); node = *parent) {
+        const int *grandparent = tw_map_get(&s->parents, (uint64_t)*parent);
+        *parent = grandparent ? *grandparent : *parent;
+    }
+    return node;
 }
 
 static int tile_node(const tw_buffer *tile, int axis) { return 1 + tile->id * TW_MAX_RANK + axis; }

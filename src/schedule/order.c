@@ -187,6 +187,9 @@ static int next_relay(int time) {
 }
 
 static void add_link(tw_order *order, tw_link link) {
+    if (link.sent > link.received)
+        tw_fail_as(order->ir->context, TW_ERROR_INTERNAL, order->nodes.items[0]->position,
+                   "a wait would come before its signal");
     int runs = link.sent / tw_run_length(order) * tw_run_length(order);
     link.sent -= runs;
     link.received -= runs;
@@ -458,9 +461,12 @@ static void attach_transfers(tw_order *order, demands all) {
         tw_engine engine = order->nodes.items[node]->engine;
         if (engine_info(order, engine)->completion == TW_BY_TRANSFER) {
             known = tw_time(order->nodes.count, TW_AT_WAIT);
-            TW_EACH (d, all)
+            TW_EACH (d, all) {
+                /* News for another stream must come in time to be relayed. */
+                tw_phase phase = same_stream(order, d->to, listener) ? TW_AT_WAIT : TW_AT_AWAIT;
                 if (d->after == after && d->from == engine)
-                    known = (int)tw_smaller(known, at_phase(d->before, TW_AT_WAIT));
+                    known = (int)tw_smaller(known, at_phase(d->before, phase));
+            }
             add_link(order, (tw_link){TW_LINK_EVENT, engine, listener, after, known});
         }
         TW_EACH (d, all)
@@ -504,8 +510,11 @@ static bool is_demanding(const tw_order *order, const tw_dependence *d) {
     return needs_sync(order, d) && (d->is_assumed || !is_awaited_inside(order, d));
 }
 
-/* A target that waits inside itself may not run, and then says nothing for those after it. */
+/* Not if the target waits inside itself, as it may not run. A transfer is not waited for on a guess, as that would hold
+ * up its producer; a kernel has few. */
 static bool is_final(const tw_dependence *d, void *order) {
+    if (d->is_assumed && engine_info(order, d->from_engine)->completion == TW_BY_TRANSFER)
+        return false;
     return is_ordered_anyway(order, d) || (is_demanding(order, d) && !demand_of(order, d).can_tell);
 }
 

@@ -42,7 +42,22 @@ static int nearest(tw_dependences found, int from, int to) {
     return distance;
 }
 
-static tw_dependences dependences_of(const char *body, bool may_overlap, tw_stmt *nodes[NODES]) {
+static bool ends_on_an_odd_node(const tw_dependence *dependence, void *unused) {
+    (void)unused;
+    return dependence->to % 2;
+}
+
+/* By a dependence between the two, or by a final one that ends no later. */
+static bool is_covered(tw_dependences found, tw_is_final *is_final, int from, int to, int distance) {
+    TW_EACH (each, found)
+        if (each->from == from && is_final && is_final(each, NULL) &&
+            each->distance * NODES + each->to <= distance * NODES + to)
+            return true;
+    return nearest(found, from, to) <= distance;
+}
+
+/* All of them, or with `is_final` only the nearest. */
+static tw_dependences dependences_of(const char *body, bool may_overlap, tw_is_final *is_final, tw_stmt *nodes[NODES]) {
     const char *mark = may_overlap ? "may_overlap" : "";
     tw_ir *ir = kernel_of(FORMAT("size n; tensor A: f32[4, 64] %s; tensor B: f32[4, 64] %s\n"
                                  "alloc s: shared f32[4, 64]; alloc ring: shared f32[4, 64] versions=3\n"
@@ -53,7 +68,8 @@ static tw_dependences dependences_of(const char *body, bool may_overlap, tw_stmt
     int count = 0;
     TW_EACH_STMT (stmt, loop->body->body->next)
         nodes[count++] = stmt;
-    return tw_find_dependences(ir, &inner, nodes, count);
+    return is_final ? tw_nearest_dependences(ir, &inner, nodes, count, is_final, NULL)
+                    : tw_find_dependences(ir, &inner, nodes, count);
 }
 
 static void check_none_is_missed(void *unused) {
@@ -62,7 +78,8 @@ static void check_none_is_missed(void *unused) {
     for (int node = 0, extent = between(2, 5); node < NODES; node++)
         tw_appendf(&body, "copy %s, %s on threads\n", random_region(extent), random_region(extent));
     tw_stmt *nodes[NODES];
-    tw_dependences found = dependences_of(tw_string(&body), one_in(5), nodes);
+    tw_is_final *is_final = one_in(2) ? ends_on_an_odd_node : NULL;
+    tw_dependences found = dependences_of(tw_string(&body), one_in(5), is_final, nodes);
     tw_value values[RUNS][4], n = between(0, 9);
     for (int run = 0; run < RUNS; run++)
         memcpy(values[run], (tw_value[]){n, run / INNER, run % INNER, run % 3}, sizeof values[run]);
@@ -70,7 +87,7 @@ static void check_none_is_missed(void *unused) {
         for (int second = first + 1; second < RUNS * NODES; second++) {
             int from = first % NODES, to = second % NODES, distance = second / NODES - first / NODES;
             if (conflict(nodes[from], values[first / NODES], nodes[to], values[second / NODES]) &&
-                !check_at(__FILE__, __LINE__, nearest(found, from, to) <= distance,
+                !check_at(__FILE__, __LINE__, is_covered(found, is_final, from, to, distance),
                           FORMAT("%d to %d, %d apart", from, to, distance), tw_string(&body)))
                 return;
         }
@@ -94,7 +111,7 @@ static void check_precision(void *unused) {
     };
     for (int i = 0; i < TW_COUNT(cases); i++) {
         const char *body = FORMAT("%s on threads; %s on threads", cases[i].first, cases[i].second);
-        tw_dependences found = dependences_of(body, false, (tw_stmt *[NODES]){0});
+        tw_dependences found = dependences_of(body, false, NULL, (tw_stmt *[NODES]){0});
         check_at(__FILE__, __LINE__, nearest(found, 0, 1) == cases[i].forward && nearest(found, 1, 0) == cases[i].back,
                  body, FORMAT("%d and %d", nearest(found, 0, 1), nearest(found, 1, 0)));
     }

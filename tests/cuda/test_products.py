@@ -181,3 +181,25 @@ def test_an_instruction_fits_the_registers_that_a_thread_starts_with(tile, threa
         assert kernel.get_cubins()
     except tilewright.SetupError:
         pytest.skip("needs NVRTC")
+
+
+@pytest.mark.parametrize("tiles", [2, 20])
+def test_a_loop_reloads_a_part_of_what_was_loaded_before_it(run, random, tiles):
+    @T.prim_func
+    def kernel(A: T.Tensor((tiles + 4, 64, 64), "float16"), C: T.Tensor((64, 64), "float32")):
+        with T.Kernel(1, threads=128):
+            s, c = T.alloc_shared((tiles, 64, 64), "float16"), T.alloc_fragment((64, 64), "float32")
+            T.clear(c)
+            for tile in [*range(tiles)]:
+                T.copy(A[tile, :, :], s[tile, :, :])
+            for i in T.serial(4):
+                T.copy(A[tiles + i, :, :], s[i % 2, :, :])
+                T.gemm(s[0, :, :], s[tiles - 1, :, :], c)
+            T.copy(c, C)
+
+    a = random.integers(-2, 3, (tiles + 4, 64, 64)).astype(np.float16)
+    held, expected = a[:tiles].astype(np.float32), 0
+    for i in range(4):
+        held[i % 2] = a[tiles + i]
+        expected += held[0] @ held[-1]
+    assert_array_equal(run(kernel, a, out_idx=1), expected)

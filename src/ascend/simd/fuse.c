@@ -119,7 +119,7 @@ static bool can_be_passed(const tw_stmt *stmt) {
 typedef TW_LIST(tw_stmt *) sequence;
 
 /* The first loop, with what lies between the two moved before it, or else after it. Empty if something must stay. */
-static sequence clear_the_way(tw_ir *ir, tw_stmt *first, tw_stmt *second) {
+static sequence order_for_joining(tw_ir *ir, tw_stmt *first, tw_stmt *second) {
     sequence before = {0}, after = {0};
     tw_accesses held = tw_accesses_of(ir, first), waiting = tw_accesses_of(ir, second);
     for (tw_stmt *stmt = first->next; stmt != second; stmt = stmt->next) {
@@ -146,7 +146,7 @@ static bool join_next(tw_ir *ir, tw_stmt **link) {
     for (int distance = 0; second && distance < MOST_DISTANCE && can_be_passed(second); second = second->next) {
         distance += second->op != TW_ALLOC;
         tw_stmt *body = is_loop(second) ? body_to_join(ir, first, accesses, second) : NULL;
-        sequence moved = body ? clear_the_way(ir, first, second) : (sequence){0};
+        sequence moved = body ? order_for_joining(ir, first, second) : (sequence){0};
         if (!moved.count)
             continue;
         /* Each may want its lanes along another axis. */
