@@ -1,10 +1,10 @@
 """The one way from a seed to a random program."""
 
 from generator import Generator
-from thread_generator import ThreadGenerator
+from hand_generator import HandGenerator
 from triton_generator import TritonGenerator
 
-LANGUAGES = {"tilelang": Generator, "triton": TritonGenerator, "threads": ThreadGenerator}
+LANGUAGES = {"tilelang": Generator, "triton": TritonGenerator, "by-hand": HandGenerator}
 
 
 def random_program(seed, target, language=None):

@@ -39,15 +39,15 @@ def test_target_agrees_with_evaluator(run, seed):
 
 
 @seeds(30)
-def test_evaluator_agrees_with_numpy_among_threads(seed):
-    program = program_for(seed, "reference", "threads")
+def test_evaluator_agrees_with_numpy_on_work_by_hand(seed):
+    program = program_for(seed, "reference", "by-hand")
     assert_same(program.run(Runner("reference")), program.run_in_numpy())
 
 
 @seeds(3, first=9)
 @pytest.mark.targets("sm_90", "gpu", "950")
-def test_target_agrees_with_numpy_among_threads(run, seed):
-    program = program_for(seed, run.name, "threads")
+def test_target_agrees_with_numpy_on_work_by_hand(run, seed):
+    program = program_for(seed, run.name, "by-hand")
     assert_same(program.run(run), program.run_in_numpy())
 
 
