@@ -5,6 +5,7 @@
 #   make lint     clang-format, clang-tidy, ruff and mypy
 #   make format   rewrites the sources in the project's style
 #   make bench    on a GPU: a table of ratios to cuBLAS, cuDNN, TileLang and Triton; the figures go to build/bench.json
+#   make stress   hours of random kernels, planted bugs, fuzzing, and leak and race checks; needs clang
 #   make wheel    a wheel, in dist
 
 PYTHON ?= python3
@@ -26,7 +27,7 @@ TEST_ENV += CC="$(CC) -fsanitize=address,undefined"
 CMAKE_FLAGS := -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1
 endif
 
-.PHONY: build demo test lint format bench wheel clean
+.PHONY: build demo test lint format bench stress wheel clean
 
 build: $(BUILD)/build.ninja
 	"$(BIN)/cmake" --build $(BUILD)
@@ -54,6 +55,12 @@ format: .venv/clang-tools
 # ROWS keeps the rows that match a regular expression.
 bench: build .venv/peers
 	"$(BIN)/python" bench/gpu/run.py "$(ROWS)" --json build/bench.json
+
+stress: build
+	for target in sm_90 a2 950; do "$(BIN)/python" tests/properties/hunt.py $$target 0 2000 --jobs $(JOBS) || exit; done
+	for target in sm_90 a2 950; do "$(BIN)/python" tests/properties/hunt.py $$target 0 500 --jobs $(JOBS) --language by-hand || exit; done
+	"$(BIN)/python" tests/stress/plant_bugs.py
+	for check in leaks threads fuzz; do "$(BIN)/python" tests/stress/run.py $$check || exit; done
 
 wheel: .venv/installed
 	"$(BIN)/pip" wheel --no-deps --wheel-dir dist .
