@@ -97,7 +97,7 @@ def main() -> int:
 
     run = commands.add_parser(
         "run",
-        help="run a TileLang script unchanged",
+        help="run a TileLang or Triton script unchanged",
         usage="%(prog)s [--target TARGET] [--report FILE] (SCRIPT | -m MODULE) [ARGS]",
     )
     run.add_argument("--report", metavar="FILE", type=_report_path, help="write each kernel's report as JSON")

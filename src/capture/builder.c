@@ -60,6 +60,7 @@ static tw_operand finish(tw_builder *builder, const tw_operand *in) {
         kernel.parameters = ir->parameters;
         kernel.vars = ir->vars;
         kernel.buffers = ir->buffers;
+        tw_grow_fragments(&kernel);
         texts[i] = tw_give_text(tw_print_ir(&kernel, true));
     }
     return tw_give_list(builder, builder->kernels.count, texts);

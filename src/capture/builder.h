@@ -259,4 +259,7 @@ static inline bool tw_is_long(const tw_tile *tile, int axis) {
 /* The names of tw_combine's values. */
 static inline const char *const *tw_combine_names(void) { return tw_ops[TW_REDUCE].attributes[0].values; }
 
+/* Sizes each fragment that is used only by its elements to the parallel loops that fill it. */
+void tw_grow_fragments(tw_ir *kernel);
+
 #endif

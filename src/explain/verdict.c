@@ -209,7 +209,7 @@ static bool advise_on_rows(tw_stmt *copy, void *data) {
             continue;
         const tw_expr *width = tensor->shape[tensor->rank - 1];
         int64_t row = tw_region_extent(region, tensor->rank - 1), bytes = row * tw_bytes(tensor->dtype);
-        if (bytes < e->chip->full_row_bytes && row < tw_region_size(region) &&
+        if (bytes < e->chip->full_row_bytes && (row > 1 || tw_region_size(region) > 1) &&
             (width->op != TW_INT || width->integer > row))
             SAY(e, advice, copy->position,
                 "Widen the tile at line %d: it moves rows of %lld bytes of `%s`, and full speed needs %d.",

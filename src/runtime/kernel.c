@@ -2,6 +2,7 @@
 #include "runtime/kernel.h"
 
 #include "analysis/access.h"
+#include "analysis/mistakes.h"
 #include "ascend/target.h"
 #include "base/text.h"
 #include "cuda/target.h"
@@ -154,6 +155,8 @@ static void build_kernel(void *data) {
     const kernel_request *request = data;
     tw_kernel *kernel = request->kernel;
     request->fill(kernel, request->data);
+    if (!kernel->stored)
+        tw_refuse_mistakes(kernel->ir);
     if (kernel->chip && !kernel->stored && !tw_variant_for(kernel, kernel->chip, kernel->best, &kernel->context.error))
         tw_fail_again(&kernel->context);
 }

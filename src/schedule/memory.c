@@ -7,6 +7,8 @@
 #include "lower/passes.h"
 #include "schedule/passes.h"
 
+#include <string.h>
+
 enum {
     LEAST_BANK_ROWS = 16,
     LONG_LOOP = 8,
@@ -163,16 +165,29 @@ static int versions_to_give(const tw_compilation *compilation, const tw_buffer *
     return (int)tw_smaller(buffer->versions, compilation->plan.max_versions[buffer->space]);
 }
 
+static bool are_alike(const lifetime *a, const lifetime *b) {
+    return a->bytes == b->bytes && a->buffer->versions == b->buffer->versions &&
+           a->buffer->position.line == b->buffer->position.line && strcmp(a->buffer->name, b->buffer->name) == 0;
+}
+
 _Noreturn static void report_overflow(tw_compilation *compilation, tw_space space, lifetimes lives, int64_t needed,
                                       int64_t capacity) {
     tw_text list = {compilation->ir->context};
+    int copies = 1;
     TW_EACH (life, lives) {
         const tw_buffer *buffer = life->buffer;
+        compilation->most_versions_used =
+            (int)tw_larger(compilation->most_versions_used, versions_to_give(compilation, buffer));
+        if (life + 1 < lives.items + lives.count && are_alike(life, life + 1)) {
+            copies++;
+            continue;
+        }
         tw_appendf(&list, "\n  %s (line %d): %lld bytes", buffer->name, buffer->position.line, (long long)life->bytes);
         if (buffer->versions > 1)
             tw_appendf(&list, " in %d versions", buffer->versions);
-        compilation->most_versions_used =
-            (int)tw_larger(compilation->most_versions_used, versions_to_give(compilation, buffer));
+        if (copies > 1)
+            tw_appendf(&list, ", %d times", copies);
+        copies = 1;
     }
     compilation->overflowed = space;
     tw_fail(compilation->ir->context, lives.items[0].buffer->position,

@@ -154,3 +154,20 @@ def test_the_facts_hold_together(target):
 def test_the_reference_target_has_nothing_to_explain():
     with pytest.raises(tilewright.ArgumentError, match="for a chip"):
         tilewright.compile(stream.get_tir(X), target="reference").explain()
+
+
+def test_a_short_piece_of_one_row_is_too_narrow_too():
+    @tilewright.jit
+    def along_rows(X, width):
+        X: T.Tensor((768, 4096), "float32")
+        Y = T.empty((768, 4096), "float32")
+        with T.Kernel(768) as row:
+            piece = T.alloc_shared((width,), "float32")
+            for k in T.serial(4096 // width):
+                T.copy(X[row, k * width], piece)
+                T.copy(piece, Y[row, k * width])
+        return Y
+
+    before, after = (simulated(along_rows, X, width=width) for width in (32, 2048))
+    assert "Widen the tile" in said(before, "advice") and "Widen the tile" not in said(after, "advice")
+    assert after["launch"]["time_us"] < 0.9 * before["launch"]["time_us"]

@@ -312,6 +312,7 @@ def breaks(x):
         (lambda x: tl.static_assert(x.numel == 5, "five"), "five"),
         (lambda x: tl.no_such_thing(x), "no_such_thing"),
         (lambda x: libdevice.j0(x), "has no `j0`"),
+        (lambda x: tl.maximun(x, x), "Did you mean tl.maximum"),
         (lambda x: tl.inline_asm_elementwise("", "", [x]), "target's own code"),
     ],
 )

@@ -50,6 +50,6 @@ class Tuning:
         rows = [f"{'Simulated ms' if self.clock == 'simulated' else 'ms':>12}  Configuration, on {self.device}"]
         for trial in sorted(self.trials, key=lambda trial: (trial.outcome != "ok", trial.latency or 0)):
             time = f"{trial.latency:.5f}" if trial.outcome == "ok" and trial.latency is not None else trial.outcome
-            reason = trial.detail.partition("\n")[0]
+            reason = trial.detail.partition("\n")[0].removesuffix(":")
             rows.append(f"{time:>12}  {trial.config}  {reason}".rstrip())
         return "\n".join(rows)

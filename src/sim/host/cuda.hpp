@@ -1,6 +1,11 @@
 // The host version of cuda/prelude.cuh, which says what each primitive means, and of the CUDA built-ins that emitted
 // code uses. A primitive that only computes is written here. One that synchronises, or is asynchronous, is an
 // operation in cuda_abi.hpp and a row of the table in cuda.c.
+/* An accumulator that was never cleared must not start from zero by luck. */
+#if __GNUC__ >= 12 && !defined(__clang__)
+#pragma GCC optimize("trivial-auto-var-init=pattern")
+#endif
+
 #include "common.hpp"
 #include "cuda_abi.hpp"
 

@@ -30,4 +30,8 @@ CONSTEXPR_0, CONSTEXPR_1 = constexpr(0), constexpr(1)
 
 
 def __getattr__(name: str) -> Any:
-    raise UnknownNameError(f"`triton.language` has no `{name}` in Tilewright")
+    from difflib import get_close_matches
+
+    close = get_close_matches(name, globals(), 1, 0.8)
+    remedy = f"Did you mean tl.{close[0]}?" if close else ""
+    raise UnknownNameError(f"`triton.language` has no `{name}` in Tilewright", remedy)

@@ -96,7 +96,10 @@ def num_programs(axis: Any) -> Any:
 def arange(start: Any, end: Any) -> Any:
     bounds = known([start, end])
     if any(isinstance(bound, tensor) for bound in bounds):
-        raise KernelError("the bounds of `arange` must be known at compile time", "Add the start to arange(0, n).")
+        raise KernelError(
+            "the bounds of `arange` must be known at compile time",
+            "Annotate the size's parameter with `tl.constexpr`, and add a run-time start to arange(0, n).",
+        )
     return build("arange", *bounds)
 
 
