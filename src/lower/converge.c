@@ -6,7 +6,10 @@
 #include "analysis/access.h"
 #include "analysis/harmless.h"
 #include "analysis/taint.h"
+#include "base/integer.h"
 #include "lower/passes.h"
+
+#include <stdlib.h>
 
 typedef struct {
     tw_ir *ir;
@@ -46,11 +49,31 @@ static tw_stmt *read_first(tw_ir *ir, tw_stmt *stmt, void *unused) {
 
 /* ---- Which branches and loops must be taken apart ---- */
 
-/* Whether an element moves with the index of a loop on which the threads agree, and so may pass to another thread. */
+/* Whether each trip steps over all that the threads span, as in s[t + k * 64], or the subscript is the thread's own. */
+static bool keeps_threads_apart(const converger *c, const tw_stmt *loop, tw_expr *subscript) {
+    const tw_var *thread = c->ir->threads[0].var;
+    if (thread && tw_is_var(subscript, thread) && thread->max + 1 == tw_thread_count(c->ir))
+        return true;
+    tw_affine sum = tw_affine_of(c->ir, subscript), rest = {0};
+    int64_t step = 0;
+    TW_EACH (term, sum.terms)
+        if (tw_is_var(term->atom, loop->vars[0]))
+            step = llabs(term->factor);
+        else if (term->atom->reads_memory || tw_is_tainted(&c->varying, term->atom))
+            tw_add_term(c->ir, &rest, term->atom, term->factor);
+    tw_interval span = tw_affine_bounds(&rest);
+    return !tw_is_tainted(&c->varying, loop->args[0]) && tw_saturating_add(span.max, -span.min) < step;
+}
+
+/* Whether an element moves with a loop's index, and so may pass to another thread. */
 static bool moves_in(const converger *c, const tw_stmt *stmt, const tw_region *element) {
-    for (int axis = 0; axis < element->buffer->rank && stmt->op == TW_FOR; axis++)
-        if (!c->varying.vars[stmt->vars[0]->id] && tw_depends_on(element->start[axis], stmt->vars[0]))
-            return true;
+    bool moves = false, stays_apart = false;
+    for (int axis = 0; axis < element->buffer->rank && stmt->op == TW_FOR; axis++) {
+        moves |= tw_depends_on(element->start[axis], stmt->vars[0]);
+        stays_apart |= c->varying.vars[stmt->vars[0]->id] && keeps_threads_apart(c, stmt, element->start[axis]);
+    }
+    if (moves && !stays_apart)
+        return true;
     for (int side = 0; side < 2; side++)
         TW_EACH_STMT (inner, side ? stmt->otherwise : stmt->body)
             if (moves_in(c, inner, element))

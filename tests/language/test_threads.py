@@ -121,3 +121,22 @@ def test_random_numbers_are_philox(run):
     assert len(set(words.ravel())) == words.size
     assert_array_equal(skipped, words[:, 5])
     assert_allclose([normal.mean(), normal.std()], [0, 1], atol=0.1)
+
+
+@pytest.mark.parametrize("step", [20, 64])
+def test_later_trips_overwrite_earlier_ones_though_threads_differ_in_their_trips(run, step):
+    @T.prim_func
+    def main(Y: T.Tensor((256,), "int32")):
+        with T.Kernel(1, threads=64):
+            t = T.get_thread_binding()
+            for trip in T.serial(t // 16 + 1):
+                Y[t + trip * step] = t
+
+    y, expected = np.zeros(256, np.int32), np.zeros(256, np.int32)
+    for trip in range(4):
+        threads = np.arange(16 * trip, 64)
+        expected[threads + trip * step] = threads
+    run(main, y)
+    assert_array_equal(y, expected)
+    if run.kernel.target.name == "cuda":
+        assert ("tw_barrier" in run.kernel.get_kernel_source()) == (step < 64)
