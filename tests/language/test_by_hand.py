@@ -72,7 +72,7 @@ def test_inline_ptx_needs_a_gpu(run):
         assert_array_equal(run(main, out_idx=0), [i.bit_count() for i in range(32)])
     else:
         with pytest.raises(tilewright.TilewrightError, match="simulator"):
-            run(main, out_idx=0)
+            run(main, np.zeros(32, np.int32))
 
 
 def multiplies_by_hand(emitter, dtype, wide, is_transposed):
