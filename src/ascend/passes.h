@@ -52,6 +52,9 @@ void tw_fold_slots(tw_compilation *compilation);
  *     for k = 0, 8 { copy a, A[:, 64 k +: 64]; ... }    =>    for k = 0, 2 { copy a, A[:, 256 k +: 256]; ... } */
 void tw_widen_loads(tw_compilation *compilation);
 
+/* Makes the grid a loop on each core, in an order that shares out long and short blocks evenly. */
+void tw_loop_over_grid(tw_compilation *compilation);
+
 /* Moves each run of products on one accumulator into L0C, and hands the result over once, after the run.
  *
  *     fill c, 0.0; for k { gemm c, a, b }    =>    fill p, 0.0; for k { gemm p, a, b }; copy c, p

@@ -6,11 +6,6 @@
 #include "lower/passes.h"
 #include "schedule/passes.h"
 
-static void loop_over_grid(tw_compilation *compilation) {
-    tw_stmt *body = compilation->ir->body;
-    tw_order_grid(compilation, true, tw_contains(body, TW_MEET) || tw_contains(body, TW_LOCK) ? 0 : 2);
-}
-
 const tw_pass *tw_ascend_passes(void) {
     static const tw_pass passes[] = {
         {"admit", tw_admit},
@@ -25,7 +20,7 @@ const tw_pass *tw_ascend_passes(void) {
         {"forward-operands", tw_forward_operands},
         {"fold-slots", tw_fold_slots},
         {"widen-loads", tw_widen_loads},
-        {"order-grid", loop_over_grid},
+        {"order-grid", tw_loop_over_grid},
         {"place-accumulators", tw_place_accumulators},
         {"fold-clears", tw_fold_clears},
         {"route-cube-data", tw_route_cube_data},

@@ -266,3 +266,26 @@ def test_a_product_that_nothing_reads(run):
                 T.gemm(a, b, c, transpose_A=True, clear_accum=True)
 
     run(kernel, np.ones((56, 440), np.float16), np.ones((64, 224), np.float16))
+
+
+def test_cores_share_the_long_blocks_of_a_triangle(run, random):
+    def sums_to_the_diagonal(is_in_rows):
+        @T.prim_func
+        def main(X: T.Tensor((18, 8, 4096), "float32"), Y: T.Tensor((18, 8, 4096), "float32")):
+            with T.Kernel(8, 18) as (x, y):
+                T.use_swizzle(1, enable=is_in_rows)
+                total, part = T.alloc_fragment((4096,), "float32"), T.alloc_fragment((4096,), "float32")
+                T.clear(total)
+                for k in T.serial(x + 1):
+                    T.copy(X[y, k, :], part)
+                    for i in T.Parallel(4096):
+                        total[i] += part[i]
+                T.copy(total, Y[y, x, :])
+
+        return main
+
+    x, times = whole(random, 18, 8, 4096).astype(np.float32), []
+    for is_in_rows in (True, False):
+        np.testing.assert_array_equal(run(sums_to_the_diagonal(is_in_rows), x, out_idx=-1), x.cumsum(1))
+        times.append(run.kernel.simulate(x, timing_only=True))
+    assert times[1] < 0.9 * times[0]
