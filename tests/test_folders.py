@@ -1,17 +1,16 @@
-"""Each folder of src includes only those before it."""
+"""Each folder of src includes only those above it in the table of docs/architecture.md."""
 
 import re
 from pathlib import Path
 
-SOURCES = Path(__file__).parents[1] / "src"
-ORDER = (
-    "base ir analysis machine lower layout schedule emit eval capture triton cuda ascend sim explain runtime".split()
-)
+ROOT = Path(__file__).parents[1]
 
 
 def test_dependencies_point_one_way():
-    assert {folder.name for folder in SOURCES.iterdir()} == set(ORDER)
-    for path in SOURCES.glob("**/*.[ch]"):
-        own = ORDER.index(path.relative_to(SOURCES).parts[0])
+    sources, page = ROOT / "src", (ROOT / "docs/architecture.md").read_text()
+    order = re.findall(r"`src/(\w+)`(?=[^|\n]* \| )", page.split("## Folders")[1].split("\n## ")[0])
+    assert sorted(folder.name for folder in sources.iterdir()) == sorted(order)
+    for path in sources.glob("**/*.[ch]"):
+        own = order.index(path.relative_to(sources).parts[0])
         included = set(re.findall(r'^#include "(\w+)/', path.read_text(), re.MULTILINE))
-        assert included <= set(ORDER[: own + 1]), path
+        assert included <= set(order[: own + 1]), path
