@@ -114,6 +114,11 @@ static bool admit_stmt(tw_stmt *stmt, void *data) {
     refuse_if(d, stmt->engine != TW_CONTROL && op != TW_BARRIER, "a statement's engine");
     refuse_if(d, (op == TW_REDUCE || op == TW_SCAN || op == TW_COPY) && stmt->region_count > 2, "a third region");
     refuse_if(d, op == TW_GEMM && (stmt->arg_count > 1 || stmt->gemm.scales_in_l0), "what a product hands on");
+    for (int r = 0; r < stmt->region_count && (op == TW_REDUCE || op == TW_SCAN); r++)
+        if (stmt->regions[r].buffer->space == TW_LOCAL)
+            tw_fail(d->ir->context, d->position,
+                    "`%s` is private to each thread, but threads share this %s\tUse a fragment.",
+                    stmt->regions[r].buffer->name, tw_ops[op].name);
     tw_rewrite_operands(d->ir, stmt, admit_expr, d);
     if (op == TW_ALLOC)
         admit_buffer(d, stmt->regions[0].buffer);
