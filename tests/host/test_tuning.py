@@ -148,11 +148,12 @@ def test_with_no_majority_the_first_is_trusted_and_the_user_told():
 
 def increment(X: T.Tensor((4,), "int32"), Zero: T.Tensor((1,), "int32"), way=0):
     with T.Kernel(1, threads=32):
-        if way == 1:  # many seconds, but not for ever, in case nothing stops it
+        if way == 1:  # minutes on the fastest machine, but not for ever, in case nothing stops it
             state = T.alloc_var("int32")
             state = X[0]
-            for step in T.serial((1 - Zero[0]) << 29):
-                state = (state * 31 + step) % 1009
+            for _ in T.serial(64):
+                for step in T.serial((1 - Zero[0]) << 29):
+                    state = (state * 31 + step) % 1009
             X[0] = state
         if way == 2:
             T.device_assert(Zero[0] != 0, "this one faults")
