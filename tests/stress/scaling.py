@@ -1,7 +1,8 @@
 """How the time and memory of a compilation grow with a kernel's length: `python tests/stress/scaling.py [STEPS]`.
 
 Each kernel is compiled with STEPS repetitions of its step and with ten times as many, in a process of its own. The
-time is CPU time from capture to source, and the memory is how far that raises the process's peak.
+time is CPU time from capture to source, and the memory is how far that raises the process's peak. Each
+is the least of three runs.
 """
 
 import argparse
@@ -58,6 +59,11 @@ def measure(name, target, steps):
     print(time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
 
 
+def least(name, target, steps):
+    command = [sys.executable, __file__, str(steps), "--one", name, target]
+    return np.min([list(map(float, subprocess.check_output(command).split())) for _ in range(3)], axis=0)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("steps", type=int, nargs="?", default=20)
@@ -68,8 +74,7 @@ def main():
     print("| Kernel | Target | ms | Ten times as long | Ratio | MB | Ten times as long |\n" + "|---" * 7 + "|")
     for name in KERNELS:
         for target in ("sm_90", "a2", "950"):
-            commands = ([sys.executable, __file__, str(options.steps * n), "--one", name, target] for n in (1, 10))
-            (short, small), (long, large) = (map(float, subprocess.check_output(each).split()) for each in commands)
+            (short, small), (long, large) = (least(name, target, options.steps * n) for n in (1, 10))
             times = f"{short * 1e3:.0f} | {long * 1e3:.0f} | {long / short:.1f}"
             print(f"| {name} | {target} | {times} | {small / 1024:.0f} | {large / 1024:.0f} |", flush=True)
     return None
