@@ -7,14 +7,14 @@ import operator
 import os
 import struct
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from ..capture.function import Parameter, PrimFunc
 from ..capture.trace import tracing
 from ..capture.values import DType
-from ..dependencies import contents_of, guards_for
+from ..dependencies import contents_of
 from ..errors import PACKAGE, ArgumentError, KernelError, SetupError, TilewrightError, user_position
 from ..kernel import JITKernel
 from ..redirect_triton import script
@@ -234,7 +234,7 @@ class JITFunction(Indexed, KernelInterface):
             for cell in self.fn.__closure__ or ():
                 scope.trace.depend_on(cell, "", functools.partial(contents_of, cell))
             for helper in filter(inspect.isfunction, given.values()):
-                scope.trace.constants_read.update({(id(helper), str(i)): each for i, each in _numbered_guards(helper)})
+                scope.trace.depend_on_all(helper)
             return rewritten(self.fn)[0](scope, *bound.args, **bound.kwargs)
         except (TilewrightError, SubBlockNeededError):
             raise
@@ -359,10 +359,6 @@ class JITFunction(Indexed, KernelInterface):
 
 
 _is_for_ascend = functools.partial(getattr, script, "is_for_ascend")
-
-
-def _numbered_guards(function: Any) -> Iterable[tuple[int, Guard]]:
-    return enumerate(itertools.chain(*guards_for(function)))
 
 
 def _check_stream(stream: int | None) -> None:

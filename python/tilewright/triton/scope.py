@@ -7,7 +7,6 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from ..capture.scope import _COMPARISONS
-from ..dependencies import guards_for
 from ..errors import KernelError
 from .dtypes import constexpr, int1, unwrap
 from .language import printing
@@ -113,7 +112,7 @@ class Scope:
             self.trace.depend_on(owner, name, functools.partial(getattr, owner, name, None))
             self._depend_on_inside(value)
         elif not is_ours:  # a property or a method
-            self._depend_on_all(owner, [name])
+            self.trace.depend_on_all(owner, [name])
         return unwrap(value)
 
     def _depend_on_inside(self, value: Any) -> None:
@@ -122,12 +121,7 @@ class Scope:
         if not str(module).startswith("tilewright") and (
             callable(value) or isinstance(value, (list, dict, set, tuple))
         ):
-            self._depend_on_all(value, [])
-
-    def _depend_on_all(self, value: Any, attributes: list[str]) -> None:
-        for guards in guards_for(value, attributes=attributes):
-            for number, (read, _) in enumerate(guards):
-                self.trace.depend_on(value, f"{attributes} {number}", read)
+            self.trace.depend_on_all(value)
 
     def bind(self, name: str, value: Any) -> None:
         value = unwrap(value)

@@ -2,10 +2,11 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ..capture.trace import Trace, Value, active
+from ..dependencies import guards_for
 from ..errors import KernelError, user_position
 from ..redirect_triton import script
 from .dtypes import block_type, constexpr, dtype, get_int_dtype, int1, int8, pointer_type, unwrap
@@ -26,6 +27,11 @@ class TritonTrace(Trace):
 
     def depend_on(self, owner: Any, name: str, read: Callable[[], Any]) -> None:
         self.constants_read[id(owner), name] = read, read()
+
+    def depend_on_all(self, value: Any, attributes: Sequence[str] = ()) -> None:
+        for guards in guards_for(value, attributes=attributes):
+            for number, (read, _) in enumerate(guards):
+                self.depend_on(value, f"{attributes} {number}", read)
 
     def build(self, action: str, *operands: Any) -> Any:
         file, line = self._position or user_position()
